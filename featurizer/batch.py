@@ -1,0 +1,193 @@
+"""A featurized batch of rows."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from . import pooling
+from .arrays import Float32Array, Float64Array, Int32Array, Int64Array, UInt64Array
+from .errors import InputError, LimitError, quote, suggest
+from .spec import Feature
+
+MAX_POOLED_FLOATS = 2**29
+_PER_ROW = ("numbers", "labels", "weights", "times", "groups")
+_Array = TypeVar("_Array")
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """B rows in S slots, with N FIDs in all.
+
+    `fids` is (N,): slot by slot in id order, then row by row, as the values of TorchRec's jagged tensors.
+    `lengths` is (S, B). `numbers` is (B, number slots), NaN where missing. The rest are (B,), or None when absent.
+
+    >>> from fidstore.featurizer import Featurizer, Spec
+    >>> batch = Featurizer(Spec.for_columns(["user", "tags"], dim=1))(
+    ...     [{"user": "ann", "tags": ["a", "b"]}, {"user": "bo", "tags": ["c"]}]
+    ... )
+    >>> batch.lengths.tolist()
+    [[1, 1], [2, 1]]
+    >>> batch.pool([[1.0], [2.0], [3.0], [4.0], [5.0]])["tags"].tolist()
+    [[3.5], [5.0]]
+    """
+
+    features: tuple[Feature, ...]
+    fids: Int64Array
+    lengths: Int32Array
+    number_slots: tuple[str, ...]
+    numbers: Float64Array
+    labels: Float32Array | None = None
+    weights: Float32Array | None = None
+    times: Float64Array | None = None
+    groups: UInt64Array | None = None
+
+    def __len__(self) -> int:
+        return self.lengths.shape[1]
+
+    @property
+    def slots(self) -> tuple[str, ...]:
+        return tuple(feature.name for feature in self.features)
+
+    @cached_property
+    def offsets(self) -> Int64Array:
+        """(S * B + 1,): the FIDs of slot s and row b start at `offsets[s * B + b]`."""
+        offsets = np.zeros(self.lengths.size + 1, np.int64)
+        np.cumsum(self.lengths, out=offsets[1:])
+        return offsets
+
+    def per_fid(self, per_row: Any) -> Any:
+        """Repeat one value per row, such as its label, for each of the row's FIDs."""
+        return np.repeat(np.tile(per_row, len(self.features)), self.lengths.ravel())
+
+    def split(self, per_fid: Sequence[Any]) -> dict[str, list[Any]]:
+        """Cut one value per FID into `{slot: [values of each row]}`."""
+        ends, rows = self.offsets.tolist(), len(self)
+        runs = [per_fid[start:stop] for start, stop in zip(ends, ends[1:], strict=False)]  # noqa: RUF007
+        return {name: runs[slot * rows : (slot + 1) * rows] for slot, name in enumerate(self.slots)}
+
+    def __getitem__(self, rows: slice) -> "Batch":
+        start, stop, step = rows.indices(len(self))
+        if step != 1:
+            raise InputError("A batch is sliced into consecutive rows.")
+        stop = max(start, stop)
+        lengths = np.ascontiguousarray(self.lengths[:, start:stop])
+        per_row = {name: value[start:stop] for name in _PER_ROW if (value := getattr(self, name)) is not None}
+        return replace(self, fids=np.concatenate(self._runs(start, stop)), lengths=lengths, **per_row)
+
+    def _runs(self, start: int, stop: int) -> list[Int64Array]:
+        firsts = np.arange(len(self.features)) * len(self)
+        bounds = zip(self.offsets[firsts + start].tolist(), self.offsets[firsts + stop].tolist(), strict=True)
+        return [self.fids[first:last] for first, last in bounds]
+
+    def __add__(self, later: "Batch") -> "Batch":
+        pairs = zip(self._runs(0, len(self)), later._runs(0, len(later)), strict=True)
+        per_row = {
+            name: np.concatenate([value, getattr(later, name)])
+            for name in _PER_ROW
+            if (value := getattr(self, name)) is not None
+        }
+        fids = np.concatenate([run for pair in pairs for run in pair])
+        return replace(self, fids=fids, lengths=np.hstack([self.lengths, later.lengths]), **per_row)
+
+    # Pooled vectors lie in one matrix of cells, slot by slot and then row by row. A pooled slot has one cell per row;
+    # a sequence has one per position, up to its max_length or else the batch's longest.
+
+    def pool(self, vectors: Any) -> dict[str, Float32Array]:
+        """Turn (N, width) vectors into `{slot: (B, dim)}`; a sequence is (B, length, dim), padded with zeros."""
+        return self.by_slot(self.to_cells(vectors))
+
+    def unpool(self, gradients: Mapping[str, Any], width: int) -> Float32Array:
+        """Turn gradients shaped as `pool`'s result into (N, width): one for each FID."""
+        if unknown := set(gradients).difference(self.slots):
+            name = min(unknown)
+            raise InputError(f"gradients: {quote(name)} is not among the slots. {suggest(name, self.slots)}")
+        cells = np.zeros((self._cell_count(width), width), np.float32)
+        for name, target in self.by_slot(cells).items():
+            if name not in gradients:
+                raise InputError(f'gradients: slot {quote(name)} has none. Give them, or leave it out of "slots".')
+            target[...] = as_floats(gradients[name], target.shape, f"The gradients of slot {quote(name)}")
+        return self.from_cells(cells)
+
+    def to_cells(self, vectors: Any) -> Float32Array:
+        vectors = as_floats(vectors, (len(self.fids), None), "The vectors")
+        if self._placement is None:
+            return vectors
+        return pooling.add_to_cells(vectors, *self._placement, self._cell_count(vectors.shape[1]))
+
+    def from_cells(self, gradients: Float32Array) -> Float32Array:
+        if self._placement is None:
+            return gradients
+        cells, shares = self._placement
+        return gradients.take(cells, axis=0) * shares[:, None]
+
+    def by_slot(self, cells: _Array, narrow: bool = True) -> dict[str, _Array]:
+        """Return each slot's view of a NumPy or torch matrix of cells, cut to the slot's `dim` if `narrow`."""
+        matrix: Any = cells
+        sizes = [depth * len(self) for depth in self.depths]
+        # torch's split has one backward step for all its views; a slice each would have one per slot.
+        blocks = np.split(matrix, np.cumsum(sizes)[:-1]) if isinstance(matrix, np.ndarray) else matrix.split(sizes)
+        views = {}
+        for feature, depth, block in zip(self.features, self.depths, blocks, strict=True):
+            view = block.reshape(len(self), depth, matrix.shape[1]) if feature.pooling == "none" else block
+            views[feature.name] = view[..., : feature.dim] if narrow and feature.dim < matrix.shape[1] else view
+        return views
+
+    @cached_property
+    def depths(self) -> list[int]:
+        """The cells per row of each slot."""
+        return [
+            (feature.max_length or int(self.lengths[slot].max(initial=0))) if feature.pooling == "none" else 1
+            for slot, feature in enumerate(self.features)
+        ]
+
+    @property
+    def sequence_lengths(self) -> dict[str, Int32Array]:
+        return {each.name: self.lengths[slot] for slot, each in enumerate(self.features) if each.pooling == "none"}
+
+    def _cell_count(self, width: int) -> int:
+        count = sum(self.depths) * len(self)
+        if count * width > MAX_POOLED_FLOATS:
+            raise LimitError(f"These rows pool to more than {MAX_POOLED_FLOATS:,} floats. Send fewer at a time.")
+        return count
+
+    @cached_property
+    def _placement(self) -> tuple[Int64Array, Float32Array] | None:
+        """Each FID's cell and share, or None when the FIDs are the cells."""
+        kinds = [feature.pooling for feature in self.features]
+        if len(self.fids) == self.lengths.size and "none" not in kinds:
+            return None
+        sequence, mean = np.array(kinds) == "none", np.array(kinds) == "mean"
+        return pooling.place(self.lengths, np.array(self.depths), sequence, mean)
+
+
+def as_floats(values: Any, shape: tuple[int | None, ...], what: str, kinds: str = "fiu") -> Float32Array:
+    """Return a contiguous float32 array of a shape, in which None is any length, or say what is wrong."""
+    try:
+        array = np.asarray(values)
+    except (ValueError, TypeError, RuntimeError):
+        array = np.array(None)
+    if array.size == 0 and 0 in shape:
+        return np.zeros([array.shape[-1] if want is None else want for want in shape], np.float32)
+    fits = array.ndim == len(shape) and all(want in (None, got) for want, got in zip(shape, array.shape, strict=True))
+    if array.dtype.kind not in kinds or not fits:
+        wanted = ", ".join("any" if want is None else str(want) for want in shape)
+        got = f"shape {array.shape}" if array.dtype.kind in kinds else "rows of unequal length, or other values"
+        raise InputError(f"{what} should be numbers of shape ({wanted}); got {got}.")
+    with np.errstate(over="ignore"):
+        return np.require(array, np.float32, ["C", "A", "W"])
+
+
+def rebatch(chunks: Iterable[Batch], size: int) -> Iterator[Batch]:
+    """Cut a stream into batches of `size` rows. A batch runs on to the end of its last group."""
+    rest = None
+    for chunk in chunks:
+        rest, start = chunk if rest is None else rest + chunk, 0
+        cuts = np.arange(len(rest) + 1) if rest.groups is None else np.flatnonzero(np.diff(rest.groups)) + 1
+        while (next_cut := np.searchsorted(cuts, start + size)) < len(cuts):
+            yield rest[start : (start := int(cuts[next_cut]))]
+        rest = rest[start:] if start < len(rest) else None
+    if rest is not None:
+        yield rest

@@ -1,0 +1,45 @@
+"""What every way of cutting numbers into buckets provides."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from ..arrays import Float64Array, Int64Array, UInt64Array
+from ..hashing import hash_texts
+from ..options import Options
+
+# Tokens depend on the kind alone, so each kind hashes a bucket once per process. 0 is "not hashed yet".
+_HASHED: dict[type, UInt64Array] = {}
+MAX_BUCKETS = 2**20
+
+
+class Buckets(Options):
+    """Maps a number to a bucket, and a bucket to the token that is hashed. Bucket 0 is missing, with the token ""."""
+
+    @abstractmethod
+    def buckets(self, numbers: Float64Array) -> Int64Array:
+        """Return the bucket, below `MAX_BUCKETS`, of each of a flat array of finite or NaN numbers."""
+
+    @staticmethod
+    @abstractmethod
+    def token(bucket: int) -> str:
+        """Return the text of a bucket from 1 up."""
+
+    def text(self, number: float) -> str:
+        """Return the token that is hashed for one number."""
+        return self._text(int(self.buckets(np.array([number], np.float64))[0]))
+
+    def hashes(self, numbers: Float64Array) -> UInt64Array:
+        """Return the CityHash64 of each number's token."""
+        if type(self) not in _HASHED:
+            _HASHED[type(self)] = np.zeros(MAX_BUCKETS, np.uint64)
+        known, buckets = _HASHED[type(self)], self.buckets(numbers)
+        hashes = known[buckets]
+        if not hashes.all():
+            new = np.unique(buckets[hashes == 0])
+            known[new] = hash_texts([[self._text(bucket) for bucket in new.tolist()]])[0]
+            hashes = known[buckets]
+        return hashes
+
+    def _text(self, bucket: int) -> str:
+        return self.token(bucket) if bucket else ""

@@ -1,0 +1,127 @@
+"""Every accepted form of rows, turned into named columns."""
+
+import difflib
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import lru_cache
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from .errors import CellError, InputError, quote
+
+Column = Sequence[Any] | pl.Series
+
+
+class Columns(NamedTuple):
+    """The wanted columns that some row has."""
+
+    by_name: dict[str, Column]
+    rows: int
+
+
+def plain_name(name: str) -> str:
+    """Return a column's name without letter case, spaces and punctuation."""
+    return re.sub(r"[\W_]+", "", name.casefold()) or name
+
+
+class ColumnPicker:
+    """Takes the wanted columns out of rows, and refuses a key that looks like a misspelling of an absent one."""
+
+    def __init__(self, wanted: Iterable[str], known: Iterable[str]) -> None:
+        self.wanted = tuple(dict.fromkeys(wanted))
+        self._known = frozenset(known)
+        self._whole_row = itemgetter(*self.wanted, self.wanted[0])  # a second key makes the result a tuple
+
+    def __call__(self, rows: Any) -> Columns:
+        if isinstance(rows, list | tuple):
+            return self._from_dicts(rows)
+        if isinstance(rows, Mapping):
+            return self._from_columns(rows, rows)
+        if isinstance(rows, pl.DataFrame):
+            return self._from_columns(rows.columns, rows.to_dict())
+        if hasattr(rows, "iloc") and hasattr(rows, "columns"):  # pandas
+            return self._from_columns(list(rows.columns), rows)
+        if hasattr(rows, "__arrow_c_stream__"):
+            return self(_from_arrow(rows, pl.DataFrame))
+        raise InputError(
+            f"Rows cannot be a {type(rows).__name__}. "
+            "Give a list of dicts, a dict of columns, or a pandas, polars or Arrow table."
+        )
+
+    def _from_dicts(self, rows: Sequence[Any]) -> Columns:
+        if {dict}.issuperset(map(type, rows)):
+            try:
+                return Columns(dict(zip(self.wanted, zip(*map(self._whole_row, rows)), strict=False)), len(rows))  # noqa: B905
+            except KeyError:
+                pass
+        for number, row in enumerate(rows):
+            if not isinstance(row, dict | Mapping):
+                raise InputError(f"row {number} is {quote(row)}. Each row should map column names to values.")
+        keys = set().union(*rows)
+        for key in keys - self._known:
+            for column in _lookalikes(key, self.wanted):
+                for number, row in enumerate(rows):
+                    if key in row and column not in row:
+                        raise CellError(number, column, _misspelt(key))
+        return Columns({name: [row.get(name) for row in rows] for name in self.wanted if name in keys}, len(rows))
+
+    def _from_columns(self, keys: Collection[Any], table: Any) -> Columns:
+        if not keys:
+            return Columns({}, 0)
+        columns = {name: as_column(name, table[name]) for name in self.wanted if name in keys}
+        if len(columns) < len(self.wanted):
+            for key in set(keys) - self._known:
+                for column in _lookalikes(key, self.wanted):
+                    if column not in columns:
+                        raise InputError(f"column {quote(column)}: {_misspelt(key)}")
+        first = next(iter(columns or keys))
+        rows = len(columns[first] if columns else as_column(first, table[first]))
+        for name, column in columns.items():
+            if len(column) != rows:
+                raise InputError(f"Column {quote(name)} has {len(column)} values, but {quote(first)} has {rows}.")
+        return Columns(columns, rows)
+
+
+def as_column(name: str, values: Any) -> Column:
+    if isinstance(values, list | tuple | range | pl.Series):
+        return values
+    if isinstance(values, np.ndarray) and values.ndim:
+        if values.dtype.kind in "iub" or values.dtype in (np.float32, np.float64):
+            return pl.Series(values) if values.ndim == 1 and values.dtype.isnative else values.tolist()
+        return list(values) if values.dtype.kind in "mM" else values.tolist()
+    if hasattr(values, "iloc") and values.ndim == 1:
+        # An object column can mix types, which Arrow would coerce or refuse.
+        mixed = values.dtype == object or values.dtype == "category"
+        return values.tolist() if mixed else _from_arrow(values, pl.Series)
+    if hasattr(values, "type") and hasattr(values, "to_pylist"):
+        return _from_arrow(values, pl.Series)
+    raise InputError(
+        f"Column {quote(name)} is a {type(values).__name__}, not a list of values. To give one row, put it in a list."
+    )
+
+
+def _from_arrow(data: Any, convert: Any) -> Any:
+    try:
+        return convert(data)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"This table cannot be read: {str(error).splitlines()[0]}") from None
+
+
+def _misspelt(key: Any) -> str:
+    return f"absent, but there is a {quote(key)}. Rename that, or give this column as null if both are meant."
+
+
+def _lookalikes(key: Any, columns: tuple[str, ...]) -> tuple[str, ...]:
+    return _similar_names(str(key)[:300], columns)
+
+
+@lru_cache(maxsize=4096)
+def _similar_names(key: str, columns: tuple[str, ...]) -> tuple[str, ...]:
+    """Names that differ in their digits, as C1 and C11 do, are different columns and not slips."""
+    plain = plain_name(key)
+    digits = re.findall(r"\d", plain)
+    candidates = {plain_name(column): column for column in columns if re.findall(r"\d", column) == digits}
+    return tuple(candidates[name] for name in difflib.get_close_matches(plain, candidates, cutoff=0.9))

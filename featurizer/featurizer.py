@@ -1,0 +1,113 @@
+"""Raw rows to a `Batch`."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from . import outcomes, values
+from .arrays import Float64Array
+from .batch import Batch
+from .buckets import Buckets
+from .columns import Column, ColumnPicker
+from .crosses import Jagged, cross
+from .errors import InputError, quote
+from .hashing import hash_texts, to_fids
+from .spec import Spec
+
+
+class Featurizer:
+    """Turns raw rows into FIDs, by a spec. It keeps no state, and threads may share one.
+
+    `slots` picks some of the spec's slots. With `outcomes=False` the label, weight, time and group are not read.
+    """
+
+    def __init__(self, spec: Spec, *, slots: Iterable[str] | None = None, outcomes: bool = True) -> None:
+        self.spec = spec
+        self.features = spec.pick(slots)
+        self._slot_ids = np.array([feature.id for feature in self.features])
+        self._crosses = [feature for feature in self.features if feature.cross]
+        read = spec.pick(name for feature in self.features for name in feature.cross or [feature.name])
+        self._texts = [feature for feature in read if feature.type != "number"]
+        self._numbers = [feature for feature in read if feature.type == "number"]
+        self._by_encoder: dict[Buckets, list[int]] = defaultdict(list)
+        for position, feature in enumerate(self._numbers):
+            if feature.encoder is not None:
+                self._by_encoder[feature.encoder].append(position)
+
+        special = {"labels": spec.label, "weights": spec.weight, "times": spec.time, "groups": spec.group}
+        self._outcomes = {field: column for field, column in special.items() if column and outcomes}
+        known = [*special.values(), *(slot.column or name for name, slot in spec.slots.items())]
+        wanted = [*(feature.column for feature in read), *self._outcomes.values()]
+        self._pick = ColumnPicker(filter(None, wanted), filter(None, known))
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that this featurizer reads."""
+        return self._pick.wanted
+
+    def __call__(self, rows: Any, *, context: Mapping[str, Any] | None = None) -> Batch:
+        """Featurize a list of dicts, a dict of columns, or a pandas, polars or Arrow table.
+
+        `context` holds the values that all rows have in common. An absent column is missing in every row.
+        """
+        columns, count = self._pick(rows)
+        common = self._pick([context]).by_name if context else {}
+        if both := common.keys() & columns.keys():
+            raise InputError(f"Column {quote(min(both))} is in both the rows and the context. Give it in one.")
+        absent = [None]
+        sources = {name: columns[name] if name in columns else common.get(name, absent) for name in self.columns}
+
+        numbers = np.empty((len(self._numbers), count))
+        for position, feature in enumerate(self._numbers):
+            numbers[position] = values.numbers(sources[feature.column or ""], feature.column or "")
+        jagged = self._hash_texts(sources, count) | self._hash_numbers(numbers)
+        for feature in self._crosses:
+            jagged[feature.name] = cross(feature, [jagged[part] for part in feature.cross], count)
+
+        lengths = np.ones((len(self.features), count), np.int32)
+        for position, feature in enumerate(self.features):
+            if jagged[feature.name].lengths is not None:
+                lengths[position] = jagged[feature.name].lengths
+        fids = to_fids(self._slot_ids, [jagged[feature.name].hashes for feature in self.features])
+        happened = {
+            field: np.resize(self._outcome(field, sources[column], column), count)
+            for field, column in self._outcomes.items()
+            if sources[column] is not absent
+        }
+        return Batch(self.features, fids, lengths, tuple(each.name for each in self._numbers), numbers.T, **happened)
+
+    def _hash_texts(self, sources: dict[str, Column], count: int) -> dict[str, Jagged]:
+        read = [values.texts(feature, sources[feature.column or ""]) for feature in self._texts]
+        try:
+            hashed = hash_texts([texts for texts, _ in read])
+        except UnicodeEncodeError as error:
+            raise InputError(f"{quote(error.object)} is not valid Unicode, so it has no UTF-8 form.") from None
+        jagged = {}
+        for feature, hashes, (_, lengths) in zip(self._texts, hashed, read, strict=True):
+            if len(sources[feature.column or ""]) != count:  # one value for all rows, hashed once
+                hashes, lengths = np.tile(hashes, count), None if lengths is None else np.tile(lengths, count)
+            jagged[feature.name] = Jagged(hashes, lengths)
+        return jagged
+
+    def _hash_numbers(self, numbers: Float64Array) -> dict[str, Jagged]:
+        jagged = {}
+        if self._numbers:
+            np.clip(numbers, -sys.float_info.max, sys.float_info.max, out=numbers)
+        for encoder, positions in self._by_encoder.items():
+            hashed = encoder.hashes(numbers[positions].ravel()).reshape(len(positions), -1 if numbers.size else 0)
+            for position, hashes in zip(positions, hashed, strict=True):
+                jagged[self._numbers[position].name] = Jagged(hashes, None)
+        return jagged
+
+    def _outcome(self, field: str, cells: Column, column: str) -> Any:
+        match field:
+            case "labels":
+                return outcomes.labels(cells, column)
+            case "weights":
+                return outcomes.weights(cells, column)
+            case "times":
+                return outcomes.times(cells, column, self.spec.time_format)
+        return outcomes.groups(cells, column)

@@ -1,0 +1,134 @@
+"""A whole column to texts or numbers.
+
+`text.py` holds the rules. The short cuts here take only columns for which a cast is known to give the same result.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import chain
+from types import NoneType
+from typing import Any, TypeVar
+
+import numpy as np
+import polars as pl
+
+from .arrays import Float64Array, Int32Array
+from .columns import Column
+from .errors import CellError, LimitError, quote
+from .hashing import Texts
+from .spec import MAX_LIST_LENGTH, Feature
+from .text import EXACT_BELOW, TEXT_RULES, to_number, to_text
+
+_LISTS = (list, tuple, np.ndarray)
+_Result = TypeVar("_Result")
+
+
+def each(rule: Callable[[Any], _Result], column: Column, name: str) -> list[_Result]:
+    """Apply a rule to every cell. Its `ValueError` becomes an error that names the row and column."""
+    cells = column.to_list() if isinstance(column, pl.Series) else column
+    results: list[_Result] = []
+    try:
+        if {str, NoneType}.issuperset(map(type, cells)):
+            known = {}
+            results.extend(known[cell] if cell in known else known.setdefault(cell, rule(cell)) for cell in cells)
+        else:
+            results.extend(map(rule, cells))
+    except (ValueError, OverflowError) as error:
+        raise CellError(len(results), name, str(error)) from None
+    return results
+
+
+def numbers(column: Column, name: str, rule: Callable[[Any], float] = to_number) -> Float64Array:
+    """Return a column as floats, NaN where missing. `rule` reads the cells that are not plainly numbers."""
+    if isinstance(column, pl.Series):
+        if column.dtype.is_integer() or column.dtype.is_float() or column.dtype == pl.String:
+            cast = column.cast(pl.Float64, strict=False)
+            if cast.null_count() == column.null_count():
+                return cast.to_numpy()
+    elif {int, float, NoneType}.issuperset(map(type, column)):
+        try:
+            return np.array(column, np.float64)
+        except OverflowError:
+            pass
+    return np.array(each(rule, column, name), np.float64)
+
+
+def texts(feature: Feature, column: Column) -> tuple[Texts, Int32Array | None]:
+    """Return a column's texts, row after row, and how many each row has: None when every row has one."""
+    plain = feature.split is None and feature.pooling != "none"
+    if isinstance(column, pl.Series):
+        if plain and (cast := _cast(column, feature)) is not None:
+            return cast, None
+        if (exploded := _explode(column, feature)) is not None:
+            return exploded
+        column = column.to_list()
+
+    name, rule = feature.column or "", TEXT_RULES[feature.type]
+    if plain:
+        kinds = set(map(type, column))
+        if feature.type == "text" and kinds <= {str, NoneType}:
+            return [cell or "" for cell in column] if NoneType in kinds else list(column), None
+        if not any(issubclass(kind, _LISTS) for kind in kinds):
+            return each(rule, column, name), None
+    rows = each(lambda cell: _items(cell, feature, rule), column, name)
+    lengths = _checked(np.fromiter(map(len, rows), np.int32, len(rows)), feature)
+    return list(chain.from_iterable(rows)), lengths
+
+
+def _items(cell: Any, feature: Feature, rule: Callable[[Any], str]) -> list[str]:
+    items: Sequence[Any]
+    if isinstance(cell, _LISTS):
+        items = cell.tolist() if isinstance(cell, np.ndarray) and cell.ndim else cell  # pyright: ignore
+    elif text := to_text(cell):
+        items = text.split(feature.split) if feature.split else [cell]
+    else:
+        items = []
+    if feature.max_length is not None:
+        items = items[-feature.max_length :]
+    return list(map(rule, items)) or ([] if feature.pooling == "none" else [""])
+
+
+def _cast(column: pl.Series, feature: Feature) -> pl.Series | None:
+    """Return a column of single values as strings, null where missing, or None if the rules must read it."""
+    dtype = column.dtype
+    if dtype == pl.Boolean:
+        return column.cast(pl.String) if feature.type != "int" else None
+    if feature.type == "bool":
+        return None
+    if dtype == pl.String and feature.type == "text":
+        return column
+    if dtype.is_integer() or dtype == pl.Null or (dtype in (pl.Categorical, pl.Enum) and feature.type == "text"):
+        return column.cast(pl.String)
+    if dtype == pl.String:
+        whole = column.cast(pl.Int64, strict=False)
+        return whole.cast(pl.String) if whole.null_count() == column.null_count() else None
+    if dtype.is_float():
+        values = column.cast(pl.Float64).to_numpy()
+        if ((np.abs(values) < EXACT_BELOW) & (values == np.trunc(values)) | np.isnan(values)).all():
+            return column.fill_nan(None).cast(pl.Int64).cast(pl.String)
+    return None
+
+
+def _explode(column: pl.Series, feature: Feature) -> tuple[Texts, Int32Array] | None:
+    if column.dtype == pl.String and feature.split is not None:
+        column = column.replace("", None).str.split(feature.split)
+    if column.dtype != pl.List:
+        return None
+    if feature.max_length is not None:
+        column = column.list.tail(feature.max_length)
+    pooled = feature.pooling != "none"
+    items = _cast(column.explode(empty_as_null=pooled, keep_nulls=pooled), feature)
+    if items is None:
+        return None
+    lengths = np.maximum(column.list.len().fill_null(0).to_numpy().astype(np.int32), pooled)
+    return items, _checked(lengths, feature)
+
+
+def _checked(lengths: Int32Array, feature: Feature) -> Int32Array:
+    if (longest := lengths.max(initial=0)) > MAX_LIST_LENGTH:
+        raise LimitError(
+            f"Column {quote(feature.column)} has a list of {longest:,} values; the limit is {MAX_LIST_LENGTH:,}. "
+            "Give the slot a max_length."
+        )
+    return lengths
+
+
