@@ -1,7 +1,7 @@
-"""Names for the NumPy arrays that pass between modules, and the decorator for compiled kernels."""
+"""Names for the NumPy arrays that pass between modules, and the decorators for compiled kernels."""
 
-from collections.abc import Callable
-from typing import TypeVar, cast
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
@@ -17,10 +17,21 @@ Float64Array = NDArray[np.float64]
 _Function = TypeVar("_Function", bound=Callable[..., object])
 
 
-def kernel(function: _Function) -> _Function:
-    """Compile on first use and keep the machine code on disk.
+# Sums may be reordered, so that they vectorise, but NaN and infinity keep their meaning: updates are checked by them.
+_ARITHMETIC: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc", "nsz"}}
 
-    Sums may be reordered, so that they vectorise, but NaN and infinity keep their meaning: updates are checked by them.
-    """
-    compile_ = numba.njit(cache=True, error_model="numpy", fastmath={"reassoc", "nsz"})  # pyright: ignore
-    return cast(_Function, compile_(function))
+
+def kernel(function: _Function) -> _Function:
+    """Compile on first use, and keep the machine code on disk."""
+    return cast(_Function, numba.njit(cache=True, **_ARITHMETIC)(function))
+
+
+def inlined(function: _Function) -> _Function:
+    """Compile into each kernel that calls it. It may not allocate, which spares it the counting of references."""
+    options: dict[str, Any] = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(_Function, numba.njit(**options, **_ARITHMETIC)(function))
+
+
+def joined(arrays: Sequence[Any]) -> Any:
+    """Concatenate, without a copy when there is only one."""
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)

@@ -6,7 +6,9 @@ from .arrays import BoolArray, Float32Array, Int32Array, Int64Array, kernel
 
 
 @kernel
-def place(lengths: Int32Array, depths: Int64Array, sequence: BoolArray, mean: BoolArray) -> tuple[Int64Array, Float32Array]:
+def place(
+    lengths: Int32Array, depths: Int64Array, sequence: BoolArray, mean: BoolArray
+) -> tuple[Int64Array, Float32Array]:
     """Return the cell that each FID adds to, and its share of that cell."""
     cells, shares = np.empty(lengths.sum(), np.int64), np.ones(lengths.sum(), np.float32)
     cell = at = 0

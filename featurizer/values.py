@@ -130,5 +130,3 @@ def _checked(lengths: Int32Array, feature: Feature) -> Int32Array:
             "Give the slot a max_length."
         )
     return lengths
-
-

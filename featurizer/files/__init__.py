@@ -34,7 +34,9 @@ def read_rows(path: str | PathLike[str], wanted: Sequence[str], *, everything: b
         yield from filter(len, next(formats, DelimitedFile)(path, wanted).chunks(everything))
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         if isinstance(error, UnicodeDecodeError) or "invalid UTF8" in str(error):
-            raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8; if compressed, end its name in .gz.") from None
+            raise InputError(
+                f"{path} is not UTF-8 text. Save it as UTF-8; if compressed, end its name in .gz."
+            ) from None
         raise InputError(f"{path} cannot be read: {str(error).splitlines()[0]}") from None
 
 

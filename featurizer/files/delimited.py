@@ -40,7 +40,9 @@ class DelimitedFile(RowFile):
         reading = pyarrow.csv.ReadOptions(
             column_names=names, skip_rows=layout.skipped_lines, block_size=_BLOCK_BYTES, use_threads=False
         )
-        parsing = pyarrow.csv.ParseOptions(delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=skip_if_blank)
+        parsing = pyarrow.csv.ParseOptions(
+            delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=skip_if_blank
+        )
         as_text = pyarrow.csv.ConvertOptions(
             column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
         )

@@ -1,0 +1,48 @@
+"""The batches that every system is timed on. It needs NumPy alone, since peers run in environments of their own."""
+
+import json
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+# The number of distinct values in each categorical column of Criteo's Display Advertising Challenge.
+CARDINALITIES = (
+    *(1460, 583, 10131227, 2202608, 305, 24, 12517, 633, 3, 93145, 5683, 8351593, 3194),
+    *(27, 14992, 5461306, 10, 5652, 2173, 4, 7046547, 18, 15, 286181, 105, 142572),
+)
+DIM = 16
+ROWS = 1024
+WARM_UP, TIMED = 100, 200
+
+
+def batches(seed: int) -> list[np.ndarray]:
+    """Return FIDs, slot by slot, whose values follow Zipf(1.1) within each slot."""
+    random = np.random.default_rng(seed)
+    ranks = np.empty((WARM_UP + TIMED, len(CARDINALITIES), ROWS), np.int64)
+    for slot, cardinality in enumerate(CARDINALITIES):
+        cumulative = np.cumsum(np.arange(1, cardinality + 1) ** -1.1)
+        ranks[:, slot] = np.searchsorted(cumulative, random.random((len(ranks), ROWS)) * cumulative[-1])
+    scattered = (ranks.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(16)
+    fids = scattered.astype(np.int64) | np.arange(1, len(CARDINALITIES) + 1)[:, None] << 48
+    return list(fids.reshape(len(fids), -1))
+
+
+def gradients(seed: int) -> np.ndarray:
+    return np.random.default_rng(seed).normal(0, 0.1, (len(CARDINALITIES) * ROWS, DIM)).astype(np.float32)
+
+
+def measure(step: Callable, lookup: Callable, settle: Callable, inputs: list) -> None:
+    """Print mean milliseconds per batch as JSON. `settle` finishes background work, which counts towards the steps."""
+    for fids in inputs[:WARM_UP]:
+        step(fids)
+    settle()
+    started = time.perf_counter()
+    for fids in inputs[WARM_UP:]:
+        step(fids)
+    settle()
+    stepped = time.perf_counter()
+    for fids in inputs[WARM_UP:]:
+        lookup(fids)
+    ended = time.perf_counter()
+    print(json.dumps({"step": (stepped - started) * 1000 / TIMED, "lookup": (ended - stepped) * 1000 / TIMED}))

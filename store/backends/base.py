@@ -1,0 +1,120 @@
+"""What every backend provides: it moves bytes, and knows nothing of vectors.
+
+A namespace is a set of folded rows, a short log of record batches that are newer than those, and the log's head.
+"""
+
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from enum import Enum
+from typing import ClassVar, NamedTuple
+
+from ...featurizer.arrays import Int64Array
+from ..records import Records
+
+REQUEST_ID_SECONDS = 600
+PAGE_BYTES = 4_000_000  # of log entries in one read
+PAGE_ENTRIES = 512
+PAGE_ROWS = 4096  # fetched, folded or scanned in one call
+
+
+class Head(NamedTuple):
+    """A place in the log. Numbers recur after a flush or a failover; the random token tells such places apart."""
+
+    number: int
+    token: bytes
+
+    def following(self) -> "Head":
+        return Head(self.number + 1, new_token())
+
+
+def new_token() -> bytes:
+    return secrets.token_hex(8).encode()
+
+
+NOWHERE = Head(-1, b"")
+
+
+class Entry(NamedTuple):
+    head: Head
+    records: bytes
+
+
+class Reading(NamedTuple):
+    """A consistent view of a namespace.
+
+    `entries` follow the reader's place. If the log does not lead on from there, they start at the first that is not
+    folded, and `document` is given. `rows` are given only if the entries reach `head`. `now` is Unix milliseconds.
+    """
+
+    head: Head
+    folded: int
+    ledger: bytes
+    now: int
+    document: bytes | None
+    entries: Sequence[Entry]
+    rows: bytes
+
+
+class Append(NamedTuple):
+    """An entry to put after `previous`. One that `grows` the table is refused when there is no room."""
+
+    previous: Head
+    head: Head
+    records: Records
+    ledger: bytes
+    request: bytes
+    grows: bool
+
+
+class Outcome(Enum):
+    DONE = 0
+    DONE_OTHERS_WAIT = 1
+    REPEATED = 2
+    CONFLICT = 3
+
+
+class Backend(ABC):
+    """One namespace. Threads may call it at the same time."""
+
+    in_process: ClassVar[bool] = False
+    """Whether the store's table is the only copy of the rows."""
+
+    @abstractmethod
+    def read(self, place: Head, keys: Int64Array) -> Reading:
+        """Return what is new since `place`, and the folded rows of at most `PAGE_ROWS` distinct keys."""
+
+    @abstractmethod
+    def append(self, append: Append) -> Outcome:
+        """Append, unless the request was seen before, the head has moved, or it is another writer's turn."""
+
+    @abstractmethod
+    def turn(self, seconds: float) -> AbstractContextManager[object]:
+        """Wait in line, then keep other writers out until this thread appends, for `seconds` at least."""
+
+    @abstractmethod
+    def fold(self, head: Head, records: Records, keep_from: int) -> bool:
+        """Write the rows as they were at `head`, and drop the log before entry `keep_from`.
+
+        Return False if another fold is under way or ahead, or if `head` is no longer in the log.
+        """
+
+    @abstractmethod
+    def scan(self) -> Iterator[bytes]:
+        """Yield the folded rows in pages. A row may come twice."""
+
+
+class Server(ABC):
+    """A place that holds namespaces. Its `str` has no password."""
+
+    @abstractmethod
+    def documents(self) -> dict[str, bytes]:
+        """Return the document of each namespace: its spec and format."""
+
+    @abstractmethod
+    def open(self, name: str, document: bytes) -> Backend:
+        """Return a namespace, which is created with `document` if it is new."""
+
+    @abstractmethod
+    def close(self) -> None: ...

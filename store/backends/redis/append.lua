@@ -1,0 +1,22 @@
+-- ARGV: the previous number and token; the new token; ledger; request id; its life in ms; writer; records
+-- Returns an Outcome.
+local head = redis.call("HMGET", HEAD, "number", "token")
+if not head[1] then return gone() end
+if head[2] == ARGV[3] then return 0 end -- this very call, sent again because its reply was lost
+if ARGV[5] ~= "" and redis.call("ZSCORE", REQUESTS, ARGV[5]) then return 2 end
+
+local now = now_ms()
+local line = load_line(now)
+if head[1] ~= ARGV[1] or head[2] ~= ARGV[2] or (line.writers[1] and line.writers[1][1] ~= ARGV[7]) then return 3 end
+
+local number = digits(head[1] + 1)
+redis.call("XADD", LOG, number .. "-0", "previous", head[2], "token", ARGV[3], "records", ARGV[8])
+redis.call("HSET", HEAD, "number", number, "token", ARGV[3], "ledger", ARGV[4])
+if ARGV[5] ~= "" then
+    redis.call("ZADD", REQUESTS, digits(now), ARGV[5])
+    local expired = redis.call("ZCOUNT", REQUESTS, "-inf", digits(now - ARGV[6]))
+    if expired > 0 then redis.call("ZREMRANGEBYRANK", REQUESTS, 0, math.min(expired, 64) - 1) end
+end
+leave_line(line, ARGV[7])
+save_line(line, now)
+return line.writers[1] and 1 or 0

@@ -1,0 +1,63 @@
+-- Put before every script. All keys of a namespace have one hash tag.
+--   KEYS[1]  head      a hash: document, number, token, folded, ledger, the writers' line, the fold's lease
+--   KEYS[2]  log       a stream: entry N has the id N-0 and the fields previous, token and records
+--   KEYS[3]  requests  a sorted set: request id by time
+--   KEYS[1] .. ":rows:B"  hash B of the folded rows: key to payload
+-- Scripts do not roll back, so each checks everything before its first write.
+local HEAD, LOG, REQUESTS = KEYS[1], KEYS[2], KEYS[3]
+local ROWS = HEAD .. ":rows:"
+
+local function now_ms()
+    local time = redis.call("TIME")
+    return time[1] * 1000 + math.floor(time[2] / 1000)
+end
+
+local function gone()
+    return redis.error_reply("GONE the namespace does not exist")
+end
+
+-- Lua would print a number of 15 digits or more with an exponent.
+local function digits(number)
+    return string.format("%.0f", number)
+end
+
+local function log_entry(number)
+    local found = redis.call("XRANGE", LOG, digits(number) .. "-0", digits(number) .. "-0")[1]
+    return found and { previous = found[2][2], token = found[2][4], records = found[2][6] }
+end
+
+local lengths = {}
+local function add_record(pieces, key, payload)
+    local size, count = #payload, #pieces
+    lengths[size] = lengths[size] or struct.pack("<I4", size)
+    pieces[count + 1], pieces[count + 2], pieces[count + 3] = key, lengths[size], payload
+end
+
+-- The line of waiting writers is a list of { id, milliseconds wanted }. The first has the turn, until `ends`.
+local function load_line(now)
+    local stored = redis.call("HMGET", HEAD, "line", "turn_ends")
+    local line = { writers = stored[1] and cjson.decode(stored[1]) or {}, ends = tonumber(stored[2]) }
+    if line.writers[1] and line.ends <= now then
+        table.remove(line.writers, 1)
+        line.ends = nil
+    end
+    return line
+end
+
+local function leave_line(line, writer)
+    for place = #line.writers, 1, -1 do
+        if line.writers[place][1] == writer then
+            table.remove(line.writers, place)
+            if place == 1 then line.ends = nil end
+        end
+    end
+end
+
+local function save_line(line, now)
+    if line.writers[1] then
+        local ends = line.ends or now + line.writers[1][2]
+        redis.call("HSET", HEAD, "line", cjson.encode(line.writers), "turn_ends", digits(ends))
+    else
+        redis.call("HDEL", HEAD, "line", "turn_ends")
+    end
+end

@@ -1,0 +1,40 @@
+"""Adagrad (Duchi et al., 2011), as `torch.optim.Adagrad`."""
+
+import numpy as np
+
+from ...featurizer.arrays import Float32Array, Int64Array, kernel
+from .base import NotNegative, Optimizer, Positive
+
+
+class Adagrad(Optimizer):
+    lr: Positive = 0.05
+    # From 0, a row's first step would have the size of `lr`, however small its gradient.
+    initial_accumulator: NotNegative = 0.01
+    eps: Positive = 1e-10
+
+    def state_size(self, dim: int) -> int:
+        return dim
+
+    @property
+    def initial_state(self) -> float:
+        return float(self.initial_accumulator)
+
+    def step(self, floats: Float32Array, offsets: Int64Array, dims: Int64Array, gradients: Float32Array) -> None:
+        _step(floats, offsets, dims, gradients, np.float32(self.lr), np.float32(self.eps))
+
+
+@kernel
+def _step(
+    floats: Float32Array,
+    offsets: Int64Array,
+    dims: Int64Array,
+    gradients: Float32Array,
+    lr: np.float32,
+    eps: np.float32,
+) -> None:
+    for i, dim in enumerate(dims):
+        weights, squares = floats[offsets[i] :], floats[offsets[i] + dim :]
+        for j in range(dim):
+            squares[j] += gradients[i, j] * gradients[i, j]
+        for j in range(dim):
+            weights[j] -= lr * gradients[i, j] / (np.sqrt(squares[j]) + eps)

@@ -1,0 +1,24 @@
+"""Plain gradient descent, as `torch.optim.SGD`."""
+
+import numpy as np
+
+from ...featurizer.arrays import Float32Array, Int64Array, kernel
+from .base import Optimizer, Positive
+
+
+class Sgd(Optimizer):
+    lr: Positive = 0.05
+
+    def state_size(self, dim: int) -> int:
+        return 0
+
+    def step(self, floats: Float32Array, offsets: Int64Array, dims: Int64Array, gradients: Float32Array) -> None:
+        _step(floats, offsets, dims, gradients, np.float32(self.lr))
+
+
+@kernel
+def _step(floats: Float32Array, offsets: Int64Array, dims: Int64Array, gradients: Float32Array, lr: np.float32) -> None:
+    for i, dim in enumerate(dims):
+        weights = floats[offsets[i] :]
+        for j in range(dim):
+            weights[j] -= lr * gradients[i, j]

@@ -1,0 +1,129 @@
+"""One log and its rows: the lock, the one retry loop, and folding."""
+
+import hashlib
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from ..featurizer.arrays import Int64Array
+from ..featurizer.errors import LimitError, StoreUnavailable
+from .backends.base import Append, Backend, Outcome
+from .cache import Cache
+from .layout import Layout
+from .ledger import Ledger
+from .records import Records
+from .rows import View, merge
+
+MAX_UPDATE_BYTES = 256_000_000
+FOLD_AT_BYTES = 32_000_000
+FOLD_AT_ENTRIES = 4096
+_KEEP_BYTES = 2_000_000  # of folded entries, so that a reader who is a little behind keeps its cache
+_TURN_SECONDS = (0.5, 1, 2, 4, 8, 16)
+
+Change = Callable[[View, Ledger], tuple[Records, Ledger] | None]
+"""Computes new records from the current ones, or None to write nothing. It may be called again after a conflict."""
+
+
+class Commit(NamedTuple):
+    before: Ledger
+    after: Ledger
+    repeated: bool = False
+
+
+class Shard:
+    def __init__(self, backend: Backend, layout: Layout, cache: Cache, event_time: bool) -> None:
+        self.backend, self.layout, self.cache, self.event_time = backend, layout, cache, event_time
+        self.written_at: float | None = None
+        # Taken in this order. A writer who waits for its turn holds only the first, so lookups go on.
+        self._writer, self._lock, self._folder = threading.Lock(), threading.Lock(), threading.Lock()
+        self._contended = False
+        self._outage: tuple[float, str] = (0.0, "")
+
+    @contextmanager
+    def locked(self, lock: "threading.Lock | None" = None) -> Iterator[Cache]:
+        """Hold the cache. Those who waited behind a call that timed out fail with it, and not one time-out each."""
+        arrived = time.monotonic()
+        with lock or self._lock:
+            if self._outage[0] > arrived:
+                raise StoreUnavailable(self._outage[1])
+            try:
+                yield self.cache
+            except StoreUnavailable as error:
+                if self._outage[0] <= arrived:
+                    self._outage = (time.monotonic(), str(error))
+                raise
+
+    def now(self) -> int:
+        return self.cache.ledger.clock if self.event_time else self.cache.wall_time()
+
+    def view(self, keys: Int64Array, fresh: bool = True) -> View:
+        """Call with the cache locked, and use the view before unlocking it."""
+        refs = self.cache.load(keys, fresh)
+        return View(keys, refs, self.cache.table.arena, self.now())
+
+    def ledger(self) -> Ledger:
+        with self.locked() as cache:
+            cache.refresh()
+            return cache.ledger
+
+    def commit(self, keys: Int64Array, change: Change, *, request_id: str = "", grows: bool = False) -> Commit:
+        """Apply a change to some distinct keys, all or nothing, on top of every commit before it."""
+        request = (
+            hashlib.blake2b(request_id.encode(errors="surrogatepass"), digest_size=16).digest() if request_id else b""
+        )
+        while self.backlog() > 3:  # folding has fallen behind, so writers help or wait
+            if not self.fold(at_least=1):
+                time.sleep(0.02)
+        with self.locked(self._writer):
+            if not self._contended and (commit := self._try(keys, change, request, grows, fresh=False)):
+                return commit
+            for seconds in _TURN_SECONDS:
+                with self.backend.turn(seconds):
+                    if commit := self._try(keys, change, request, grows, fresh=True):
+                        return commit
+        raise StoreUnavailable("Other writers came first each time, since this update is so slow. Send smaller ones.")
+
+    def _try(self, keys: Int64Array, change: Change, request: bytes, grows: bool, fresh: bool) -> Commit | None:
+        with self.locked() as cache:
+            view = self.view(keys, fresh or not grows)  # a change that finds nothing to do has no append to check it
+            before = cache.ledger
+            if (changed := change(view, before)) is None:
+                return Commit(before, before)
+            records, ledger = changed
+            if records.words.nbytes > MAX_UPDATE_BYTES:
+                raise LimitError(f"This would write {records.words.nbytes:,} bytes; the limit is {MAX_UPDATE_BYTES:,}.")
+            after = ledger.after(
+                records, view.refs if records.keys is keys else cache.table.find(records.keys), self.layout
+            )
+            append = Append(cache.head, cache.head.following(), records, after.pack(), request, grows)
+            outcome = self.backend.append(append)
+            if outcome is Outcome.CONFLICT:
+                return None
+            if outcome is Outcome.REPEATED:
+                return Commit(before, before, repeated=True)
+            cache.advance(append.head, records, (after, append.ledger))
+            self._contended, self.written_at = outcome is Outcome.DONE_OTHERS_WAIT, time.monotonic()
+            return Commit(before, after)
+
+    def backlog(self) -> float:
+        """Return the length of the unfolded log, where 1 is due for folding."""
+        return max(self.cache.tail_bytes / FOLD_AT_BYTES, len(self.cache.tail) / FOLD_AT_ENTRIES)
+
+    def fold(self, at_least: float = 0, keep_bytes: int = _KEEP_BYTES) -> bool:
+        """If the backlog is that long, write each of its rows once and trim the log. False if another process does."""
+        with self._folder:
+            with self.locked() as cache:
+                cache.refresh()
+                if not cache.tail or self.backlog() < at_least:
+                    return True
+                head, records = cache.head, cache.table.records(merge(cache.tail_keys()).keys)
+                keep_from = head.number + 1
+                for entry in reversed(cache.tail):
+                    if (keep_bytes := keep_bytes - entry.size - 100) < 0:
+                        break
+                    keep_from = entry.number
+            done = self.backend.fold(head, records, keep_from)
+            self.ledger()  # which unpins what was folded
+            return done

@@ -1,0 +1,32 @@
+"""Compiles, ahead of the first request, every kernel that a spec can need."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..featurizer import Featurizer, Spec
+from .backends.redis.grouping import group, grouped_keys
+from .opening import open_store
+from .records import STAMP, Records
+from .table import Table
+
+
+def warm_up(spec: Spec) -> None:
+    """Run each path once on scratch rows. Numba keeps the machine code, so only the first run ever takes long."""
+    single = Featurizer(spec)([{}])
+    batch = replace(single, fids=np.repeat(single.fids, 2), lengths=single.lengths * 2)
+    fids = np.array([feature.id << 48 for feature in spec.features])
+    with open_store("memory://", spec) as store:
+        batch.unpool(batch.pool(store.lookup(batch)), spec.width)
+        store.update(fids, store.lookup(fids), time=None if spec.time is None else 0)
+        store.sweep()
+
+    keys = np.unique(fids)
+    records = Records.blank(keys, np.full(len(keys), STAMP + 1))
+    records.restamp(keys)
+    cache = Table(STAMP + 1, complete=False)
+    cache.write(Records.parse(records.words.tobytes()))
+    cache.pin(keys, False)
+    cache.limit(0)
+    records.take(group(keys)[0])
+    grouped_keys(keys)

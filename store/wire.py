@@ -1,0 +1,64 @@
+"""Arrow IPC bodies, for the service and its client: columns of arrays, and one JSON object in the schema's metadata."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import orjson
+import pyarrow as pa
+
+from ..featurizer.errors import InputError, quote
+
+ARROW = "application/vnd.apache.arrow.stream"
+FIELDS_KEY = b"fidstore"
+
+
+def write_arrow(columns: Mapping[str, Any], fields: Mapping[str, Any] | None = None) -> memoryview:
+    """Each further axis of a NumPy array becomes a fixed-size list."""
+    metadata = {FIELDS_KEY: orjson.dumps(fields, option=orjson.OPT_SERIALIZE_NUMPY)} if fields else None
+    batch = pa.RecordBatch.from_arrays([_nest(column) for column in columns.values()], list(columns), metadata=metadata)
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, batch.schema) as writer:
+        writer.write_batch(batch)
+    return memoryview(sink.getvalue()).cast("B")
+
+
+def _nest(column: Any) -> Any:
+    if not isinstance(column, np.ndarray):
+        return column
+    flat = np.ascontiguousarray(column)
+    nested = pa.Array.from_buffers(pa.from_numpy_dtype(flat.dtype), flat.size, [None, pa.py_buffer(flat)])
+    for axis in range(column.ndim - 1, 0, -1):
+        kind = pa.list_(nested.type, column.shape[axis])
+        nested = pa.Array.from_buffers(kind, math.prod(column.shape[:axis]), [None], children=[nested])
+    return nested
+
+
+def read_arrow(body: bytes | bytearray) -> tuple[pa.Table, bytes]:
+    """Return the table, checked in full, and the JSON of its fields."""
+    try:
+        table = pa.ipc.open_stream(pa.py_buffer(body)).read_all()
+        table.validate(full=True)
+        if len(set(table.column_names)) < table.num_columns:
+            raise ValueError("two columns have one name")
+    except (pa.ArrowException, OSError, ValueError) as error:
+        raise InputError(f"The body is not a valid Arrow IPC stream: {str(error).splitlines()[0]}") from None
+    return table, (table.schema.metadata or {}).get(FIELDS_KEY, b"{}")
+
+
+def column_array(table: pa.Table, name: str) -> np.ndarray:
+    """Return a column of numbers, or of lists of one length, as an array with an axis for each level."""
+    values, shape = table[name].combine_chunks(), [table.num_rows]
+    while not values.null_count and hasattr(values.type, "value_field"):
+        if pa.types.is_fixed_size_list(values.type):
+            shape.append(values.type.list_size)
+        else:
+            lengths = values.value_lengths().unique().to_pylist() or [0]
+            if len(lengths) > 1:
+                raise InputError(f"The lists in column {quote(name)} differ in length.")
+            shape.append(lengths[0])
+        values = values.flatten()
+    if values.null_count or not (pa.types.is_primitive(values.type) and not pa.types.is_temporal(values.type)):
+        raise InputError(f"Column {quote(name)} should hold numbers, and no nulls.")
+    return values.to_numpy(zero_copy_only=False).reshape(shape)
