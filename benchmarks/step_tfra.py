@@ -35,7 +35,7 @@ def table(name: str, url: str, dim: int, initial: Any) -> Any:
 
 def main(url: str, seed: str) -> None:
     weights = table("weights", url, workload.DIM, tf.keras.initializers.RandomNormal(stddev=0.01))
-    accumulators = table("accumulators", url, workload.DIM, 0.01)
+    accumulators = table("accumulators", url, workload.DIM, 0.1)
     gradients = tf.constant(workload.gradients(int(seed)))
     compiled = tf.function(input_signature=[tf.TensorSpec([None], tf.int64)])
 

@@ -59,7 +59,9 @@ class Batch:
         return offsets
 
     def per_fid(self, per_row: Any) -> Any:
-        """Repeat one value per row, such as its label, for each of the row's FIDs."""
+        """Repeat one value per row, such as its label, for each of the row's FIDs. None stays None."""
+        if per_row is None:
+            return None
         return np.repeat(np.tile(per_row, len(self.features)), self.lengths.ravel())
 
     def split(self, per_fid: Sequence[Any]) -> dict[str, list[Any]]:

@@ -89,7 +89,7 @@ def as_column(name: str, values: Any) -> Column:
     if isinstance(values, list | tuple | range | pl.Series):
         return values
     if isinstance(values, np.ndarray) and values.ndim:
-        if values.dtype.kind in "iub" or values.dtype in (np.float32, np.float64):
+        if values.dtype.kind in "iub" or values.dtype.char in "fd":
             return pl.Series(values) if values.ndim == 1 and values.dtype.isnative else values.tolist()
         return list(values) if values.dtype.kind in "mM" else values.tolist()
     if hasattr(values, "iloc") and values.ndim == 1:

@@ -9,6 +9,9 @@ FidstoreError
     StoreError             the store cannot do it
         StoreUnavailable   it is away; a retry may work
         StoreFull          Redis or the disk has no room
+        VersionConflict    a blob, such as the model, has been written by someone else
+        NoNamespace        it holds nothing of that name
+        NoModel            no trainer has published a model
 """
 
 import difflib
@@ -59,6 +62,18 @@ class StoreUnavailable(StoreError, ConnectionError):
 
 
 class StoreFull(StoreError):
+    pass
+
+
+class VersionConflict(StoreError):
+    pass
+
+
+class NoNamespace(StoreError):
+    pass
+
+
+class NoModel(StoreError):
     pass
 
 

@@ -3,42 +3,48 @@
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from . import outcomes, values
 from .arrays import Float64Array
 from .batch import Batch
-from .buckets import Buckets
+from .buckets import Buckets, Edges, Tree
+from .buckets.edges import unfitted
 from .columns import Column, ColumnPicker
 from .crosses import Jagged, cross
-from .errors import InputError, quote
+from .errors import InputError, SpecError, quote
 from .hashing import hash_texts, to_fids
 from .spec import Spec
+
+Outcomes = Literal["optional", "required", "ignored"]
 
 
 class Featurizer:
     """Turns raw rows into FIDs, by a spec. It keeps no state, and threads may share one.
 
-    `slots` picks some of the spec's slots. With `outcomes=False` the label, weight, time and group are not read.
+    `slots` picks some of the spec's slots. `outcomes` is about the label, weight, time and group columns.
     """
 
-    def __init__(self, spec: Spec, *, slots: Iterable[str] | None = None, outcomes: bool = True) -> None:
+    def __init__(self, spec: Spec, *, slots: Iterable[str] | None = None, outcomes: Outcomes = "optional") -> None:
         self.spec = spec
         self.features = spec.pick(slots)
         self._slot_ids = np.array([feature.id for feature in self.features])
         self._crosses = [feature for feature in self.features if feature.cross]
         read = spec.pick(name for feature in self.features for name in feature.cross or [feature.name])
         self._texts = [feature for feature in read if feature.type != "number"]
-        self._numbers = [feature for feature in read if feature.type == "number"]
+        self._numbers = [feature for feature in read if feature.type == "number" or feature.dense]
         self._by_encoder: dict[Buckets, list[int]] = defaultdict(list)
         for position, feature in enumerate(self._numbers):
+            if isinstance(feature.encoder, Edges) and feature.encoder.edges is None:
+                raise SpecError(unfitted(feature.name))
             if feature.encoder is not None:
                 self._by_encoder[feature.encoder].append(position)
 
         special = {"labels": spec.label, "weights": spec.weight, "times": spec.time, "groups": spec.group}
-        self._outcomes = {field: column for field, column in special.items() if column and outcomes}
+        self._outcomes = {field: column for field, column in special.items() if column and outcomes != "ignored"}
+        self._required = outcomes == "required"
         known = [*special.values(), *(slot.column or name for name, slot in spec.slots.items())]
         wanted = [*(feature.column for feature in read), *self._outcomes.values()]
         self._pick = ColumnPicker(filter(None, wanted), filter(None, known))
@@ -48,10 +54,11 @@ class Featurizer:
         """The columns that this featurizer reads."""
         return self._pick.wanted
 
-    def __call__(self, rows: Any, *, context: Mapping[str, Any] | None = None) -> Batch:
+    def __call__(self, rows: Any, *, context: Mapping[str, Any] | None = None, held_out: int = 0) -> Batch:
         """Featurize a list of dicts, a dict of columns, or a pandas, polars or Arrow table.
 
         `context` holds the values that all rows have in common. An absent column is missing in every row.
+        In the first `held_out` rows, `tree` slots are missing: for rows whose labels placed the tree's edges.
         """
         columns, count = self._pick(rows)
         common = self._pick([context]).by_name if context else {}
@@ -63,19 +70,19 @@ class Featurizer:
         numbers = np.empty((len(self._numbers), count))
         for position, feature in enumerate(self._numbers):
             numbers[position] = values.numbers(sources[feature.column or ""], feature.column or "")
-        jagged = self._hash_texts(sources, count) | self._hash_numbers(numbers)
+        jagged = self._hash_texts(sources, count) | self._hash_numbers(numbers, held_out)
         for feature in self._crosses:
             jagged[feature.name] = cross(feature, [jagged[part] for part in feature.cross], count)
 
         lengths = np.ones((len(self.features), count), np.int32)
         for position, feature in enumerate(self.features):
-            if jagged[feature.name].lengths is not None:
-                lengths[position] = jagged[feature.name].lengths
+            if (own := jagged[feature.name].lengths) is not None:
+                lengths[position] = own
         fids = to_fids(self._slot_ids, [jagged[feature.name].hashes for feature in self.features])
         happened = {
             field: np.resize(self._outcome(field, sources[column], column), count)
             for field, column in self._outcomes.items()
-            if sources[column] is not absent
+            if sources[column] is not absent or (self._required and count)
         }
         return Batch(self.features, fids, lengths, tuple(each.name for each in self._numbers), numbers.T, **happened)
 
@@ -92,12 +99,15 @@ class Featurizer:
             jagged[feature.name] = Jagged(hashes, lengths)
         return jagged
 
-    def _hash_numbers(self, numbers: Float64Array) -> dict[str, Jagged]:
+    def _hash_numbers(self, numbers: Float64Array, held_out: int) -> dict[str, Jagged]:
         jagged = {}
         if self._numbers:
             np.clip(numbers, -sys.float_info.max, sys.float_info.max, out=numbers)
         for encoder, positions in self._by_encoder.items():
-            hashed = encoder.hashes(numbers[positions].ravel()).reshape(len(positions), -1 if numbers.size else 0)
+            picked = numbers[positions]
+            if isinstance(encoder, Tree):
+                picked[:, :held_out] = np.nan
+            hashed = encoder.hashes(picked.ravel()).reshape(len(positions), -1 if numbers.size else 0)
             for position, hashes in zip(positions, hashed, strict=True):
                 jagged[self._numbers[position].name] = Jagged(hashes, None)
         return jagged

@@ -50,7 +50,7 @@ def seeded(hashes: UInt64Array, seeds: UInt64Array) -> UInt64Array:
     """Return `CityHash64WithSeed(text, seed)` from `CityHash64(text)`: CityHash defines it by this last step."""
     mixed = ((hashes - _K2) ^ seeds) * _MULTIPLIER
     mixed = (seeds ^ mixed ^ (mixed >> 47)) * _MULTIPLIER
-    return (mixed ^ (mixed >> 47)) * _MULTIPLIER
+    return np.multiply(mixed ^ (mixed >> 47), _MULTIPLIER)
 
 
 def to_fids(slot_ids: Int64Array, groups: Sequence[UInt64Array]) -> Int64Array:

@@ -14,6 +14,8 @@ from .hashing import hash_texts
 from .text import to_number, to_text
 from .values import each, numbers
 
+MAX_WEIGHT = 1e9
+
 _LABEL_HELP = "Write 0 or 1, -1 or 1, true or false, or yes or no."
 _TIME_HELP = "Write Unix seconds or milliseconds, or an ISO date, or give the spec a time_format."
 _WORDS = {"true": 1.0, "t": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "f": 0.0, "no": 0.0, "n": 0.0}
@@ -35,7 +37,7 @@ def labels(column: Column, name: str) -> Float32Array:
 
 def weights(column: Column, name: str) -> Float32Array:
     values = numbers(column, name, _number_or_nan)
-    _require((values >= 0) & (values <= 1e9), column, name, "a weight. Write a number from 0 to 1e9.")
+    _require((values >= 0) & (values <= MAX_WEIGHT), column, name, "a weight. Write a number from 0 to 1e9.")
     return values.astype(np.float32)
 
 

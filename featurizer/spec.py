@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from .buckets import ENCODERS, Buckets
+from .buckets import Buckets, choose_buckets
 from .errors import InputError, SpecError, quote, suggest
 from .options import Choice, Options
 from .units import Duration, Size
@@ -22,10 +22,11 @@ MAX_LIST_LENGTH = 10_000
 Name = Annotated[str, Field(min_length=1, max_length=256)]
 Dim = Annotated[int, Field(ge=1, le=4096)]
 MinCount = Annotated[int, Field(ge=1, le=65_535)]
+HalfLife = Annotated[int, Field(ge=1, le=10**12)]
 ValueType = Literal["text", "int", "bool", "number"]
 Pooling = Literal["mean", "sum", "none"]
 
-STORAGE_KEYS = ("dim", "ttl", "min_count", "mode", "budget")
+STORAGE_KEYS = ("dim", "ttl", "min_count", "mode", "budget", "counts")
 
 
 class Slot(Options):
@@ -35,6 +36,7 @@ class Slot(Options):
     column: Name | None = None
     type: ValueType | None = None
     encoder: Choice | None = None
+    dense: bool = False
     split: Name | None = None
     pooling: Pooling = "mean"
     max_length: Annotated[int, Field(ge=1, le=MAX_LIST_LENGTH)] | None = None
@@ -47,6 +49,7 @@ class Slot(Options):
     min_count: MinCount | None = None
     mode: Choice | None = None
     budget: Size | None = None
+    counts: bool | None = None
 
     @field_validator("column", mode="before")
     @classmethod
@@ -63,7 +66,9 @@ class Slot(Options):
             self._refuse("is a cross", "column", "type", "split")
         if self.type != "number":
             self._refuse('lacks type = "number"', "encoder")
-        else:
+        if self.dense and self.type not in ("number", "int"):
+            raise ValueError('"dense" needs type = "number" or "int".')
+        if self.type == "number" or self.dense:
             self._refuse("holds one number", "split", "max_length")
             if self.pooling == "none":
                 raise ValueError("a slot that holds one number cannot be a sequence.")
@@ -85,6 +90,7 @@ class Feature:
     column: str | None
     type: ValueType
     encoder: Buckets | None
+    dense: bool
     split: str | None
     pooling: Pooling
     max_length: int | None
@@ -108,6 +114,10 @@ class Spec(Options):
     min_count: MinCount = 1
     mode: Choice = Field(default_factory=lambda: Choice(kind="full"))
     budget: Size | None = None
+    counts: bool = False
+    half_lives: Annotated[list[HalfLife], Field(min_length=1, max_length=8)] = Field(
+        default=[300, 3_000, 30_000, 1_000_000]
+    )
 
     optimizer: Choice = Field(default_factory=lambda: Choice(kind="rowwise_adagrad"))
     slots: Annotated[dict[Name, Slot], Field(min_length=1)]
@@ -197,7 +207,7 @@ class Spec(Options):
         assert owner.id is not None
         encoder = None
         if slot.type == "number":
-            encoder = (slot.encoder or Choice(kind="log")).build(ENCODERS, f"slots.{name}.encoder")
+            encoder = choose_buckets(slot.encoder or Choice(kind="log"), f"slots.{name}.encoder")
         return Feature(
             name=name,
             id=owner.id,
@@ -205,6 +215,7 @@ class Spec(Options):
             column=None if slot.cross else slot.column or name,
             type=owner.type or "text",
             encoder=encoder,
+            dense=slot.dense,
             split=slot.split,
             pooling=slot.pooling,
             max_length=slot.max_length,
@@ -221,6 +232,18 @@ class Spec(Options):
         if not wanted:
             raise InputError("Name at least one slot.")
         return tuple(feature for feature in self.features if feature.name in wanted)
+
+    def example_row(self) -> dict[str, Any]:
+        """Return a row that this spec accepts."""
+        values = {"text": "abc", "int": 42, "bool": True, "number": 3.5}
+        fussiest_last = sorted(self.features, key=lambda feature: ["text", "number", "int", "bool"].index(feature.type))
+        row = dict.fromkeys(feature.column for feature in self.features if feature.column)
+        return row | {feature.column: values[feature.type] for feature in fussiest_last if feature.column}
+
+    @cached_property
+    def counted(self) -> bool:
+        """Whether any live slot asks for counts."""
+        return any(self.setting(feature.name, "counts") for feature in self.features)
 
     @cached_property
     def width(self) -> int:

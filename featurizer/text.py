@@ -31,7 +31,7 @@ def to_text(value: Any) -> str:
         case None:
             return ""
         case bool() | np.bool_():
-            return "true" if value else "false"
+            return "true" if int(value) else "false"
         case int() | np.integer() if not isinstance(value, np.timedelta64):
             return str(int(value))
         case float() | np.floating():

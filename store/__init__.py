@@ -1,7 +1,20 @@
 """A learning vector for every FID."""
 
-from ..featurizer.errors import SpecMismatch, StoreError, StoreFull, StoreUnavailable
-from .base import Applied, Stats, Store
+from ..featurizer.errors import SpecMismatch, StoreError, StoreFull, StoreUnavailable, VersionConflict
+from .base import Store
 from .opening import open_store
+from .results import Applied, Blob, Mark, Stats
 
-__all__ = ["Applied", "SpecMismatch", "Stats", "Store", "StoreError", "StoreFull", "StoreUnavailable", "open_store"]
+__all__ = [
+    "Applied",
+    "Blob",
+    "Mark",
+    "SpecMismatch",
+    "Stats",
+    "Store",
+    "StoreError",
+    "StoreFull",
+    "StoreUnavailable",
+    "VersionConflict",
+    "open_store",
+]

@@ -1,53 +1,23 @@
-"""What every store provides, and the checks on what it is given."""
+"""What every store provides."""
 
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, Literal, Self, overload
 
 import numpy as np
 
-from ..featurizer import Batch, Spec, outcomes
+from ..featurizer import Batch, Spec
 from ..featurizer.arrays import Float32Array, Float64Array, Int64Array
 from ..featurizer.batch import as_floats
-from ..featurizer.columns import as_column
-from ..featurizer.errors import CellError, InputError, LimitError, StoreUnavailable, quote
+from ..featurizer.errors import InputError, LimitError, StoreUnavailable, quote
+from ..featurizer.outcomes import MAX_WEIGHT
+from .checks import check_fids, check_name, check_range, check_time
+from .results import Applied, Blob, Mark, Stats, Update
 
-MAX_FLOATS = 2**28  # in the vectors of one call
-MAX_REQUEST_ID_LENGTH = 256
-
-
-@dataclass(frozen=True)
-class Applied:
-    """What an update did. If `repeated`, its request id had been applied before, and nothing changed now."""
-
-    request_id: str
-    repeated: bool
-    fids: int
-    rows_created: int
-
-
-@dataclass(frozen=True)
-class RegionStats:
-    """The rows of one slot, or of a pool that slots share. `waiting` FIDs have not reached `min_count`."""
-
-    slots: list[str]
-    rows: int
-    waiting: int
-    bytes: int
-
-
-@dataclass(frozen=True)
-class Stats:
-    """`bytes` counts keys and records, without the backend's overhead. `clock` is in Unix seconds."""
-
-    rows: int
-    waiting: int
-    bytes: int
-    clock: float
-    regions: list[RegionStats]
+MAX_BLOB_BYTES = 250_000_000
 
 
 class Store(ABC):
@@ -55,36 +25,84 @@ class Store(ABC):
 
     spec: Spec
 
-    def lookup(self, fids: Any) -> Float32Array:
-        """Return (n, dim) vectors for FIDs or a `Batch`. Narrower slots are padded with zeros. No row is created."""
-        return self._lookup(self._check_fids(fids))
+    @overload
+    def lookup(self, fids: Any, *, counts: Literal[False] = False) -> Float32Array: ...
+    @overload
+    def lookup(self, fids: Any, *, counts: Literal[True]) -> tuple[Float32Array, Float32Array]: ...
+
+    def lookup(self, fids: Any, *, counts: bool = False) -> Any:
+        """Return (n, dim) vectors for FIDs or a `Batch`. Narrower slots are padded with zeros. No row is created.
+
+        With `counts`, also return (n, 2, half-lives): each FID's decayed shows, and its clicks.
+        """
+        if counts and not self.spec.counted:
+            raise InputError("No slot keeps counts. Put counts = true in the spec of a new namespace.")
+        found = self._lookup(check_fids(fids, self.spec.width), counts)
+        return found if counts else found[0]
 
     def update(
-        self, fids: Any, gradients: Any, *, request_id: str | None = None, labels: Any = None, time: Any = None
+        self,
+        fids: Any,
+        gradients: Any,
+        *,
+        request_id: str | None = None,
+        labels: Any = None,
+        weights: Any = None,
+        time: Any = None,
+        mark: Mark | None = None,
     ) -> Applied:
         """Sum the gradients of each FID and take one optimizer step: all of it, once, or none of it.
 
-        `gradients` are those of a summed loss, shaped as `lookup`'s result. With a `Batch` they may be pooled by slot,
-        and its labels and times are used. `labels` has one per FID. `time` is the event time, or one per example.
+        `gradients` are those of a summed loss, shaped as `lookup`'s result. `labels` and their `weights`, one per FID,
+        feed the counts. `time` is the event time, or one per example. A `Batch` brings its own labels, weights and
+        times, and its gradients may be pooled by slot.
         """
-        if isinstance(fids, Batch):
+        if isinstance(batch := fids, Batch):
             if isinstance(gradients, Mapping):
-                gradients = fids.unpool(gradients, self.spec.width)
-            time = fids.times if time is None else time
-            labels = fids.per_fid(fids.labels) if labels is None and fids.labels is not None else labels
-        fids = self._check_fids(fids)
+                gradients = batch.unpool(gradients, self.spec.width)
+            time = batch.times if time is None else time
+            if self.spec.counted:
+                labels = batch.per_fid(batch.labels) if labels is None else labels
+                weights = batch.per_fid(batch.weights) if weights is None else weights
+        fids = check_fids(fids, self.spec.width)
         gradients = as_floats(gradients, (len(fids), self.spec.width), "The gradients")
-        labels, times = _check_labels(labels, len(fids)), self._check_time(time, len(fids))
-        if request_id is None:
-            request_id = secrets.token_hex(16)
-        elif not isinstance(request_id, str) or not 0 < len(request_id) <= MAX_REQUEST_ID_LENGTH:
-            raise InputError(f"request_id should be text of 1 to {MAX_REQUEST_ID_LENGTH} characters.")
-        try:
-            return self._update(fids, gradients, request_id, labels, times)
-        except StoreUnavailable as error:
-            advice = f"To apply this update exactly once, send it again with request_id {quote(request_id)}."
-            message = str(error) if error.request_id else f"{str(error).rstrip('.')}. {advice}"
-            raise StoreUnavailable(message, request_id) from None
+        labels = check_range(labels, len(fids), "The labels, one for each FID,", 1)
+        weights = check_range(weights, len(fids), "The weights, one for each FID,", MAX_WEIGHT)
+        times = check_time(time, self.spec)
+        if times is None and self.spec.time is not None and len(fids):
+            raise InputError(f"This store runs on event time, so an update needs its time ({quote(self.spec.time)}).")
+        if mark is not None:
+            check_name(mark.run, "A mark's run")
+            check_name(mark.note, "A mark's note", shortest=0)
+            if type(mark.sequence) is not int or not 0 <= mark.sequence < 2**63:
+                raise InputError("A mark's sequence should be a 64-bit integer from 0 up.")
+        with _retriable(request_id) as request_id:
+            return self._update(Update(fids, gradients, request_id, labels, weights, times, mark))
+
+    def assign(self, fids: Any, vectors: Any, *, request_id: str | None = None, time: Any = None) -> Applied:
+        """Give FIDs these (n, dim) vectors, with fresh optimizer state, whatever their `min_count`. Counts are kept.
+
+        Of a FID that comes twice, the last vector stands. Under event time the rows are as old as `time`, or the clock.
+        """
+        fids = check_fids(fids, self.spec.width)
+        vectors = as_floats(vectors, (len(fids), None), "The vectors")
+        if not np.isfinite(vectors).all():
+            raise InputError("The vectors hold NaN or infinity. Nothing was changed.")
+        with _retriable(request_id) as request_id:
+            return self._assign(fids, vectors, request_id, check_time(time, self.spec))
+
+    def get_blob(self, name: str, *, unless_tag: str = "") -> Blob | None:
+        """Return the newest version, or None if there is none. If it has that tag, its `data` is left empty."""
+        return self._get_blob(check_name(name, "A blob's name"), unless_tag)
+
+    def put_blob(self, name: str, data: bytes, *, replaces: int | None = None) -> int:
+        """Store a new version and return its number.
+
+        With `replaces`, raise `VersionConflict` unless that is the newest version; 0 stands for none.
+        """
+        if len(data) > MAX_BLOB_BYTES:
+            raise LimitError(f"A blob of {len(data):,} bytes is too large; the limit is {MAX_BLOB_BYTES:,}.")
+        return self._put_blob(check_name(name, "A blob's name"), bytes(data), replaces)
 
     def __len__(self) -> int:
         """Return the number of stored rows, with those that are forgotten but not yet swept."""
@@ -110,64 +128,30 @@ class Store(ABC):
     def close(self) -> None: ...
 
     @abstractmethod
-    def _lookup(self, fids: Int64Array) -> Float32Array: ...
+    def _lookup(self, fids: Int64Array, counts: bool) -> tuple[Float32Array, Float32Array | None]: ...
 
     @abstractmethod
-    def _update(
-        self,
-        fids: Int64Array,
-        gradients: Float32Array,
-        request_id: str,
-        labels: Float32Array | None,
-        times: Float64Array | None,
+    def _update(self, update: Update) -> Applied: ...
+
+    @abstractmethod
+    def _assign(
+        self, fids: Int64Array, vectors: Float32Array, request_id: str, times: Float64Array | None
     ) -> Applied: ...
 
-    def _check_fids(self, fids: Any) -> Int64Array:
-        array = fids.fids if isinstance(fids, Batch) else as_fids(fids)
-        if len(array) * self.spec.width > MAX_FLOATS:
-            raise LimitError(f"{len(array):,} FIDs are too many; one call takes {MAX_FLOATS // self.spec.width:,}.")
-        return array
+    @abstractmethod
+    def _get_blob(self, name: str, unless_tag: str) -> Blob | None: ...
 
-    def _check_time(self, time: Any, count: int) -> Float64Array | None:
-        if time is None:
-            if self.spec.time is not None and count:
-                raise InputError(
-                    f"This store runs on event time, so an update needs its time ({quote(self.spec.time)})."
-                )
-            return None
-        if self.spec.time is None:
-            raise InputError('This store runs on the wall clock. To give event times, name "time" in its spec.')
-        several = isinstance(time, list | tuple) or np.ndim(time) > 0
-        try:
-            times = outcomes.times(as_column("time", time) if several else [time], "time")
-        except CellError as error:
-            raise InputError(f"time: {error.problem}") from None
-        return times if len(times) else self._check_time(None, count)
+    @abstractmethod
+    def _put_blob(self, name: str, data: bytes, replaces: int | None) -> int: ...
 
 
-def as_fids(fids: Any) -> Int64Array:
-    """Return integers, or their decimal strings, as a flat int64 array."""
+@contextmanager
+def _retriable(request_id: str | None) -> Iterator[str]:
+    """Give a write an id, and name it if the outcome is unknown."""
+    request_id = secrets.token_hex(16) if request_id is None else check_name(request_id, "request_id")
     try:
-        if isinstance(fids, list | tuple):
-            if not {bool, float}.isdisjoint(kinds := set(map(type, fids))):
-                raise TypeError
-            fids = list(map(int, fids)) if kinds <= {str, int} else fids
-        array = np.asarray(fids)
-        if array.ndim != 1 or (
-            array.size and (array.dtype.kind not in "iu" or array.dtype == np.uint64 and array.max() >> 63)
-        ):
-            raise TypeError
-    except (TypeError, ValueError):
-        raise InputError(
-            "FIDs should be a flat list of 64-bit integers or their decimal strings, not floats."
-        ) from None
-    return np.require(array, np.int64, ["C", "A", "W"])
-
-
-def _check_labels(labels: Any, count: int) -> Float32Array | None:
-    if labels is None:
-        return None
-    labels = as_floats(labels, (count,), "The labels, one for each FID,", kinds="fiub")
-    if not ((labels >= 0) & (labels <= 1)).all():
-        raise InputError("Labels should be from 0 to 1.")
-    return labels
+        yield request_id
+    except StoreUnavailable as error:
+        advice = f"To apply this exactly once, send it again with request_id {quote(request_id)}."
+        message = str(error) if error.request_id else f"{str(error).rstrip('.')}. {advice}"
+        raise StoreUnavailable(message, request_id) from None

@@ -90,7 +90,7 @@ class Cache:
 
     def _has_every_record(self) -> bool:
         """If so, a key that is not cached does not exist, and need not be asked for."""
-        return self.table.present == self.ledger.census.sum()
+        return self.table.present == self.ledger.records
 
     def advance(self, head: Head, records: Records, ledger: tuple[Ledger, bytes] | None = None) -> None:
         """Apply the log's next entry."""

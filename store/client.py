@@ -4,17 +4,22 @@ from typing import Any
 
 import httpx2
 import numpy as np
+from pydantic import TypeAdapter
 
 from ..featurizer import Spec, errors
 from ..featurizer.arrays import Float32Array, Float64Array, Int64Array
 from ..featurizer.errors import InputError, StoreError, StoreUnavailable, quote
-from .base import Applied, RegionStats, Stats, Store
+from ..featurizer.fitting import with_edges_of
+from .base import Store
 from .document import require_same
+from .results import Applied, Blob, Stats, Update
 from .wire import ARROW, column_array, read_arrow, write_arrow
 
 TIMEOUT = httpx2.Timeout(60, connect=3)
+_STATS = TypeAdapter(Stats)
 _ERRORS = {
     400: InputError,
+    409: errors.VersionConflict,
     413: errors.LimitError,
     422: InputError,
     502: StoreUnavailable,
@@ -41,7 +46,7 @@ class HttpStore(Store):
             if name not in (None, self.spec.name):
                 raise StoreError(f"{self._shown} serves the namespace {quote(self.spec.name)}, not {quote(name)}.")
             if spec is not None:
-                require_same(spec, self.spec)
+                require_same(with_edges_of(spec, self.spec), self.spec)
         except BaseException:
             self.close()
             raise
@@ -50,27 +55,34 @@ class HttpStore(Store):
         self._http.close()
 
     def stats(self) -> Stats:
-        stats = self._call("GET", "/v1/stats").json()
-        return Stats(**stats | {"regions": [RegionStats(**region) for region in stats["regions"]]})
+        return _STATS.validate_json(self._call("GET", "/v1/stats").content)
 
     def sweep(self) -> int:
         return self._call("POST", "/v1/sweep", timeout=httpx2.Timeout(None, connect=TIMEOUT.connect)).json()["erased"]
 
-    def _lookup(self, fids: Int64Array) -> Float32Array:
-        table, _ = read_arrow(self._send("POST", "/v1/embeddings", {"fids": fids}).content)
-        return np.array(column_array(table, "embeddings"))
+    def _lookup(self, fids: Int64Array, counts: bool) -> tuple[Float32Array, Float32Array | None]:
+        table, _ = read_arrow(self._send("POST", "/v1/embeddings", {"fids": fids}, {"counts": counts}).content)
+        return np.array(column_array(table, "embeddings")), np.array(column_array(table, "counts")) if counts else None
 
-    def _update(
-        self,
-        fids: Int64Array,
-        gradients: Float32Array,
-        request_id: str,
-        labels: Float32Array | None,
-        times: Float64Array | None,
-    ) -> Applied:
-        columns = {"fids": fids, "gradients": gradients} | ({} if labels is None else {"labels": labels})
+    def _update(self, update: Update) -> Applied:
+        columns = {name: getattr(update, name) for name in ("fids", "gradients", "labels", "weights")}
+        fields = {"request_id": update.request_id, "time": update.times, "mark": update.mark}
+        given = {name: column for name, column in columns.items() if column is not None}
+        return Applied(**self._send("POST", "/v1/gradients", given, fields).json())
+
+    def _assign(self, fids: Int64Array, vectors: Float32Array, request_id: str, times: Float64Array | None) -> Applied:
         fields = {"request_id": request_id, "time": times}
-        return Applied(**self._send("POST", "/v1/gradients", columns, fields).json())
+        return Applied(**self._send("PUT", "/v1/embeddings", {"fids": fids, "embeddings": vectors}, fields).json())
+
+    def _get_blob(self, name: str, unless_tag: str) -> Blob | None:
+        reply = self._call("GET", "/v1/blob", params={"name": name, "unless_tag": unless_tag})
+        if reply.status_code == 204:
+            return None
+        return Blob(int(reply.headers["fidstore-version"]), reply.headers["fidstore-tag"], reply.content)
+
+    def _put_blob(self, name: str, data: bytes, replaces: int | None) -> int:
+        query = {"name": name} | ({} if replaces is None else {"replaces": replaces})
+        return self._call("PUT", "/v1/blob", params=query, content=data).json()["version"]
 
     def _send(self, method: str, path: str, columns: dict[str, Any], fields: Any = None) -> httpx2.Response:
         body = bytes(write_arrow(columns, fields))

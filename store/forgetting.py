@@ -78,7 +78,7 @@ class Renewals:
 
 def sweep_is_due(shard: Shard) -> bool:
     ledger, life = shard.cache.ledger, shard.layout.shortest_life
-    if life == NEVER or not ledger.census.any():
+    if life == NEVER or not ledger.records:
         return False
     return shard.now() - ledger.swept > life // _SWEEPS_PER_LIFE or ledger.total(WAITING) > MAX_WAITING
 

@@ -17,9 +17,10 @@ NEVER = 2**62
 WAITING_SECONDS = 30 * 86_400  # how long occurrences are remembered in a slot without a ttl
 SHARED = 1 << 15  # regions of shared rows have this bit; that of a slot's private rows is its id
 KEY_BYTES = 8
+POSITION = 2  # the words before a row's counts
 
-# The columns of `Layout.table`. Times are in milliseconds, and sizes in words.
-DIM, SIZE, TTL, WAITING_TTL, MIN_COUNT = range(5)
+# The columns of `Layout.table`. Times are in milliseconds, and sizes in words. COUNTS_AT is 0 without counts.
+DIM, SIZE, TTL, WAITING_TTL, MIN_COUNT, COUNTS_AT = range(6)
 
 
 @dataclass(frozen=True)
@@ -29,10 +30,11 @@ class Region:
     dim: int
     ttl: float
     min_count: int = 1
+    counts: bool = False
 
 
 def row_size(dim: int, optimizer: Optimizer) -> int:
-    """Return the words in a row's payload."""
+    """Return the words in the payload of a row without counts."""
     return STAMP + dim + optimizer.state_size(dim)
 
 
@@ -42,6 +44,8 @@ class Layout:
     def __init__(self, spec: Spec, optimizer: Optimizer, regions: Sequence[Region]) -> None:
         self.optimizer, self.regions = optimizer, regions
         self.width, self.seed, self.init_scale = spec.width, spec.seed, float(spec.init_scale)
+        self.decay_rates = math.log(2) / np.array(spec.half_lives, np.float64)
+        self.counted = any(region.counts for region in regions)
         self.region_of = np.full(2 * SHARED, -1, np.int32)  # shared keys are negative, and index from the end
         self.region_of[[region.id for region in regions]] = np.arange(len(regions))
         self.table = np.array([self._describe(region) for region in regions], np.int64)
@@ -52,7 +56,9 @@ class Layout:
     def _describe(self, region: Region) -> list[int]:
         ttl = NEVER if math.isinf(region.ttl) else round(region.ttl * 1000)
         waiting_ttl = WAITING_SECONDS * 1000 if ttl == NEVER else ttl
-        return [region.dim, row_size(region.dim, self.optimizer), ttl, waiting_ttl, region.min_count]
+        plain = row_size(region.dim, self.optimizer)
+        size = plain + (POSITION + 2 * len(self.decay_rates)) * region.counts
+        return [region.dim, size, ttl, waiting_ttl, region.min_count, plain * region.counts]
 
     def column(self, keys: Int64Array, column: int) -> Int64Array:
         return self.table[:, column].take(self.region_of.take(keys >> HASH_BITS))

@@ -3,37 +3,49 @@
 from typing import NamedTuple
 
 import numpy as np
+import orjson
 
 from ..featurizer.arrays import Int32Array, Int64Array, kernel
-from ..featurizer.errors import StoreError
 from ..featurizer.hashing import HASH_BITS
 from .layout import Layout
 from .records import HEADER, STAMP, Records
+from .results import Mark
 from .table import size_of
 
-ROWS, WAITING = range(2)
+ROWS, WAITING, COUNTED = range(3)
 
 
 class Ledger(NamedTuple):
-    """`clock` is the event time and `swept` the end of the last sweep, in milliseconds. `census` is (regions, 2)."""
+    """`clock` is the event time and `swept` the end of the last sweep, in milliseconds.
+
+    `census` is (regions, 3): rows, waiting FIDs, and the labelled FIDs counted so far.
+    """
 
     clock: int
     swept: int
     census: Int64Array
+    mark: Mark | None
 
     @classmethod
     def parse(cls, data: bytes, layout: Layout) -> "Ledger":
-        size = 8 * (2 + 2 * len(layout.regions))
-        if len(data) not in (0, size):
-            raise StoreError("The store's counts do not fit its spec. Restore it from a backup.")
-        numbers = np.frombuffer(data or bytes(size), np.int64).copy()
-        return cls(int(numbers[0]), int(numbers[1]), numbers[2:].reshape(-1, 2))
+        """The numbers come first, as int64, and then the mark as JSON."""
+        count = 2 + 3 * len(layout.regions)
+        numbers = np.frombuffer(data or bytes(8 * count), np.int64, count).copy()
+        mark = orjson.loads(data[8 * count :] or b"null")
+        return cls(int(numbers[0]), int(numbers[1]), numbers[2:].reshape(-1, 3), mark and Mark(**mark))
 
     def pack(self) -> bytes:
-        return np.array([self.clock, self.swept], np.int64).tobytes() + self.census.tobytes()
+        return np.array([self.clock, self.swept], np.int64).tobytes() + self.census.tobytes() + orjson.dumps(self.mark)
+
+    def has_passed(self, mark: Mark) -> bool:
+        return self.mark is not None and self.mark.run == mark.run and self.mark.sequence >= mark.sequence
 
     def total(self, kind: int) -> int:
         return int(self.census[:, kind].sum())
+
+    @property
+    def records(self) -> int:
+        return int(self.census[:, :COUNTED].sum())
 
     def after(self, records: Records, old_refs: Int64Array, layout: Layout) -> "Ledger":
         """Return the ledger once these records have replaced the old ones."""

@@ -1,28 +1,29 @@
 """A store whose arithmetic runs in this process, over any backend."""
 
-import datetime
+import hashlib
 import weakref
 
 import numpy as np
 
 from ..featurizer import Spec
 from ..featurizer.arrays import Float32Array, Float64Array, Int64Array
-from ..featurizer.errors import InputError, StoreError
+from ..featurizer.errors import InputError, StoreError, VersionConflict, quote
 from . import rows
 from .backends.base import Server
-from .base import Applied, RegionStats, Stats, Store
+from .base import Store
 from .cache import Cache
+from .checks import refuse_future
+from .counts import add_counts, read_counts
 from .document import read_document, require_same, write_document
 from .forgetting import Renewals, sweep
 from .keeper import Keeper
-from .layout import KEY_BYTES, SIZE, Layout
+from .layout import DIM, KEY_BYTES, NEVER, SIZE, TTL, Layout
 from .ledger import ROWS, WAITING, Ledger
 from .modes.router import Router
 from .optimizers import OPTIMIZERS
 from .records import STAMP, Records
-from .shard import Shard
-
-CLOCK_SKEW_SECONDS = 300  # how far ahead of the store's wall clock an event time may be
+from .results import Applied, Blob, RegionStats, Stats, Update
+from .shard import Change, Shard
 
 
 class LocalStore(Store):
@@ -47,65 +48,97 @@ class LocalStore(Store):
             raise StoreError("This store is closed.")
         return self._open_shard
 
-    def _lookup(self, fids: Int64Array) -> Float32Array:
+    def _lookup(self, fids: Int64Array, counts: bool) -> tuple[Float32Array, Float32Array | None]:
         route, shard = self._router.route(fids), self._shard
-        with shard.locked():
+        with shard.locked() as cache:
             view = shard.view(route.keys)
             found, due = rows.read(self._layout, view)
+            tallies = route.first(read_counts(self._layout, view, cache.ledger)) if counts else None
             urgent = len(due) > 0 and self._renewals.urgent(due, view.now)
         if len(due):
             self._renewals.add(due, view.now, urgent)
-        return route.vectors(found)
+        return route.vectors(found), tallies
 
-    def _update(
-        self,
-        fids: Int64Array,
-        gradients: Float32Array,
-        request_id: str,
-        labels: Float32Array | None,
-        times: Float64Array | None,
-    ) -> Applied:
-        route, shard = self._router.route(fids), self._shard
-        merged, moment = rows.merge(route.keys), self._event_time(times)
+    def _update(self, update: Update) -> Applied:
+        route, layout = self._router.route(update.fids), self._layout
+        merged = rows.merge(route.keys)
 
-        def change(view: rows.View, ledger: Ledger) -> tuple[Records, Ledger]:
-            if moment > ledger.clock:
-                view, ledger = view._replace(now=moment), ledger._replace(clock=moment)
+        def change(view: rows.View, ledger: Ledger) -> tuple[Records, Ledger] | None:
+            if update.mark is not None and ledger.has_passed(update.mark):
+                return None
 
             def read(part: slice) -> Float32Array:
-                return rows.read(
-                    self._layout, view._replace(keys=route.keys[part], refs=view.refs[merged.places[part]])
-                )[0]
+                return rows.read(layout, view._replace(keys=route.keys[part], refs=view.refs[merged.places[part]]))[0]
 
-            return rows.step(self._layout, view, merged, route.gradients(gradients, read)), ledger
+            records = rows.step(layout, view, merged, route.gradients(update.gradients, read))
+            if update.labels is not None and layout.counted:
+                weights = np.ones_like(update.labels) if update.weights is None else update.weights
+                ledger = add_counts(layout, records, merged, route.spread(update.labels), route.spread(weights), ledger)
+            return records, ledger._replace(mark=update.mark or ledger.mark)
 
-        commit = shard.commit(merged.keys, change, request_id=request_id, grows=True)
+        return self._write(len(update.fids), merged.keys, change, update.request_id, update.times)
+
+    def _assign(self, fids: Int64Array, vectors: Float32Array, request_id: str, times: Float64Array | None) -> Applied:
+        self._router.require_private(fids, "assigned")
+        dims = self._layout.column(fids, DIM)
+        if len(fids) and vectors.shape[1] != self.spec.width and (dims != vectors.shape[1]).any():
+            raise InputError(f"The vectors should have {dims.max()} numbers each; they have {vectors.shape[1]}.")
+        keys, from_end = np.unique(fids[::-1], return_index=True)
+
+        def change(view: rows.View, ledger: Ledger) -> tuple[Records, Ledger]:
+            if view.now == 0 and times is None and (self._layout.column(keys, TTL) < NEVER).any():
+                raise InputError(
+                    "No update has set the event clock, so the first would expire these rows. Give a time."
+                )
+            return rows.overwrite(self._layout, view, vectors[len(fids) - 1 - from_end]), ledger
+
+        return self._write(len(fids), keys, change, request_id, times)
+
+    def _write(
+        self, fids: int, keys: Int64Array, change: Change, request_id: str, times: Float64Array | None
+    ) -> Applied:
+        moment = self._event_time(times)
+
+        def change_on_time(view: rows.View, ledger: Ledger) -> tuple[Records, Ledger] | None:
+            if moment > ledger.clock:
+                view, ledger = view._replace(now=moment), ledger._replace(clock=moment)
+            return change(view, ledger)
+
+        commit = self._shard.commit(keys, change_on_time, request_id=request_id, grows=True)
         self._keeper.notice_write()
         created = max(commit.after.total(ROWS) - commit.before.total(ROWS), 0)
-        return Applied(request_id, commit.repeated, 0 if commit.repeated else len(fids), created)
+        return Applied(request_id, not commit.written, fids if commit.written else 0, created)
+
+    def _get_blob(self, name: str, unless_tag: str) -> Blob | None:
+        return self._shard.backend.get_blob(name, unless_tag)
+
+    def _put_blob(self, name: str, data: bytes, replaces: int | None) -> int:
+        tag = hashlib.sha256(data).hexdigest()[:32]
+        if version := self._shard.backend.put_blob(name, tag, data, replaces):
+            return version
+        newest = self._get_blob(name, tag)
+        if newest and newest.tag == tag and newest.version - 1 == replaces:  # our own write, whose reply was lost
+            return newest.version
+        raise VersionConflict(f"{quote(name)} is at version {newest.version if newest else 0}, not {replaces}.")
 
     def _event_time(self, times: Float64Array | None) -> int:
         """Return the median in milliseconds; the lower one, so that one stray time among two does not count."""
         if times is None:
             return 0
-        if (latest := float(times.max())) > self._shard.cache.wall_time() / 1000 + CLOCK_SKEW_SECONDS:
-            shown = datetime.datetime.fromtimestamp(min(latest, 2.5e11), datetime.UTC).isoformat(" ", "seconds")
-            raise InputError(
-                f"The time {shown} is in the future. Nothing was changed. A time without a zone is in UTC."
-            )
+        refuse_future(times, self._shard.cache.wall_time() / 1000)
         return round(float(np.sort(times)[(len(times) - 1) // 2]) * 1000)
 
     def stats(self) -> Stats:
-        census = self._shard.ledger().census
-        sizes = census[:, ROWS] * (KEY_BYTES + 4 * self._layout.table[:, SIZE]) + census[:, WAITING] * (
-            KEY_BYTES + 4 * STAMP
-        )
+        ledger = self._shard.ledger()
+        census = ledger.census
+        row_bytes, waiting_bytes = KEY_BYTES + 4 * self._layout.table[:, SIZE], KEY_BYTES + 4 * STAMP
+        sizes = (census[:, ROWS] * row_bytes + census[:, WAITING] * waiting_bytes).tolist()
         regions = [
-            RegionStats(list(region.slots), *counts, size)
-            for region, counts, size in zip(self._layout.regions, census.tolist(), sizes.tolist(), strict=True)
+            RegionStats(list(region.slots), stored, waiting, size)
+            for region, (stored, waiting, _), size in zip(self._layout.regions, census.tolist(), sizes, strict=True)
         ]
-        stored, waiting = census.sum(axis=0).tolist()
-        return Stats(stored, waiting, int(sizes.sum()), self._shard.now() / 1000, regions)
+        now = self._shard.now() / 1000
+        return Stats(ledger.total(ROWS), ledger.total(WAITING), sum(sizes), now, ledger.mark, regions)
 
     def sweep(self) -> int:
         self._renewals.flush()

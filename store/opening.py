@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 
 from ..featurizer import Spec
-from ..featurizer.errors import InputError, SpecError, StoreError, quote, suggest
+from ..featurizer.errors import InputError, NoNamespace, SpecError, StoreError, quote, suggest
+from ..featurizer.fitting import unfitted_slots, with_edges_of
 from ..featurizer.units import parse_size
 from .backends.base import Server
 from .backends.folder import FolderServer
@@ -43,6 +44,9 @@ def open_store(
         raise InputError(f"cache: {error}") from None
     server = _connect(url)
     try:
+        if spec is not None and unfitted_slots(spec):
+            stored = server.documents().get(spec.name)
+            spec = with_edges_of(spec, read_document(stored) if stored else None)
         return LocalStore(server, spec or _stored_spec(server, name), cache_bytes)
     except BaseException:
         server.close()
@@ -65,9 +69,9 @@ def _connect(url: str) -> Server:
 def _stored_spec(server: Server, name: str | None) -> Spec:
     documents = server.documents()
     if not documents:
-        raise StoreError(f"{server} holds no store yet. Give a spec to create one.")
+        raise NoNamespace(f"{server} holds no store yet. Give a spec to create one.")
     if name is None and len(documents) > 1:
         raise StoreError(f"{server} holds several namespaces: {', '.join(map(quote, documents))}. Name one.")
     if name is not None and name not in documents:
-        raise StoreError(f"{server} has no namespace {quote(name)}. {suggest(name, documents)}")
+        raise NoNamespace(f"{server} has no namespace {quote(name)}. {suggest(name, documents)}")
     return read_document(documents[name or next(iter(documents))])

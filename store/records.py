@@ -4,7 +4,7 @@ A record is its key (int64), its payload's length in bytes (int32), and the payl
 
     absent    nothing: the key is erased, or known not to exist
     waiting   a stamp: the FID has not reached `min_count`
-    row       a stamp, then float32 weights and optimizer state
+    row       a stamp, then float32 weights, optimizer state and, if the slot keeps them, counts
 
 A stamp (int64) is the time last seen in milliseconds, shifted left by 16 bits, plus the occurrences of a waiting FID.
 """

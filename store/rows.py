@@ -8,7 +8,7 @@ from ..featurizer.arrays import Float32Array, Int32Array, Int64Array, inlined, k
 from ..featurizer.errors import InputError
 from ..featurizer.hashing import HASH_BITS
 from .bits import AHEAD, GOLDEN, copy_words, load_long, mix, prefetch, store_long
-from .layout import DIM, MIN_COUNT, SIZE, TTL, WAITING_TTL, Layout
+from .layout import COUNTS_AT, DIM, MIN_COUNT, SIZE, TTL, WAITING_TTL, Layout
 from .records import COUNT_BITS, HEADER, STAMP, Records
 from .table import OFFSET_SHIFT, size_of
 
@@ -46,16 +46,33 @@ def read(layout: Layout, view: View) -> tuple[Float32Array, Int64Array]:
 def step(layout: Layout, view: View, merged: Merged, gradients: Float32Array) -> Records:
     """Return the merged keys' records after one optimizer step on the sum of each key's gradients."""
     summed = _sum(gradients, merged.places, len(merged.keys))
-    sizes, counts = _admit(*view, layout.region_of, layout.table, merged.occurrences)
-    records = Records.blank(merged.keys, sizes)
-    fresh = (layout.seed, layout.init_scale, layout.optimizer.initial_state)
-    offsets, dims = _stage(*view, layout.region_of, layout.table, *fresh, counts, records.starts, records.words)
+    sizes, tallies = _admit(*view, layout.region_of, layout.table, merged.occurrences)
+    records, offsets, dims = _staged(layout, view, sizes, tallies)
     layout.optimizer.step(records.words.view(np.float32), offsets, dims, summed)
     if not (_all_finite(summed.reshape(-1).view(np.int32)) and _payloads_finite(records.starts, records.words)):
         if not np.isfinite(gradients).all():
             raise InputError("The gradients hold NaN or infinity. Nothing was changed.")
         raise InputError("The gradients are so large that a row would overflow. Nothing was changed; clip them.")
     return records
+
+
+def overwrite(layout: Layout, view: View, vectors: Float32Array) -> Records:
+    """Return the keys' records with these weights and fresh optimizer state."""
+    _, tallies = _admit(*view, layout.region_of, layout.table, np.ones_like(view.keys))
+    records, offsets, dims = _staged(layout, view, layout.column(view.keys, SIZE), tallies)
+    floats = records.words.view(np.float32)
+    for dim in np.unique(dims).tolist():
+        alike = dims == dim
+        places = offsets[alike, None] + np.arange(dim + layout.optimizer.state_size(dim))
+        floats[places[:, :dim]], floats[places[:, dim:]] = vectors[alike, :dim], layout.optimizer.initial_state
+    return records
+
+
+def _staged(
+    layout: Layout, view: View, sizes: Int64Array, tallies: Int64Array
+) -> tuple[Records, Int64Array, Int64Array]:
+    records, fresh = Records.blank(view.keys, sizes), (layout.seed, layout.init_scale, layout.optimizer.initial_state)
+    return records, *_stage(*view, layout.region_of, layout.table, *fresh, tallies, records.starts, records.words)
 
 
 @kernel
@@ -98,7 +115,7 @@ def _initialise(key: Any, seed: int, scale: float, floats: Float32Array, at: Any
 
 
 @inlined
-def _age(arena: Int32Array, ref: Any, now: int) -> Any:
+def age(arena: Int32Array, ref: Any, now: int) -> Any:
     return now - (load_long(arena, ref >> OFFSET_SHIFT) >> COUNT_BITS)
 
 
@@ -128,10 +145,10 @@ def _read(
         _fetch_ahead(arena, refs, i)
         region = np.uint64(region_of[keys[i] >> HASH_BITS])
         dim, ttl = regions[region, DIM], regions[region, TTL]
-        age = _age(arena, refs[i], now) if size_of(refs[i]) > STAMP else ttl
-        if age < ttl:
+        idle = age(arena, refs[i], now) if size_of(refs[i]) > STAMP else ttl
+        if idle < ttl:
             copy_words(arena, (refs[i] >> OFFSET_SHIFT) + STAMP, words, i * width, dim)
-            if age * RENEW_AFTER > ttl:
+            if idle * RENEW_AFTER > ttl:
                 due[count] = keys[i]
                 count += 1
         else:
@@ -152,16 +169,16 @@ def _admit(
     occurrences: Int64Array,
 ) -> tuple[Int64Array, Int64Array]:
     """Return the size of each new record, and its FID's occurrences so far: 0 for one that has a live row."""
-    sizes, counts = np.empty_like(keys), np.zeros_like(keys)
+    sizes, tallies = np.empty_like(keys), np.zeros_like(keys)
     for i in range(len(keys)):
         _fetch_ahead(arena, refs, i)
         region, size = region_of[keys[i] >> HASH_BITS], size_of(refs[i])
-        if size <= STAMP or _age(arena, refs[i], now) >= regions[region, TTL]:
-            counts[i] = occurrences[i]
-            if size == STAMP and _age(arena, refs[i], now) < regions[region, WAITING_TTL]:
-                counts[i] += load_long(arena, refs[i] >> OFFSET_SHIFT) & ((1 << COUNT_BITS) - 1)
-        sizes[i] = STAMP if 0 < counts[i] < regions[region, MIN_COUNT] else regions[region, SIZE]
-    return sizes, counts
+        if size <= STAMP or age(arena, refs[i], now) >= regions[region, TTL]:
+            tallies[i] = occurrences[i]
+            if size == STAMP and age(arena, refs[i], now) < regions[region, WAITING_TTL]:
+                tallies[i] += load_long(arena, refs[i] >> OFFSET_SHIFT) & ((1 << COUNT_BITS) - 1)
+        sizes[i] = STAMP if 0 < tallies[i] < regions[region, MIN_COUNT] else regions[region, SIZE]
+    return sizes, tallies
 
 
 @kernel
@@ -175,7 +192,7 @@ def _stage(
     seed: int,
     scale: float,
     initial_state: float,
-    counts: Int64Array,
+    tallies: Int64Array,
     starts: Int64Array,
     words: Int32Array,
 ) -> tuple[Int64Array, Int64Array]:
@@ -184,16 +201,18 @@ def _stage(
     for i in range(len(keys)):
         at = offsets[i] = starts[i] + HEADER + STAMP
         waiting = starts[i + 1] == at
-        store_long(words, at - STAMP, now << COUNT_BITS | counts[i] * waiting)
+        store_long(words, at - STAMP, now << COUNT_BITS | tallies[i] * waiting)
         if waiting:
             continue
-        dims[i] = regions[region_of[keys[i] >> HASH_BITS], DIM]
-        if counts[i] == 0:
+        region = region_of[keys[i] >> HASH_BITS]
+        dims[i] = regions[region, DIM]
+        if tallies[i] == 0:
             copy_words(arena, (refs[i] >> OFFSET_SHIFT) + STAMP, words, at, starts[i + 1] - at)
         else:
             _initialise(keys[i], seed, scale, floats, at, dims[i])
+            state_ends = at - STAMP + (regions[region, COUNTS_AT] or regions[region, SIZE])
             for j in range(at + dims[i], starts[i + 1]):
-                floats[np.uint64(j)] = initial_state
+                floats[np.uint64(j)] = initial_state if j < state_ends else 0
     return offsets, dims
 
 

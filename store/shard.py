@@ -29,7 +29,7 @@ Change = Callable[[View, Ledger], tuple[Records, Ledger] | None]
 class Commit(NamedTuple):
     before: Ledger
     after: Ledger
-    repeated: bool = False
+    written: bool = False
 
 
 class Shard:
@@ -102,10 +102,10 @@ class Shard:
             if outcome is Outcome.CONFLICT:
                 return None
             if outcome is Outcome.REPEATED:
-                return Commit(before, before, repeated=True)
+                return Commit(before, before)
             cache.advance(append.head, records, (after, append.ledger))
             self._contended, self.written_at = outcome is Outcome.DONE_OTHERS_WAIT, time.monotonic()
-            return Commit(before, after)
+            return Commit(before, after, written=True)
 
     def backlog(self) -> float:
         """Return the length of the unfolded log, where 1 is due for folding."""

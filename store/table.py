@@ -26,7 +26,7 @@ _SMALLEST = 1024
 
 
 class Table:
-    """A `complete` table holds every record there is. Any other is a cache, and also remembers which keys are absent."""
+    """A `complete` table holds every record there is. Any other is a cache, and remembers absent keys too."""
 
     def __init__(self, largest_size: int, complete: bool) -> None:
         self.complete = complete

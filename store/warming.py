@@ -18,7 +18,9 @@ def warm_up(spec: Spec) -> None:
     fids = np.array([feature.id << 48 for feature in spec.features])
     with open_store("memory://", spec) as store:
         batch.unpool(batch.pool(store.lookup(batch)), spec.width)
-        store.update(fids, store.lookup(fids), time=None if spec.time is None else 0)
+        store.update(fids, store.lookup(fids), labels=np.zeros(len(fids)), time=None if spec.time is None else 0)
+        if spec.counted:
+            store.lookup(fids, counts=True)
         store.sweep()
 
     keys = np.unique(fids)

@@ -1,6 +1,7 @@
 """Streaming readers for files of rows. A new format is a file here and a line in `FORMATS`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,8 @@ from .base import RowFile
 from .delimited import DelimitedFile
 from .jsonl import JsonLinesFile
 from .parquet import ParquetFile
+
+Skip = Callable[[InputError], None]
 
 FORMATS: dict[str, type[RowFile]] = {
     ".parquet": ParquetFile,
@@ -40,13 +43,39 @@ def read_rows(path: str | PathLike[str], wanted: Sequence[str], *, everything: b
         raise InputError(f"{path} cannot be read: {str(error).splitlines()[0]}") from None
 
 
-def read_batches(path: str | PathLike[str], featurizer: Featurizer) -> Iterator[Batch]:
-    """Yield a file's rows, featurized, in large batches. An error counts rows from 1, after the header."""
+def read_batches(
+    path: str | PathLike[str], featurizer: Featurizer, *, held_out: int = 0, skip: Skip | None = None
+) -> Iterator[Batch]:
+    """Yield a file's rows, featurized, in large batches. With `skip`, a bad row is handed to it and left out."""
     before = 0
     for rows in read_rows(path, featurizer.columns):
-        try:
-            batch = featurizer(rows)
-        except CellError as error:
-            raise CellError(before + error.row + 1, error.column, error.problem, str(path)) from None
-        before += len(batch)
+        yield from featurize(rows, featurizer, str(path), before, held_out, skip)
+        before += len(rows)
+
+
+def featurize(
+    rows: Any, featurizer: Featurizer, source: str, before: int, held_out: int = 0, skip: Skip | None = None
+) -> Iterator[Batch]:
+    """Yield a chunk that follows `before` rows. It is halved until each bad row stands alone, so the first is named."""
+    try:
+        with counting_rows(source, before):
+            batch = featurizer(rows, held_out=max(held_out - before, 0))
+    except CellError as error:
+        if half := len(rows) // 2:
+            yield from featurize(rows[:half], featurizer, source, before, held_out, skip)
+            yield from featurize(rows[half:], featurizer, source, before + half, held_out, skip)
+        elif skip is None:
+            raise
+        else:
+            skip(error)
+    else:
         yield batch
+
+
+@contextmanager
+def counting_rows(source: str, before: int = 0) -> Iterator[None]:
+    """Make an error name its source, and count rows as people do: from 1, after the header."""
+    try:
+        yield
+    except CellError as error:
+        raise CellError(before + error.row + 1, error.column, error.problem, source) from None

@@ -95,7 +95,7 @@ class DelimitedFile(RowFile):
                     breaks, separators = cell.rstrip().count("\n"), cell.count(layout.separator)
                     if separators > 1 and separators == breaks * (len(layout.header) - 1):
                         raise InputError(
-                            f"{self.path}, column {name!r}: a quote before {cell.splitlines()[0][:40]!r} is not closed, "
+                            f"{self.path}, column {name!r}: a quote before {cell.splitlines()[0][:40]!r} is open, "
                             f"and takes in the {breaks} rows after it. Close it, and double any quote inside a cell."
                         )
 

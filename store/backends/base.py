@@ -12,6 +12,7 @@ from typing import ClassVar, NamedTuple
 
 from ...featurizer.arrays import Int64Array
 from ..records import Records
+from ..results import Blob
 
 REQUEST_ID_SECONDS = 600
 PAGE_BYTES = 4_000_000  # of log entries in one read
@@ -103,6 +104,13 @@ class Backend(ABC):
     @abstractmethod
     def scan(self) -> Iterator[bytes]:
         """Yield the folded rows in pages. A row may come twice."""
+
+    @abstractmethod
+    def get_blob(self, name: str, unless_tag: str) -> Blob | None: ...
+
+    @abstractmethod
+    def put_blob(self, name: str, tag: str, data: bytes, replaces: int | None) -> int | None:
+        """Return the new version, or None if `replaces` is given and is not the newest."""
 
 
 class Server(ABC):

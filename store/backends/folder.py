@@ -14,6 +14,7 @@ import orjson
 from ...featurizer.arrays import Int64Array
 from ...featurizer.errors import StoreError, StoreFull, StoreUnavailable
 from ..records import Records
+from ..results import Blob
 from .base import (
     PAGE_BYTES,
     PAGE_ENTRIES,
@@ -36,6 +37,7 @@ _SCHEMA = (
     "CREATE TABLE log (number INTEGER PRIMARY KEY, previous BLOB, token BLOB, records BLOB)",
     "CREATE TABLE rows (key INTEGER PRIMARY KEY, record BLOB)",
     "CREATE TABLE requests (number INTEGER PRIMARY KEY, id BLOB UNIQUE, time REAL)",
+    "CREATE TABLE blobs (name TEXT PRIMARY KEY, version INTEGER, tag TEXT, data BLOB)",
 )
 
 
@@ -149,6 +151,20 @@ class FolderBackend(Backend):
                 return
             yield b"".join(record for _, record in page)
             first = page[-1][0] + 1
+
+    def get_blob(self, name: str, unless_tag: str) -> Blob | None:
+        with self._database.transaction() as sql:
+            query = "SELECT version, tag, CASE tag WHEN ? THEN x'' ELSE data END FROM blobs WHERE name = ?"
+            found = sql.execute(query, (unless_tag, name)).fetchone()
+        return found and Blob(*found)
+
+    def put_blob(self, name: str, tag: str, data: bytes, replaces: int | None) -> int | None:
+        with self._database.transaction(write=True) as sql:
+            (version,) = sql.execute("SELECT version FROM blobs WHERE name = ?", (name,)).fetchone() or (0,)
+            if replaces not in (None, version):
+                return None
+            sql.execute("INSERT OR REPLACE INTO blobs VALUES (?, ?, ?, ?)", (name, version + 1, tag, data))
+        return version + 1
 
 
 def _entries(sql: sqlite3.Connection, after: int) -> list[Entry]:

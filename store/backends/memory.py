@@ -1,5 +1,6 @@
-"""`memory://`: the store's own table holds the rows, so only the head and the recent requests are kept here."""
+"""`memory://`: the store's own table holds the rows, so only the head, recent requests and blobs are kept here."""
 
+import threading
 import time
 from collections import OrderedDict
 from collections.abc import Iterator
@@ -7,6 +8,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 from ...featurizer.arrays import Int64Array
 from ..records import Records
+from ..results import Blob
 from .base import REQUEST_ID_SECONDS, Append, Backend, Head, Outcome, Reading, Server
 
 
@@ -30,6 +32,8 @@ class MemoryBackend(Backend):
     def __init__(self) -> None:
         self._head, self._ledger = Head(0, b""), b""
         self._requests: OrderedDict[bytes, float] = OrderedDict()
+        self._blobs: dict[str, Blob] = {}
+        self._blob_lock = threading.Lock()
 
     def read(self, place: Head, keys: Int64Array) -> Reading:
         return Reading(self._head, self._head.number, self._ledger, time.time_ns() // 10**6, None, (), b"")
@@ -53,3 +57,15 @@ class MemoryBackend(Backend):
 
     def scan(self) -> Iterator[bytes]:
         return iter(())
+
+    def get_blob(self, name: str, unless_tag: str) -> Blob | None:
+        blob = self._blobs.get(name)
+        return blob._replace(data=b"") if blob and blob.tag == unless_tag else blob
+
+    def put_blob(self, name: str, tag: str, data: bytes, replaces: int | None) -> int | None:
+        with self._blob_lock:
+            version = self._blobs[name].version if name in self._blobs else 0
+            if replaces not in (None, version):
+                return None
+            self._blobs[name] = Blob(version + 1, tag, data)
+        return version + 1

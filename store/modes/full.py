@@ -34,4 +34,4 @@ class PrivateRows(Scheme):
         return gradients
 
 
-_SETTINGS = ("dim", "ttl", "min_count")
+_SETTINGS = ("dim", "ttl", "min_count", "counts")

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...featurizer import Spec
 from ...featurizer.arrays import Float32Array, Int32Array, Int64Array, joined, kernel
-from ...featurizer.errors import InputError, SpecError
+from ...featurizer.errors import InputError, SpecError, quote
 from ...featurizer.hashing import HASH_BITS
 from ..layout import SHARED
 from ..optimizers import Optimizer
@@ -26,6 +26,17 @@ class Router:
             self._scheme_of[[spec.setting(slot, "id") for slot in pool.slots]] = len(self.schemes)
             self.schemes.append(mode.fit(pool))
         self.regions = [region for scheme in self.schemes for region in scheme.regions]
+        self._shared = {
+            spec.setting(slot, "id"): slot for region in self.regions if region.id & SHARED for slot in region.slots
+        }
+
+    def require_private(self, fids: Int64Array, verb: str) -> None:
+        self.route(fids)
+        for slot_id in np.intersect1d(fids >> HASH_BITS, list(self._shared)).tolist():
+            raise InputError(
+                f"The FIDs of slot {quote(self._shared[slot_id])} share their rows, so none can be {verb} alone. "
+                "Nothing was changed."
+            )
 
     def route(self, fids: Int64Array) -> "Route":
         counts, stranger = _count(fids, self._scheme_of, len(self.schemes))
@@ -56,6 +67,19 @@ class Route:
             vectors[places] = scheme.vectors(rows[own])
         return vectors
 
+    def spread(self, per_fid: Any) -> Any:
+        """Repeat one value per FID for each of its keys."""
+        return joined([np.repeat(per_fid[places], scheme.parts) for scheme, places, _ in self._legs])
+
+    def first(self, per_key: Any) -> Any:
+        """Return, for each FID, the value of its first key."""
+        if len(self._legs) == 1:
+            return np.ascontiguousarray(per_key[:: self._legs[0][0].parts])
+        per_fid = np.empty((self._count, *per_key.shape[1:]), per_key.dtype)
+        for scheme, places, own in self._legs:
+            per_fid[places] = per_key[own][:: scheme.parts]
+        return per_fid
+
     def gradients(self, gradients: Float32Array, read: Callable[[slice], Float32Array]) -> Float32Array:
         """Return one gradient per key. `read` returns the rows of a slice of the keys."""
         return joined(
@@ -74,8 +98,9 @@ def _pools(spec: Spec, optimizer: Optimizer) -> Iterator[tuple[Mode, Pool]]:
             if slot.budget is not None:
                 raise SpecError(f'slots.{name}.budget: mode "full" keeps a row per FID. Choose another mode, or a ttl.')
             private[mode].append(name)
-        elif (slot.min_count or 1) > 1:
-            raise SpecError(f"slots.{name}.min_count: shared rows belong to no one FID, so there is nothing to admit.")
+        elif (slot.min_count or 1) > 1 or slot.counts:
+            key = "counts" if slot.counts else "min_count"
+            raise SpecError(f"slots.{name}.{key}: shared rows belong to no one FID, so they cannot count it.")
         elif slot.budget is not None:
             yield mode, Pool(spec, optimizer, (name,), slot.budget, f"slots.{name}.budget")
         else:

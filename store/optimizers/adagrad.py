@@ -9,7 +9,7 @@ from .base import NotNegative, Optimizer, Positive
 class Adagrad(Optimizer):
     lr: Positive = 0.05
     # From 0, a row's first step would have the size of `lr`, however small its gradient.
-    initial_accumulator: NotNegative = 0.01
+    initial_accumulator: NotNegative = 0.1
     eps: Positive = 1e-10
 
     def state_size(self, dim: int) -> int:

@@ -1,4 +1,4 @@
-"""FTRL-Proximal (McMahan et al., KDD 2013). The weights follow from the state, so the first step drops the initial ones."""
+"""FTRL-Proximal (McMahan et al., KDD 2013), started from the row's weights and not from zero."""
 
 import numpy as np
 
@@ -27,6 +27,8 @@ def _step(
     for i, dim in enumerate(dims):
         weights, linear, squares = floats[offsets[i] :], floats[offsets[i] + dim :], floats[offsets[i] + 2 * dim :]
         for j in range(dim):
+            if squares[j] == 0:  # the weights follow from the state, so a fresh state is made to match them
+                linear[j] = -weights[j] * (beta / lr + l2) - np.sign(weights[j]) * l1
             before = np.sqrt(squares[j])
             squares[j] += gradients[i, j] * gradients[i, j]
             after = np.sqrt(squares[j])

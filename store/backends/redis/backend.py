@@ -14,6 +14,7 @@ import redis
 from ....featurizer.arrays import Int64Array
 from ....featurizer.errors import StoreUnavailable
 from ...records import Records
+from ...results import Blob
 from ..base import (
     PAGE_BYTES,
     PAGE_ENTRIES,
@@ -42,6 +43,8 @@ _SCRIPTS = {
     "append": ("append", ""),
     "append_even_if_full": ("append", "flags=allow-oom"),
     "turn": ("turn", "flags=allow-oom"),
+    "get_blob": ("get_blob", "flags=no-writes"),
+    "put_blob": ("put_blob", ""),
     "fold": ("fold", "flags=allow-oom"),
 }
 
@@ -66,7 +69,7 @@ class RedisBackend(Backend):
     ) -> None:
         self._client, self._name, self._document, self._names_key = client, name, document, names_key
         self._errors = errors
-        self._keys = [f"{head_key(name)}{suffix}".encode() for suffix in ("", ":log", ":requests")]
+        self._keys = [f"{head_key(name)}{suffix}".encode() for suffix in ("", ":log", ":requests", ":blobs")]
         self._scripts = {key: client.register_script(_source(*script)) for key, script in _SCRIPTS.items()}
         self._writer = b""
 
@@ -141,6 +144,13 @@ class RedisBackend(Backend):
                 return False
             if (start := stop) == len(groups):
                 return True
+
+    def get_blob(self, name: str, unless_tag: str) -> Blob | None:
+        found = self._run("get_blob", name, unless_tag)
+        return Blob(found[0], found[1].decode(), found[2]) if found else None
+
+    def put_blob(self, name: str, tag: str, data: bytes, replaces: int | None) -> int | None:
+        return self._run("put_blob", name, "" if replaces is None else replaces, tag, data) or None
 
     def scan(self) -> Iterator[bytes]:
         number, cursor = 0, 0

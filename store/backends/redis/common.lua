@@ -2,9 +2,10 @@
 --   KEYS[1]  head      a hash: document, number, token, folded, ledger, the writers' line, the fold's lease
 --   KEYS[2]  log       a stream: entry N has the id N-0 and the fields previous, token and records
 --   KEYS[3]  requests  a sorted set: request id by time
+--   KEYS[4]  blobs     a hash: the version, tag and data of each
 --   KEYS[1] .. ":rows:B"  hash B of the folded rows: key to payload
 -- Scripts do not roll back, so each checks everything before its first write.
-local HEAD, LOG, REQUESTS = KEYS[1], KEYS[2], KEYS[3]
+local HEAD, LOG, REQUESTS, BLOBS = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 local ROWS = HEAD .. ":rows:"
 
 local function now_ms()

@@ -25,7 +25,7 @@ class RedisServer(Server):
             if not (parts.path.strip("/") or "0").isdecimal():
                 raise ValueError("The path is not a database number")
             # One resend replaces a connection that died while idle. Every script is safe to run twice.
-            self._client = redis.Redis.from_url(
+            self.client = redis.Redis.from_url(
                 url,
                 socket_timeout=TIMEOUT_SECONDS,
                 socket_connect_timeout=TIMEOUT_SECONDS,
@@ -34,27 +34,27 @@ class RedisServer(Server):
             )
         except ValueError:
             raise InputError(
-                "This is not a Redis URL. Write redis://[[USER]:PASSWORD@]HOST[:PORT][/DB], the password percent-encoded."
+                "This is not a Redis URL. Write redis://[[USER]:PASSWORD@]HOST[:PORT][/DB], password percent-encoded."
             ) from None
 
     def __str__(self) -> str:
         return self._shown
 
     def documents(self) -> dict[str, bytes]:
-        with self._errors():
-            names = sorted(name.decode() for name in self._client.smembers(_NAMES))  # pyright: ignore
-            documents = {name: self._client.hget(head_key(name), "document") for name in names}
+        with self.errors():
+            names = sorted(name.decode() for name in self.client.smembers(_NAMES))  # pyright: ignore
+            documents = {name: self.client.hget(head_key(name), "document") for name in names}
         return {name: document for name, document in documents.items() if isinstance(document, bytes)}
 
     def open(self, name: str, document: bytes) -> Backend:
-        with self._errors():
+        with self.errors():
             self._check_settings()
-            backend = RedisBackend(self._client, name, document, _NAMES, self._errors)
+            backend = RedisBackend(self.client, name, document, _NAMES, self.errors)
             backend.create()
         return backend
 
     def _check_settings(self) -> None:
-        info = self._client.info("memory") | self._client.info("server")
+        info = self.client.info("memory") | self.client.info("server")
         if int(str(info["redis_version"]).split(".")[0]) < 7:
             raise StoreError(f"Redis at {self} is version {info['redis_version']}; fidstore needs 7 or later.")
         # The volatile policies drop only keys that expire, and none of ours does.
@@ -65,10 +65,10 @@ class RedisServer(Server):
             )
 
     def close(self) -> None:
-        self._client.close()
+        self.client.close()
 
     @contextmanager
-    def _errors(self) -> Iterator[None]:
+    def errors(self) -> Iterator[None]:
         try:
             yield
         except redis.AuthenticationError:

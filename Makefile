@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export PATH := $(CURDIR)/.tools/bin:$(PATH)
+
+.PHONY: demo test lint benchmark
+
+demo: .venv/installed
+	@$(BIN)/fidstore demo
+
+test: .venv/installed-dev
+	scripts/ensure-redis.sh
+	$(BIN)/pytest -n auto --maxprocesses 4
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/pyright
+	$(BIN)/lint-imports
+
+benchmark: .venv/installed
+	scripts/ensure-redis.sh
+	$(BIN)/python benchmarks/run.py $(ARGS)
+
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "fidstore needs Python 3.11 or later: make PYTHON=...")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable .
+	@touch $@
+
+.venv/installed-dev: .venv/installed
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@

@@ -1,0 +1,35 @@
+"""The fidstore command. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+import os
+import sys
+
+import typer
+
+from . import demo, features, predict, serve, train, transfer
+
+app = typer.Typer(
+    help="Feature IDs and embeddings that learn online.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for command in (demo.demo, features.init, features.fit, features.fids, train.train, predict.predict, serve.serve):
+    app.command()(command)
+app.command("import")(transfer.import_)
+
+
+def main() -> None:
+    try:
+        app(prog_name="fidstore")
+    except Exception as error:
+        from ..featurizer.errors import FidstoreError
+
+        if isinstance(error, FidstoreError):
+            sys.exit(f"fidstore: {error}")
+        if isinstance(error, OSError):
+            sys.exit(
+                f"fidstore: {f'{os.fsdecode(error.filename)}: ' if error.filename else ''}{error.strerror or error}."
+            )
+        raise

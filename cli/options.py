@@ -1,0 +1,31 @@
+"""The options that several commands have."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+DEFAULT_STORE = "./fidstore-data"
+
+File = Annotated[Path, Argument(help="CSV, TSV or JSON Lines, gzipped or not, or Parquet.", show_default=False)]
+SpecFile = Annotated[Path, Option("--spec", envvar="FIDSTORE_SPEC", help="The spec, a TOML file.")]
+OptionalSpec = Annotated[Path | None, Option("--spec", envvar="FIDSTORE_SPEC", help="The spec, if the store has none.")]
+StoreUrl = Annotated[str, Option("--store", envvar="FIDSTORE_STORE", help="A folder, memory://, redis:// or http://.")]
+Name = Annotated[str | None, Option(envvar="FIDSTORE_NAME", help="The namespace in the store.")]
+Device = Annotated[str, Option(help="Where torch runs the dense model, such as cuda.")]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+
+LABEL_HELP = "The column to predict. With no header, its position from 1."
+Time = Annotated[str | None, Option(help="The column of event times, which then drive forgetting.")]
+Group = Annotated[str | None, Option(help="The column whose rows, such as one impression's, stay in one batch.")]
+Weight = Annotated[str | None, Option(help="The column of sample weights.")]
+Ignore = Annotated[list[str] | None, Option(help="Columns that are not features, as A,B.")]
+
+
+def names(lists: list[str] | None) -> list[str]:
+    """Return the names in repeated, comma-separated options."""
+    return [name.strip() for each in lists or () for name in each.split(",") if name.strip()]
+
+
+def namespace_of(file: Path) -> str:
+    return file.name.split(".")[0][:64] or "default"

@@ -1,0 +1,43 @@
+"""fidstore serve."""
+
+import os
+import signal
+import sys
+from typing import Annotated
+
+from typer import BadParameter, Option
+
+from . import options
+
+
+def serve(
+    spec: options.OptionalSpec = None,
+    columns: Annotated[
+        list[str] | None, Option(help="In place of a spec: hash these columns, as A,B, as text.")
+    ] = None,
+    store: options.StoreUrl = options.DEFAULT_STORE,
+    name: options.Name = None,
+    host: Annotated[str, Option(envvar="FIDSTORE_HOST", help="Beyond loopback, set FIDSTORE_TOKEN.")] = "127.0.0.1",
+    port: Annotated[int, Option(envvar="FIDSTORE_PORT", min=0, max=65535, help="0 takes a free one.")] = 8000,
+    allow_host: Annotated[
+        list[str] | None, Option(envvar="FIDSTORE_ALLOW_HOST", help="With no token: other names that callers may use.")
+    ] = None,
+    cache: Annotated[str, Option(envvar="FIDSTORE_CACHE", help="The most memory for cached rows.")] = "256MB",
+) -> None:
+    """Serve a store over HTTP."""
+    from ..featurizer import Spec
+    from ..service import Access
+    from ..service.server import bind, make_server, url_of
+    from ..store import open_store
+
+    if spec and columns:
+        raise BadParameter("give --spec or --columns, not both.")
+    given = Spec.for_columns(options.names(columns)) if columns else spec and Spec.load(spec)
+    access = Access(os.environ.get("FIDSTORE_TOKEN") or None, tuple(map(str.lower, options.names(allow_host))))
+    # uvicorn raises the signal again once it has stopped, and the store must still be closed then.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(0))
+    with bind(host, port, access) as listener, open_store(store, given, name=name, cache=cache) as opened:
+        server, url = make_server(opened, access), url_of(listener)
+        listener.listen()
+        print(f"Serving {opened.spec.name} at {url} ; the API's docs are at {url}/docs", file=sys.stderr, flush=True)
+        server.run(sockets=[listener])

@@ -1,0 +1,13 @@
+"""A factorization machine (Rendle, 2010)."""
+
+import torch
+from torch import Tensor
+
+from .base import Model, linear, pairs
+
+
+class FactorizationMachine(Model):
+    terms = 2
+
+    def forward(self, vectors: Tensor, columns: Tensor) -> Tensor:
+        return torch.cat([linear(vectors), pairs(vectors)], 1)

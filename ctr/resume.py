@@ -1,0 +1,91 @@
+"""How much of a file a store has learned, so that no row is learned twice and none is skipped.
+
+A run is known by the content of its rows, not by a file's name: a log that has grown goes on where it stopped, and so
+does the same data saved in another format.
+"""
+
+import secrets
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import orjson
+
+from ..featurizer import Batch
+from ..featurizer.arrays import Int32Array, Int64Array, UInt64Array, kernel
+from ..store import Mark, Store
+from ..store.bits import GOLDEN, mix
+
+_BLOB = "runs"
+REMEMBERED_RUNS = 10_000
+
+
+class Place:
+    """A count of rows, and a digest of them that does not depend on how they were cut into batches."""
+
+    def __init__(self, rows: int = 0, digest: int = 0) -> None:
+        self.rows, self.digest = rows, digest
+        self._run = secrets.token_hex(8)
+
+    def advance(self, batch: Batch) -> UInt64Array:
+        """Move past a batch, and return the digest after each of its rows."""
+        assert batch.labels is not None
+        seeds = batch.labels.astype(np.int64) + (0 if batch.times is None else 2 * batch.times.astype(np.int64))
+        digests = _digests(batch.fids, batch.lengths, seeds, self.rows, np.uint64(self.digest))
+        self.rows, self.digest = self.rows + len(batch), int(digests[-1]) if len(batch) else self.digest
+        return digests
+
+    def mark(self) -> Mark:
+        return Mark(self._run, self.rows, f"rows {self.digest}")
+
+
+def _earlier_runs(store: Store) -> list[Mark]:
+    """Return where each earlier run ended."""
+    blob, last = store.get_blob(_BLOB), store.stats().mark
+    marks = [Mark(**mark) for mark in orjson.loads(blob.data)] if blob else []
+    return marks if last is None or last in marks else [*marks, last]
+
+
+def begin_run(store: Store) -> list[Mark]:
+    """Keep the last run's mark, which the new run is about to replace. Call it while holding the lease."""
+    marks = _earlier_runs(store)[-REMEMBERED_RUNS:]
+    if marks:
+        store.put_blob(_BLOB, orjson.dumps(marks))
+    return marks
+
+
+def learned_part(batches: Iterable[Batch], marks: list[Mark]) -> Place:
+    """Return the end of the longest start of these rows that a run has learned."""
+    ends = {(mark.sequence, int(mark.note.split()[1])) for mark in marks if mark.note.startswith("rows ")}
+    place, found, furthest = Place(), Place(), max((rows for rows, _ in ends), default=0)
+    for batch in batches if ends else ():
+        start, digests = place.rows, place.advance(batch)
+        for rows, digest in sorted(end for end in ends if start < end[0] <= place.rows):
+            if digests[rows - start - 1] == digest:
+                found = Place(rows, digest)
+        if place.rows >= furthest:
+            break
+    return found
+
+
+def skip_rows(batches: Iterable[Batch], rows: int) -> Iterator[Batch]:
+    for batch in batches:
+        if rows < len(batch):
+            yield batch[rows:] if rows else batch
+        rows = max(rows - len(batch), 0)
+
+
+@kernel
+def _digests(
+    fids: Int64Array, lengths: Int32Array, seeds: Int64Array, first_row: int, before: np.uint64
+) -> UInt64Array:
+    digests, at = np.empty(len(seeds), np.uint64), 0
+    for row in range(len(seeds)):
+        digests[row] = np.uint64(seeds[row]) + np.uint64(first_row + row + 1) * GOLDEN
+    for slot in range(len(lengths)):
+        for row in range(len(seeds)):
+            for _ in range(lengths[slot, row]):
+                digests[row] = mix(digests[row]) ^ np.uint64(fids[at])
+                at += 1
+    for row in range(len(seeds)):
+        before = digests[row] = before + mix(digests[row])
+    return digests

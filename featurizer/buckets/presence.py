@@ -1,0 +1,17 @@
+"""The FID of a number that the model encodes itself."""
+
+import numpy as np
+
+from ..arrays import Float64Array, Int64Array
+from .base import Buckets
+
+
+class Presence(Buckets):
+    """The token is "n" for any number, so the slot has one row for missing and one for the rest."""
+
+    def buckets(self, numbers: Float64Array) -> Int64Array:
+        return (~np.isnan(numbers)).astype(np.int64)
+
+    @staticmethod
+    def token(bucket: int) -> str:
+        return "n"

@@ -1,0 +1,169 @@
+"""A spec for a file, from a sample of its first rows. No label is looked at."""
+
+import re
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain, pairwise
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import tomlkit
+
+from .buckets import Buckets, Log, Quantile
+from .errors import InputError, quote
+from .files import read_rows
+from .sample import Sample, take_sample
+from .text import EXACT_BELOW, to_number, to_text
+
+FEW_VALUES = 256  # whole numbers with no more distinct values than this each get a row
+
+_ID_WORD = re.compile(
+    r"(ids?|uid|uuid|guid|key|code|hash|sku|asin|isbn|ip|zip|zipcode|postcode|phone|user|item|ad|movie|product|article"
+    r"|session|campaign|customer|visitor|advertiser|creative|site|app|shop)(id)?"
+)
+_TIME = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d|1\d{9}(\d{3})?(\.\d+)?$")
+_LIST_SEPARATORS = "|;^,"
+_BOOLEAN_WORDS = frozenset(("true", "false", "yes", "no"))
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The columns that are not features."""
+
+    label: str | None = None
+    time: str | None = None
+    group: str | None = None
+    weight: str | None = None
+    ignore: Sequence[str] = ()
+
+    @property
+    def named(self) -> dict[str, str]:
+        """The spec's keys for the roles that are given."""
+        return {key: column for key in ("label", "time", "group", "weight") if (column := getattr(self, key))}
+
+    @property
+    def columns(self) -> list[str]:
+        return [*dict.fromkeys([*self.named.values(), *self.ignore])]
+
+
+@dataclass(frozen=True)
+class _Guess:
+    """A slot's keys and the reason for them; with no keys, the reason to leave the column out."""
+
+    keys: dict[str, Any] | None
+    reason: str
+    suffix: str = ""
+
+
+def infer_file(path: str | PathLike[str], roles: Roles, name: str) -> str:
+    return infer_spec(take_sample(read_rows(path, roles.columns, everything=True)), roles, name)
+
+
+def infer_spec(sample: Sample, roles: Roles, name: str) -> str:
+    """Return a commented spec, as TOML."""
+    document = tomlkit.document()
+    document.update({"name": name, **roles.named, "dim": 8, "counts": True})
+    slots = tomlkit.table(is_super_table=True)
+    features = {column: cells for column, cells in sample.items() if column not in roles.columns}
+    for column, cells in features.items():
+        for guess in _guesses(column, cells):
+            if guess.keys is None:
+                document.add(tomlkit.comment(f"{quote(column)} is left out: {guess.reason}"))
+                continue
+            slot, table = f"{column}{guess.suffix}", tomlkit.table()
+            while slot != column and (slot in features or slot in slots):
+                slot += "_"
+            table.update({"id": len(slots) + 1, **({} if slot == column else {"column": column}), **guess.keys})
+            slots[slot] = table.comment(guess.reason)
+    if not slots:
+        raise InputError("There are no rows, or no columns left to learn from.")
+    document["slots"] = slots
+    return tomlkit.dumps(document)
+
+
+def _guesses(column: str, cells: list[Any]) -> list[_Guess]:
+    is_list = any(isinstance(cell, list) for cell in cells)
+    items = chain.from_iterable(cell if isinstance(cell, list) else [cell] for cell in cells) if is_list else cells
+    try:
+        texts = Counter(
+            repr(cell) if isinstance(cell, float) and abs(cell) >= EXACT_BELOW else to_text(cell) for cell in items
+        )
+    except ValueError:
+        return [_Guess(None, "its cells are neither plain values nor lists of them.")]
+    del texts[""]
+    if not texts:
+        return [_Guess({}, "empty in the sample")]
+    if is_list:
+        return [_Guess({}, f"lists, of {len(texts):,} distinct values in the sample")]
+    if {text.strip().lower() for text in texts} <= _BOOLEAN_WORDS:
+        return [_Guess({"type": "bool"}, "true or false")]
+    if not _is_named_like_an_id(column) and _look_like_times(texts):
+        return [_Guess(None, "it looks like a time, which never comes again. To run on event time, give it as --time.")]
+    try:
+        numbers = np.array([to_number(text) for text in texts])
+    except ValueError:
+        return [_text_guess(texts)]
+    return _number_guesses(column, texts, numbers)
+
+
+def _look_like_times(texts: Counter[str]) -> bool:
+    """Whether they are dates or Unix times that mostly rise, as those of a log do and those of birthdays do not."""
+    if len(texts) < 20 or not all(map(_TIME.match, texts)):
+        return False
+    return sum(earlier < later for earlier, later in pairwise(texts)) > 0.8 * len(texts)
+
+
+def _text_guess(texts: Counter[str]) -> _Guess:
+    for separator in _LIST_SEPARATORS:
+        split = [text.split(separator) for text in texts]
+        # In a list the same pieces come back in other combinations. In "Austin, TX" each keeps its place.
+        firsts, others = {pieces[0] for pieces in split}, {piece for pieces in split for piece in pieces[1:]}
+        if sum(len(pieces) > 1 for pieces in split) >= 0.1 * len(split) and (separator == "|" or firsts & others):
+            return _Guess({"split": separator}, f"lists, of {len(firsts | others):,} distinct values in the sample")
+    return _Guess({}, f"{len(texts):,} distinct values in the sample")
+
+
+def _number_guesses(column: str, texts: Counter[str], numbers: np.ndarray) -> list[_Guess]:
+    known = ~np.isnan(numbers)
+    values = np.repeat(numbers[known], np.array(list(texts.values()))[known])
+    distinct = len(np.unique(values))
+    seen = f"{distinct:,} distinct values in the sample"
+    if any(re.match(r"0[0-9]", text) for text in texts) or not distinct:
+        return [_Guess({}, f"IDs, since some have leading zeros; {seen}")]
+    if not (np.isfinite(values) & (values == np.trunc(values))).all():
+        return [_quantity(values)]
+    # pandas saves whole numbers as 42.0 once a column has a gap, and the type int reads those as 42.
+    as_ids = {} if all(text.lstrip("-").isdigit() for text in texts) else {"type": "int"}
+    if _is_named_like_an_id(column) or distinct <= 2 or np.abs(values).max() >= EXACT_BELOW:
+        return [_Guess(as_ids, seen)]
+    if distinct <= FEW_VALUES:
+        return [_Guess({"type": "int", "dense": True}, f"whole numbers, each with a row; {seen}")]
+    if distinct > len(values) / 2:
+        return [_quantity(values)]
+    return [_quantity(values), _Guess(as_ids, f"the same column, in case its values are IDs; {seen}", "_id")]
+
+
+def _quantity(values: np.ndarray) -> _Guess:
+    """Log buckets need no fitting and follow a growing range, but can put a whole column, such as years, in one."""
+    values = np.clip(values, -sys.float_info.max, sys.float_info.max)
+    fitted = Quantile().fit(values, None)
+    if _entropy(Log(), values) >= 0.8 * _entropy(Quantile.from_dict(fitted), values):
+        return _Guess({"type": "number", "dense": True}, "numbers, in log buckets")
+    encoder = tomlkit.inline_table()
+    encoder.update({"kind": "quantile", **fitted})
+    return _Guess({"type": "number", "dense": True, "encoder": encoder}, "numbers, in buckets of equal frequency")
+
+
+def _entropy(encoder: Buckets, values: np.ndarray) -> float:
+    shares = np.unique(encoder.buckets(values), return_counts=True)[1] / len(values)
+    return float(-(shares * np.log(shares)).sum())
+
+
+def _is_named_like_an_id(column: str) -> bool:
+    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", column)]
+    if not words or not {"n", "num", "count", "per"}.isdisjoint(words):
+        return False
+    return words[0] == "id" or _ID_WORD.fullmatch(words[-1]) is not None

@@ -1,0 +1,71 @@
+"""The batch calls: from a parsed request to its reply."""
+
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any
+
+from fastapi import Response
+
+from ..featurizer import Batch, Featurizer
+from ..featurizer.batch import as_floats
+from ..featurizer.errors import InputError
+from ..featurizer.featurizer import Outcomes
+from ..store import Mark, Store
+from .bodies import fids_reply, json_reply, pooled_reply, reply
+from .schemas import AssignRequest, EmbeddingsRequest, FidsRequest, GradientsRequest, PredictRequest
+
+if TYPE_CHECKING:
+    from ..ctr import Predictor
+
+
+class Calls:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._featurizer = lru_cache(maxsize=256)(self._make_featurizer)
+
+    def _make_featurizer(self, slots: frozenset[str] | None, outcomes: Outcomes) -> Featurizer:
+        return Featurizer(self._store.spec, slots=slots, outcomes=outcomes)
+
+    def _batch(self, request: Any, slots: list[str] | None, outcomes: Outcomes = "ignored") -> Batch:
+        featurizer = self._featurizer(None if slots is None else frozenset(slots), outcomes)
+        return featurizer(request.rows, context=request.context)
+
+    @cached_property
+    def predictor(self) -> "Predictor":
+        from ..ctr import Predictor  # torch takes seconds to import, and only predictions need it
+        from ..ctr.threads import use_one_thread
+
+        use_one_thread()
+        return Predictor(self._store)
+
+    def fids(self, request: FidsRequest, arrow: bool) -> Response:
+        return fids_reply(self._batch(request, request.slots), arrow)
+
+    def embeddings(self, request: EmbeddingsRequest, arrow: bool) -> Response:
+        fids = request.fids if request.rows is None else self._batch(request, request.slots)
+        vectors, counts = self._store.lookup(fids, counts=True) if request.counts else (self._store.lookup(fids), None)
+        if isinstance(fids, Batch):
+            return pooled_reply(fids, vectors, counts, arrow)
+        return reply({"embeddings": vectors} | ({} if counts is None else {"counts": counts}), {}, arrow)
+
+    def gradients(self, request: GradientsRequest, arrow: bool) -> Response:
+        fids, counted = request.fids, {"labels": request.labels, "weights": request.weights}
+        if request.rows is not None:
+            if not isinstance(request.gradients, dict):
+                raise InputError('With "rows", "gradients" should be an object: for each slot, a vector for each row.')
+            fids = self._batch(request, request.slots or list(request.gradients), "optional")
+            counted = {
+                name: fids.per_fid(as_floats(values, (len(fids),), f"The {name}, one for each row,", kinds="fiub"))
+                for name, values in counted.items()
+                if values is not None
+            }
+        mark = request.mark and Mark(**request.mark.model_dump())
+        options = {"request_id": request.request_id, "time": request.time, "mark": mark, **counted}
+        return json_reply(self._store.update(fids, request.gradients, **options))
+
+    def assign(self, request: AssignRequest, arrow: bool) -> Response:
+        options = {"request_id": request.request_id, "time": request.time}
+        return json_reply(self._store.assign(request.fids, request.embeddings, **options))
+
+    def predict(self, request: PredictRequest, arrow: bool) -> Response:
+        probabilities, version = self.predictor(request.rows, context=request.context)
+        return reply({"probabilities": probabilities}, {"model_version": version}, arrow)

@@ -1,0 +1,126 @@
+"""The bodies of the HTTP calls. They check a request's outline and write the OpenAPI document.
+
+The bulk of a request, its rows, FIDs and gradients, is checked once, by the featurizer and the store.
+"""
+
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, Field, SkipValidation, model_validator
+
+from ..featurizer.options import Options
+
+Fid = Annotated[str, Field(pattern=r"^[0-9]{1,19}$", description="A decimal string, since FIDs pass 2^53.")]
+Vector = list[float]
+Counts = Annotated[list[list[float]], Field(description="Shows, then clicks, each at every half-life.")]
+BySlot = dict[str, list[Vector] | list[list[Vector]]]
+
+_ROWS = "Raw rows, as objects of column and value. An absent column is missing."
+
+
+class _Picking(Options):
+    slots: list[str] | None = Field(None, description="With rows: only these slots.")
+    context: dict[str, Any] | None = Field(None, description="With rows: values that all of them have in common.")
+
+
+class FidsRequest(_Picking):
+    rows: SkipValidation[list[dict[str, Any]]] = Field(description=_ROWS)
+
+
+class _RowsOrFids(_Picking):
+    rows: SkipValidation[list[dict[str, Any]] | None] = Field(None, description=_ROWS)
+    fids: SkipValidation[list[Fid | int] | None] = None
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        if (self.rows is None) == (self.fids is None):
+            raise ValueError('Give either "rows" or "fids".')
+        if self.rows is None and (self.slots is not None or self.context is not None):
+            raise ValueError('"slots" and "context" go with "rows", not with "fids".')
+        return self
+
+
+class EmbeddingsRequest(_RowsOrFids):
+    """Give either `rows` or `fids`."""
+
+    counts: bool = Field(False, description="Also return the decayed shows and clicks.")
+
+
+class MarkBody(Options):
+    """How far a run of updates has come. An update that is not past its run's stored mark changes nothing."""
+
+    run: str
+    sequence: int
+    note: str = ""
+
+
+class _Writing(Options):
+    request_id: str | None = Field(None, description="A retry with the same id within ten minutes changes nothing.")
+    time: SkipValidation[float | str | list[float | str] | None] = Field(
+        None, description="The event time, if the spec names one and the rows do not carry it."
+    )
+
+
+class GradientsRequest(_RowsOrFids, _Writing):
+    """Give either `rows` or `fids`, as for the embeddings that the gradients belong to."""
+
+    gradients: SkipValidation[list[Vector] | BySlot] = Field(
+        description="Of a summed loss, shaped as the embeddings. With rows, only the slots that it names learn."
+    )
+    labels: SkipValidation[list[float] | None] = Field(None, description="One for each row or FID, from 0 to 1.")
+    weights: SkipValidation[list[float] | None] = Field(None, description="What each label counts for.")
+    mark: MarkBody | None = None
+
+
+class AssignRequest(_Writing):
+    fids: SkipValidation[list[Fid | int]]
+    embeddings: SkipValidation[list[Vector]]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _take_vectors(cls, fields: Any) -> Any:
+        """`Store.assign` calls them vectors, so that name works too."""
+        if "vectors" in fields and "embeddings" not in fields:
+            return {"embeddings" if key == "vectors" else key: value for key, value in fields.items()}
+        return fields
+
+
+class PredictRequest(Options):
+    rows: SkipValidation[list[dict[str, Any]]] = Field(description=_ROWS)
+    context: dict[str, Any] | None = Field(None, description="Values that all rows have in common.")
+
+
+class PredictReply(BaseModel):
+    probabilities: list[float]
+    model_version: int
+
+
+class Stored(BaseModel):
+    version: int
+
+
+class FidsReply(BaseModel):
+    fids: dict[str, list[list[Fid]]] = Field(description="For each slot, the FIDs of each row.")
+
+
+class EmbeddingsReply(BaseModel):
+    embeddings: list[Vector] | BySlot = Field(
+        description="A vector for each FID; or for each slot a pooled vector, or a padded sequence, for each row."
+    )
+    lengths: dict[str, list[int]] = Field(default_factory=dict, description="For sequence slots: each row's length.")
+    counts: list[Counts] | dict[str, list[Counts] | list[list[Counts]]] | None = Field(
+        None, description="If asked for: shaped as the embeddings, with shows and clicks in place of each vector."
+    )
+
+
+class Swept(BaseModel):
+    erased: int
+
+
+class Status(BaseModel):
+    status: str
+
+
+class Problem(BaseModel):
+    error: str = Field(description="The kind of error.")
+    detail: str = Field(description="What is wrong, where, and what to do.")
+    request_id: str | None = Field(None, description="Send the update again with this to apply it exactly once.")

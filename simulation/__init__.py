@@ -1,0 +1,5 @@
+"""Simulated streams."""
+
+from .stream import ClickStream
+
+__all__ = ["ClickStream"]

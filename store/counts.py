@@ -1,0 +1,108 @@
+"""Decayed counts of shows and clicks, kept at the end of a row.
+
+Time is measured in a slot's labelled FIDs, which for a slot of single values is examples. Each occurrence decays from
+its own place in that stream, so the counts are the same however the stream is cut into batches.
+
+The fields: the slot's position when the row was last counted (two words), then shows and clicks at each half-life.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from ..featurizer.arrays import Float32Array, Float64Array, Int32Array, Int64Array, inlined, kernel
+from ..featurizer.hashing import HASH_BITS
+from .layout import COUNTS_AT, POSITION, TTL, Layout
+from .ledger import COUNTED, Ledger
+from .records import HEADER, STAMP, Records
+from .rows import Merged, View, age
+from .table import OFFSET_SHIFT, size_of
+
+_HALF = 30  # a position is kept in halves of 30 bits, neither of which can look like a float that is not finite
+
+
+def read_counts(layout: Layout, view: View, ledger: Ledger) -> Float32Array:
+    """Return (keys, 2, half-lives): shows, then clicks. Zero where there is no row, or it keeps no counts."""
+    return _read(*view, layout.region_of, layout.table, ledger.census[:, COUNTED].copy(), layout.decay_rates)
+
+
+def add_counts(
+    layout: Layout, records: Records, merged: Merged, labels: Float32Array, weights: Float32Array, ledger: Ledger
+) -> Ledger:
+    """Count a show and its label for each occurrence of the merged keys, both times its weight."""
+    census = ledger.census.copy()
+    positions = census[:, COUNTED].copy()
+    _add(*records, merged.places, labels, weights, layout.region_of, layout.table, positions, layout.decay_rates)
+    census[:, COUNTED] = positions
+    return ledger._replace(census=census)
+
+
+@inlined
+def _elapsed(words: Int32Array, at: Any, position: Any) -> Any:
+    return max(position - (np.int64(words[at + 1]) << _HALF | words[at]), 0)
+
+
+@kernel
+def _read(
+    keys: Int64Array,
+    refs: Int64Array,
+    arena: Int32Array,
+    now: int,
+    region_of: Int32Array,
+    regions: Int64Array,
+    positions: Int64Array,
+    rates: Float64Array,
+) -> Float32Array:
+    counts, floats = np.zeros((len(keys), 2, len(rates)), np.float32), arena.view(np.float32)
+    for i in range(len(keys)):
+        region = region_of[keys[i] >> HASH_BITS]
+        if regions[region, COUNTS_AT] and size_of(refs[i]) > STAMP and age(arena, refs[i], now) < regions[region, TTL]:
+            at = (refs[i] >> OFFSET_SHIFT) + regions[region, COUNTS_AT]
+            elapsed = _elapsed(arena, at, positions[region])
+            for life in range(len(rates)):
+                kept = _kept(rates[life], elapsed)
+                counts[i, 0, life] = kept * floats[at + POSITION + life]
+                counts[i, 1, life] = kept * floats[at + POSITION + len(rates) + life]
+    return counts
+
+
+@inlined
+def _kept(rate: float, elapsed: Any) -> Any:
+    # Past e^-40 a count is as good as gone, and the denormal floats that would follow are slow to compute with.
+    return 1.0 if elapsed == 0 else np.exp(-rate * elapsed) if rate * elapsed < 40 else 0.0
+
+
+@kernel
+def _add(
+    keys: Int64Array,
+    starts: Int64Array,
+    words: Int32Array,
+    places: Int32Array,
+    labels: Float32Array,
+    weights: Float32Array,
+    region_of: Int32Array,
+    regions: Int64Array,
+    positions: Int64Array,
+    rates: Float64Array,
+) -> None:
+    lives, floats = len(rates), words.view(np.float32)
+    added, worth, step = np.zeros((len(keys), 2, lives)), np.ones((len(regions), lives)), np.exp(-rates)
+    for i in range(len(places) - 1, -1, -1):  # the last occurrence is worth 1, and each one before it a step less
+        region = region_of[keys[places[i]] >> HASH_BITS]
+        if regions[region, COUNTS_AT]:
+            positions[region] += 1
+            for life in range(lives):
+                added[places[i], 0, life] += worth[region, life] * weights[i]
+                added[places[i], 1, life] += worth[region, life] * weights[i] * labels[i]
+                worth[region, life] *= step[life] if worth[region, life] > 1e-18 else 0.0
+    for i in range(len(keys)):
+        region = region_of[keys[i] >> HASH_BITS]
+        if regions[region, COUNTS_AT] and starts[i + 1] - starts[i] > HEADER + STAMP:
+            at = starts[i] + HEADER + regions[region, COUNTS_AT]
+            elapsed = _elapsed(words, at, positions[region])
+            words[at], words[at + 1] = positions[region] & ((1 << _HALF) - 1), positions[region] >> _HALF
+            for life in range(lives):
+                kept = _kept(rates[life], elapsed)
+                for kind in range(2):
+                    cell = at + POSITION + kind * lives + life
+                    floats[cell] = kept * floats[cell] + added[i, kind, life]

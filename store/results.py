@@ -1,0 +1,70 @@
+"""What a store's calls take and return, beyond arrays."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..featurizer.arrays import Float32Array, Float64Array, Int64Array
+
+
+@dataclass(frozen=True)
+class Mark:
+    """How far a run of updates has come. It is committed with an update, so a killed writer knows where to go on.
+
+    An update whose `sequence` is not past the stored one of the same `run` is a repeat, and changes nothing.
+    """
+
+    run: str
+    sequence: int
+    note: str = ""
+
+
+class Update(NamedTuple):
+    """A checked update. `labels` and `weights` have one value per FID."""
+
+    fids: Int64Array
+    gradients: Float32Array
+    request_id: str
+    labels: Float32Array | None
+    weights: Float32Array | None
+    times: Float64Array | None
+    mark: Mark | None
+
+
+@dataclass(frozen=True)
+class Applied:
+    """What a write did. If `repeated`, it had been applied before, and nothing changed now."""
+
+    request_id: str
+    repeated: bool
+    fids: int
+    rows_created: int
+
+
+@dataclass(frozen=True)
+class RegionStats:
+    """The rows of one slot, or of a pool that slots share. `waiting` FIDs have not reached `min_count`."""
+
+    slots: list[str]
+    rows: int
+    waiting: int
+    bytes: int
+
+
+@dataclass(frozen=True)
+class Stats:
+    """`bytes` counts keys and records, without the backend's overhead. `clock` is in Unix seconds."""
+
+    rows: int
+    waiting: int
+    bytes: int
+    clock: float
+    mark: Mark | None
+    regions: list[RegionStats]
+
+
+class Blob(NamedTuple):
+    """Versions count from 1. `tag` is a digest, which tells two blobs apart even if a lost store counts again."""
+
+    version: int
+    tag: str
+    data: bytes

@@ -1,0 +1,58 @@
+"""A slot's vectors as a Parquet file."""
+
+from collections.abc import Iterator
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..featurizer import Featurizer, InputError, Spec
+from ..featurizer.arrays import Float32Array, Int64Array
+from ..featurizer.batch import as_floats
+from ..featurizer.errors import quote
+from ..featurizer.files import counting_rows, read_rows
+from ..featurizer.hashing import HASH_BITS
+from .base import Store
+from .checks import check_fids
+from .wire import column_array
+
+
+def import_vectors(store: Store, path: str | PathLike[str], slot: str, *, time: Any = None) -> int:
+    """Assign a slot's vectors from a file with a column of lists, and one of raw values or a `fid`. Return how many.
+
+    The whole file is checked before anything is written.
+    """
+    count = sum(len(fids) for fids, _ in _read(store.spec, path, slot))
+    for fids, vectors in _read(store.spec, path, slot):
+        store.assign(fids, vectors, time=time)
+    return count
+
+
+def _read(spec: Spec, path: str | PathLike[str], slot: str) -> Iterator[tuple[Int64Array, Float32Array]]:
+    (feature,) = spec.pick([slot])
+    as_one_value = Spec.from_dict({"slots": {slot: {"id": feature.id, "type": feature.type}}})
+    before = 0
+    for chunk in read_rows(path, [], everything=True):
+        if not isinstance(chunk, pa.RecordBatch):
+            raise InputError(f"{path}: vectors are imported from Parquet, and the name should end in .parquet.")
+        table = pa.Table.from_batches([chunk])
+        lists = [field.name for field in table.schema if hasattr(field.type, "value_field")]
+        others = [name for name in table.column_names if name not in lists]
+        keys = [name for name in ("fid", feature.column, slot) if name in others][:1] or others
+        if len(lists) != 1 or len(keys) != 1:
+            raise InputError(f'{path} should have one column of lists, and a column {quote(feature.column)} or "fid".')
+        if keys == ["fid"]:
+            fids = check_fids(table["fid"].to_pylist(), spec.width)
+            if (fids >> HASH_BITS != feature.id).any():
+                raise InputError(f"{path}: not every FID is of slot {quote(slot)}.")
+        elif feature.cross or feature.type == "number":
+            raise InputError(f'{path}: slot {quote(slot)} is a cross or a number, so its rows are named by a "fid".')
+        else:
+            with counting_rows(str(path), before):
+                fids = Featurizer(as_one_value)({slot: table[keys[0]]}).fids
+        vectors = as_floats(column_array(table, lists[0]), (len(fids), feature.dim), f"{path}: the vectors")
+        if not (finite := np.isfinite(vectors).all(axis=1)).all():
+            raise InputError(f"{path}, row {before + finite.argmin() + 1}: the vector holds NaN or infinity.")
+        before += len(fids)
+        yield fids, vectors

@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+from sklearn.metrics import log_loss, roc_auc_score
+
+from fidstore.ctr import Metrics
+
+RANDOM = np.random.default_rng(0)
+
+
+@pytest.mark.parametrize("centre", [0, -6])
+def test_scores_match_scikit_learn(centre):
+    predicted = 1 / (1 + np.exp(-RANDOM.normal(centre, 1, 50_000)))
+    labels, weights = RANDOM.random(50_000) < predicted, RANDOM.random(50_000)
+    metrics = Metrics(window=10_000)
+    for part in np.split(np.arange(50_000), 100):
+        metrics.add(predicted[part], labels[part], weights[part])
+    for scores in (metrics.whole(), metrics.recent()):
+        p, y, w = predicted[-scores.rows :], labels[-scores.rows :], weights[-scores.rows :]
+        base = log_loss(y, np.full(len(y), np.average(y, weights=w)), sample_weight=w)
+        assert scores.auc == pytest.approx(roc_auc_score(y, p, sample_weight=w), abs=1e-4)
+        assert scores.log_loss == pytest.approx(log_loss(y, p, sample_weight=w))
+        assert scores.normalised_entropy == pytest.approx(scores.log_loss / base)
+        assert scores.calibration == pytest.approx(p @ w / (y @ w))
+    assert (metrics.whole().rows, metrics.recent().rows) == (50_000, 11_000)
+
+
+def test_group_auc_is_the_mean_within_groups_that_have_both_labels():
+    groups = np.sort(RANDOM.integers(200, size=1000)).astype(np.uint64)
+    predicted, labels = RANDOM.integers(1, 6, 1000) / 6, RANDOM.random(1000) < 0.3
+    metrics = Metrics()
+    metrics.add(predicted, labels, groups=groups)
+    mixed = [rows for rows in (groups == group for group in range(200)) if len(set(labels[rows])) == 2]
+    expected = np.average([roc_auc_score(labels[rows], predicted[rows]) for rows in mixed], weights=np.sum(mixed, 1))
+    assert metrics.whole().group_auc == pytest.approx(expected)
+
+
+def test_undefined_scores_are_none():
+    metrics = Metrics()
+    assert metrics.whole().log_loss is None
+    metrics.add(np.array([0.0, 1.0]), np.zeros(2))
+    assert (metrics.whole().auc, metrics.whole().calibration) == (None, None)

@@ -1,0 +1,132 @@
+import math
+import threading
+
+import numpy as np
+import polars as pl
+import pytest
+
+from fidstore.ctr import Metrics, Predictor, PublishingTrainer, Trainer, lease
+from fidstore.ctr.models import MODELS
+from fidstore.featurizer import InputError
+from fidstore.simulation import ClickStream
+from fidstore.store import VersionConflict, open_store
+
+CLICKS = pl.concat(ClickStream(users=200, items=100).chunks(20_000))
+SPEC = {key: value for key, value in ClickStream().spec().to_dict().items() if key != "name"}
+
+
+def learn(trainer, rows, size=256):
+    return np.concatenate([trainer.learn(part) for part in rows.iter_slices(size)])
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("counts", [True, False])
+def test_model_gets_most_of_the_way_to_the_truth(memory_store, model, counts):
+    trainer, truth = Trainer(memory_store(**SPEC | {"counts": counts}), model=model), Metrics()
+    learn(trainer, CLICKS)
+    truth.add(CLICKS["probability"].to_numpy(), CLICKS["click"].to_numpy())
+    assert 0.6 < (trainer.metrics.whole().auc - 0.5) / (truth.whole().auc - 0.5) < 1
+    assert trainer.metrics.whole().calibration == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_shuffled_labels_score_a_half(memory_store, model):
+    trainer = Trainer(memory_store(**SPEC), model=model)
+    learn(trainer, CLICKS.with_columns(pl.col("click").shuffle(seed=0)))
+    assert trainer.metrics.whole().auc == pytest.approx(0.5, abs=0.015)
+    assert trainer.metrics.whole().normalised_entropy < 1.01
+
+
+def test_batchs_predictions_do_not_depend_on_its_labels(memory_store):
+    rows = CLICKS[:1024]
+    flipped = rows.with_columns(click=pl.when(pl.int_range(1024) < 768).then("click").otherwise(1 - pl.col("click")))
+    np.testing.assert_array_equal(*(learn(Trainer(memory_store(**SPEC)), each) for each in (rows, flipped)))
+
+
+def test_every_store_gives_the_same_predictions(new_store, memory_store):
+    settings = SPEC | {"ttl": "100s", "min_count": 2}
+    np.testing.assert_array_equal(
+        *(learn(Trainer(new(**settings)), CLICKS[:3000]) for new in (new_store, memory_store))
+    )
+
+
+@pytest.mark.parametrize("model", ["fm", "deepfm", "dcn"])
+def test_interaction_that_no_linear_model_sees_is_learned_from_a_sequence(memory_store, model):
+    random = np.random.default_rng(0)
+    item, taste = random.integers(2, size=(2, 30_000))
+    seen = [[2 + each] * length for each, length in zip(taste.tolist(), random.integers(1, 5, 30_000), strict=True)]
+    slots = {"item": {"id": 1}, "seen": {"share": "item", "pooling": "none"}}
+    trainer = Trainer(memory_store(slots, label="y"), model=model)
+    learn(trainer, pl.DataFrame({"item": item, "seen": seen, "y": item ^ taste}))
+    assert trainer.metrics.recent().auc > 0.95
+
+
+@pytest.mark.parametrize("model", ["lr", "dcn"])
+@pytest.mark.parametrize("slot", [{"encoder": name} for name in ("log", "raw", "youtube", "mlp", "field", "autodis")])
+def test_encoder_learns_from_awkward_numbers(memory_store, model, slot):
+    random = np.random.default_rng(0)
+    x = np.round(random.normal(0, 30, 15_000))
+    y = random.random(15_000) < np.where(x > 0, 0.7, 0.2)
+    x[::10], x[5000:5002] = math.nan, [1e300, -math.inf]
+    trainer = Trainer(memory_store({"x": {"id": 1, "type": "number", **slot}}, label="y"), model=model)
+    learn(trainer, pl.DataFrame({"x": x, "y": y}))
+    low, high = trainer.predict({"x": [-30, 30]})
+    assert low < 0.35 < 0.55 < high
+
+
+def test_weights_say_how_much_a_row_counts(memory_store):
+    rows = pl.DataFrame({"user": ["a", "a", "b", "b"], "y": [1, 0, 1, 0], "w": [900, 100, 0, 500]})
+    trainer = Trainer(memory_store(label="y", weight="w", counts=True))
+    learn(trainer, pl.concat([rows] * 3000))
+    assert trainer.predict({"user": ["a", "b"]}) == pytest.approx([0.9, 0], abs=0.03)
+
+
+def test_predictions_are_those_of_the_stream_before_down_sampling(memory_store):
+    kept = CLICKS.filter((pl.col("click") == 1) | pl.Series(np.random.default_rng(0).random(len(CLICKS)) < 0.25))
+    trainer = Trainer(memory_store(**SPEC), negative_rate=0.25)
+    learn(trainer, kept)
+    assert trainer.predict(CLICKS).mean() == pytest.approx(CLICKS["click"].mean(), rel=0.1)
+    assert trainer.metrics.whole().positive_rate == pytest.approx(CLICKS["click"].mean(), rel=0.05)
+
+
+def test_rare_clicks_are_calibrated_after_the_first_batch(memory_store):
+    rare = CLICKS.with_columns(click=pl.Series(np.random.default_rng(0).random(len(CLICKS)) < 0.002))
+    predicted = learn(Trainer(memory_store(**SPEC)), rare)
+    assert 0.001 < predicted[256:].mean() < 0.004
+
+
+@pytest.mark.parametrize("size", [1, 5000])
+def test_any_batch_size_learns(memory_store, size):
+    trainer = Trainer(memory_store(**SPEC))
+    learn(trainer, CLICKS if size > 1 else CLICKS[:1500], size)
+    assert trainer.metrics.whole().auc > 0.57
+
+
+def test_published_model_gives_the_trainers_probabilities_and_is_taken_up_again(new_store):
+    slots = SPEC["slots"] | {"price": {"id": 5, "type": "number", "encoder": "autodis", "dense": True}}
+    store, rows = new_store(**SPEC | {"slots": slots}), CLICKS[-100:]
+    with PublishingTrainer(store, model="deepfm", negative_rate=0.5) as trainer:
+        learn(trainer, CLICKS[:2000])
+    expected, predictor = trainer.predict(rows), Predictor(new_store.again(store))
+    np.testing.assert_allclose(predictor(rows).probabilities, expected, atol=1e-7)
+    np.testing.assert_allclose(predictor(rows[:1]).probabilities, expected[:1], atol=1e-6)
+    with pytest.raises(InputError, match='"deepfm", not "lr"'):
+        PublishingTrainer(store, model="lr")
+    with PublishingTrainer(store) as later:
+        np.testing.assert_allclose(later.learn(rows), expected, atol=1e-7)
+
+
+def test_second_trainer_is_refused_until_the_first_falls_silent(monkeypatch, stack):
+    monkeypatch.setattr(lease, "BEAT_SECONDS", 0.05)
+    store = stack.enter_context(open_store("memory://", ClickStream().spec()))
+    first = PublishingTrainer(store)
+    with pytest.raises(VersionConflict, match="Another trainer"):
+        PublishingTrainer(store)
+
+    monkeypatch.setattr(lease, "BEAT_SECONDS", 1000)  # as if the first were paused
+    threading.Event().wait(0.2)
+    monkeypatch.setattr(lease, "SILENT_SECONDS", 0.3)
+    stack.enter_context(PublishingTrainer(store))
+    with pytest.raises(VersionConflict, match="taken"), first:
+        first.learn(CLICKS[:10])
+    assert len(store) == 0

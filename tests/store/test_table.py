@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+
+from fidstore.store import StoreError
+from fidstore.store.records import HEADER, Records
+from fidstore.store.table import MISSING, Table
+
+
+def records_of(payloads):
+    records = Records.blank(np.array(list(payloads), np.int64), np.array([len(each) for each in payloads.values()]))
+    for start, payload in zip(records.starts, payloads.values(), strict=False):
+        records.words[start + HEADER : start + HEADER + len(payload)] = payload
+    return records
+
+
+def payloads_of(records):
+    bounds = zip(records.keys.tolist(), records.starts, records.starts[1:], strict=False)
+    return {key: records.words[start + HEADER : stop].tolist() for key, start, stop in bounds}
+
+
+def test_table_agrees_with_a_dictionary_through_growth_erasure_and_shrinking():
+    random, table, model = np.random.default_rng(0), Table(7, complete=True), {}
+    for erased_share in [0.1] * 20 + [0.97] * 30:
+        keys = np.unique(random.integers(1, 9000, 1500)) * random.choice([1, -1, 2**40])
+        sizes = np.where(random.random(len(keys)) < erased_share, 0, random.choice([2, 3, 7], len(keys)))
+        changes = {key: random.integers(-99, 99, size).tolist() for key, size in zip(keys.tolist(), sizes, strict=True)}
+        table.write(records_of(changes))
+        table.shrink()
+        model = {key: payload for key, payload in (model | changes).items() if payload}
+        listed = np.concatenate([table.keys(part, 8) for part in range(8)])
+        assert len(listed) == len(table) == len(model)
+        assert payloads_of(table.records(listed)) == model
+
+
+def test_cache_drops_unused_rows_first_and_pinned_ones_never():
+    table, keys = Table(6, complete=False), np.arange(1, 9001)
+    table.write(records_of({key: [key] * 6 for key in keys[:1000].tolist()}))
+    table.admit(records_of({key: [-key] * 6 for key in keys.tolist()}))
+    table.find(keys[1000:2000])
+    table.limit(250_000)
+    assert len(table) < 5000
+    assert payloads_of(table.records(keys[:2000])) == {
+        key: [key if key <= 1000 else -key] * 6 for key in range(1, 2001)
+    }
+    table.limit(0)
+    assert (table.find(keys) != MISSING).tolist() == (keys <= 1000).tolist()
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:-4], lambda data: data + b"x", lambda data: data[:11] + b"\xff"])
+def test_damaged_records_are_refused(damage):
+    with pytest.raises(StoreError, match="damaged"):
+        Records.parse(damage(records_of({1: [2, 3, 4]}).words.tobytes()))

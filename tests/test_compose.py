@@ -1,0 +1,63 @@
+"""The compose file's own commands and environment, as plain processes. Only names, ports and paths are mapped."""
+
+import json
+import re
+import subprocess
+import sys
+
+import httpx2
+import pytest
+import yaml
+
+from .servers import FIDSTORE, ROOT, environment, free_port, running, wait_until
+
+SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
+DOCKERFILE = (ROOT / "Dockerfile").read_text()
+
+
+def test_stack_publishes_only_the_service_and_only_on_loopback():
+    assert {name: service["ports"] for name, service in SERVICES.items() if "ports" in service} == {
+        "service": ["127.0.0.1:8000:8000"]
+    }
+    assert re.search(r"^USER fidstore$", DOCKERFILE, re.MULTILINE)
+
+
+@pytest.mark.parametrize("token", ["", "s3cret"])
+def test_stack_trains_serves_and_survives_a_redis_crash(token, start_redis, stack):
+    redis, port = start_redis(*SERVICES["redis"]["command"][1:]), free_port()
+    source, target, _ = SERVICES["service"]["volumes"][0].split(":")
+    mapped = {
+        "redis://redis:6379": redis.url,
+        "http://service:8000": f"http://127.0.0.1:{port}",
+        "0.0.0.0": "127.0.0.1",
+        "${FIDSTORE_TOKEN:-}": token,
+        target: str(ROOT / source),
+    }
+
+    def start(name, *more):
+        variables = {key: mapped.get(value, value) for key, value in SERVICES[name]["environment"].items()}
+        command = [*FIDSTORE, *(mapped.get(word, word) for word in SERVICES[name]["command"]), *more]
+        return stack.enter_context(running(command, environment(FIDSTORE_PORT=str(port), **variables)))
+
+    def healthy():
+        _, *check = json.loads(re.search(r'CMD (\["python".*)', DOCKERFILE)[1])
+        ran = subprocess.run([sys.executable, *check], env=environment(FIDSTORE_PORT=str(port)), capture_output=True)
+        return ran.returncode == 0
+
+    def predict():
+        headers = {"host": "service:8000"} | ({"authorization": f"Bearer {token}"} if token else {})
+        body = {"rows": [{"item_id": "i0"}]}
+        return httpx2.post(f"http://127.0.0.1:{port}/v1/predict", json=body, headers=headers, timeout=60)
+
+    redis_check = SERVICES["redis"]["healthcheck"]["test"][1].replace("redis-cli", f"redis-cli -p {redis.port}")
+    assert subprocess.run(redis_check, shell=True).returncode == 0
+    service = start("service")
+    wait_until(healthy, 120)
+    assert start("trainer", "--rows", "3000").wait(200) == 0
+    before = predict().json()
+    redis.kill()
+    assert (healthy(), predict().status_code) == (False, 503)
+    redis.start()
+    assert predict().json() == before
+    service.terminate()
+    assert service.wait(30) == 0
