@@ -139,6 +139,7 @@ class RemoteEmbeddings(torch.nn.Module):
             given = labels.detach().cpu() if isinstance(labels, torch.Tensor) else labels
             ends = np.cumsum([len(batch) for batch in batches])
             by_row = np.split(as_floats(given, (ends[-1],), "The labels, one for each row,", kinds="fiub"), ends[:-1])
+        weighted = any(batch.weights is not None for batch in batches)
         times = [batch.times for batch in batches if batch.times is not None]
         return {
             "fids": joined([batch.fids for batch in batches]),
@@ -147,6 +148,7 @@ class RemoteEmbeddings(torch.nn.Module):
             "labels": None
             if any(each is None for each in by_row)
             else joined(list(map(Batch.per_fid, batches, by_row))),
+            "weights": joined([batch.per_fid(_weights(batch)) for batch in batches]) if weighted else None,
             "time": joined(times) if time is None and times else time,
         }
 
@@ -160,3 +162,7 @@ class RemoteEmbeddings(torch.nn.Module):
             warnings.warn(
                 "RemoteEmbeddings has gradients that were never sent. Call step() after backward().", stacklevel=1
             )
+
+
+def _weights(batch: Batch) -> np.ndarray:
+    return np.ones(len(batch), np.float32) if batch.weights is None else batch.weights

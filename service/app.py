@@ -1,5 +1,6 @@
 """The FastAPI app: its routes, its errors and its OpenAPI document."""
 
+import json
 from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any
@@ -101,7 +102,7 @@ def _add_batch_calls(api: APIRouter, store: Store) -> None:
         async def endpoint(request: Request) -> Response:
             return await run_in_threadpool(answer, await bodies.receive(request), request)
 
-        as_json = {"schema": asked.model_json_schema(), "example": _example(spec, asked)}
+        as_json = {"schema": _inlined_schema(asked), "example": _example(spec, asked)}
         api.add_api_route(
             path,
             endpoint,
@@ -136,6 +137,17 @@ def _add_blob_calls(api: APIRouter, store: Store) -> None:
         """Store a new version of a blob: with `replaces`, only if that is the newest one."""
         data = await bodies.receive(request)
         return schemas.Stored(version=await run_in_threadpool(store.put_blob, name, data, replaces=replaces))
+
+
+def _inlined_schema(asked: type[Options]) -> dict[str, Any]:
+    """Within an OpenAPI document, a reference to a schema's own `$defs` would lead nowhere."""
+    schema = asked.model_json_schema()
+    definitions = schema.pop("$defs", {})
+
+    def inline(node: dict[str, Any]) -> dict[str, Any]:
+        return definitions[node["$ref"].split("/")[-1]] if "$ref" in node else node
+
+    return json.loads(json.dumps(schema), object_hook=inline)
 
 
 def _example(spec: Spec, asked: type[Options]) -> dict[str, Any]:

@@ -27,8 +27,11 @@ class _Layout(NamedTuple):
 
 class DelimitedFile(RowFile):
     def chunks(self, everything: bool = False) -> Iterator[pl.DataFrame]:
-        layout = self._find_header()
+        lines = self._first_lines()
+        layout = self._find_header(lines)
         positions = self.locate(layout.header, everything)
+        if layout.skipped_lines == len(lines) < HEADER_WITHIN_LINES:
+            return
         names, ragged = [str(at) for at in range(len(layout.header))], []
 
         def skip_if_blank(row: pyarrow.csv.InvalidRow) -> str:
@@ -62,13 +65,15 @@ class DelimitedFile(RowFile):
                 f"{len(names)} columns. Put quotes round a cell that holds {layout.separator!r}, and close each quote."
             ) from None
 
-    def _find_header(self) -> _Layout:
+    def _first_lines(self) -> list[str]:
+        with io.TextIOWrapper(pa.input_stream(str(self.path)), encoding="utf-8-sig") as text:
+            return list(islice(iter(lambda: text.readline(csv.field_size_limit()), ""), HEADER_WITHIN_LINES))
+
+    def _find_header(self, lines: list[str]) -> _Layout:
         """Pick the line and the separator that show the most wanted columns.
 
         A sniffer knows no names, and takes rows that do not fit its guess for a title, dropping them in silence.
         """
-        with io.TextIOWrapper(pa.input_stream(str(self.path)), encoding="utf-8-sig") as text:
-            lines = list(islice(iter(lambda: text.readline(csv.field_size_limit()), ""), HEADER_WITHIN_LINES))
         layouts = [
             _Layout(separator, [cell.strip() for cell in next(csv.reader([line], delimiter=separator))], number)
             for number, line in enumerate(lines, start=1)

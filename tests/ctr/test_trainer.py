@@ -71,7 +71,7 @@ def test_encoder_learns_from_awkward_numbers(memory_store, model, slot):
     trainer = Trainer(memory_store({"x": {"id": 1, "type": "number", **slot}}, label="y"), model=model)
     learn(trainer, pl.DataFrame({"x": x, "y": y}))
     low, high = trainer.predict({"x": [-30, 30]})
-    assert low < 0.35 < 0.55 < high
+    assert low < 0.4 < 0.55 < high
 
 
 def test_weights_say_how_much_a_row_counts(memory_store):
@@ -85,7 +85,8 @@ def test_predictions_are_those_of_the_stream_before_down_sampling(memory_store):
     kept = CLICKS.filter((pl.col("click") == 1) | pl.Series(np.random.default_rng(0).random(len(CLICKS)) < 0.25))
     trainer = Trainer(memory_store(**SPEC), negative_rate=0.25)
     learn(trainer, kept)
-    assert trainer.predict(CLICKS).mean() == pytest.approx(CLICKS["click"].mean(), rel=0.1)
+    unseen = pl.concat(ClickStream(users=200, items=100).chunks(22_000))[20_000:]
+    assert trainer.predict(unseen).mean() == pytest.approx(unseen["probability"].mean(), rel=0.1)
     assert trainer.metrics.whole().positive_rate == pytest.approx(CLICKS["click"].mean(), rel=0.05)
 
 

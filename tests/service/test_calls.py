@@ -207,7 +207,8 @@ from fidstore.store import open_store
 from fidstore.store.warming import warm_up
 
 def compiled():
-    return {(each.py_func, s) for each in gc.get_objects() if isinstance(each, numba.core.dispatcher.Dispatcher) for s in each.signatures}
+    kernels = [each for each in gc.get_objects() if isinstance(each, numba.core.dispatcher.Dispatcher)]
+    return {(each.py_func, signature) for each in kernels for signature in each.signatures}
 
 spec = Spec.load("spec.toml")
 warm_up(spec)

@@ -14,7 +14,11 @@ def test_seed_fixes_the_stream_whatever_its_length():
 
 
 def test_clicks_happen_at_the_stated_probabilities():
-    tenths = rows(100_000).group_by((pl.col("probability").rank() // 10_001).alias("tenth")).mean()
+    tenths = (
+        rows(100_000)
+        .group_by((pl.col("probability").rank() // 10_001).alias("tenth"))
+        .agg(pl.mean("click", "probability"))
+    )
     np.testing.assert_allclose(tenths["click"], tenths["probability"], atol=0.015)
 
 

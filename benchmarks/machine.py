@@ -1,0 +1,72 @@
+"""What benchmarks need from the machine: the peers' environments, and a Redis."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import redis
+
+HERE = Path(__file__).parent
+PEERS_FOLDER = Path(os.environ.get("FIDSTORE_PEERS", HERE.parent / ".tools" / "peers"))
+
+# One `pip install` for each list.
+PEERS = {
+    "tfra": [["tensorflow-cpu==2.16.2", "tf-keras==2.16.0"], ["--no-deps", "tensorflow-recommenders-addons==0.8.1"]],
+    "vw": [["vowpalwabbit==9.11.*"]],
+}
+
+
+def peer_python(name: str) -> Path:
+    """Return the interpreter of a peer's own environment, which is made on first use."""
+    folder = PEERS_FOLDER / name
+    if not (folder / "installed").exists():
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        for packages in PEERS[name]:
+            subprocess.run([folder / "bin" / "python", "-m", "pip", "install", "--quiet", *packages], check=True)
+        (folder / "installed").touch()
+    return folder / "bin" / "python"
+
+
+def run_json(*command: Any) -> Any:
+    """Run a command, and return the JSON on the last line of its output."""
+    environment = os.environ | {"TF_USE_LEGACY_KERAS": "1"}
+    ran = subprocess.run(list(map(str, command)), env=environment, capture_output=True, text=True)
+    if ran.returncode:
+        sys.exit(ran.stderr)
+    return json.loads(ran.stdout.splitlines()[-1])
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def fresh_redis() -> Iterator[str]:
+    port = free_port()
+    with tempfile.TemporaryDirectory() as folder:
+        command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", "", "--dir", folder]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
+            try:
+                time.sleep(0.2)
+                with redis.Redis(port=port) as client:
+                    client.ping()  # the client's own retries wait for it
+                yield f"redis://127.0.0.1:{port}"
+            finally:
+                server.kill()
+
+
+def print_table(header: list[str], rows: list[list[Any]]) -> None:
+    """Print Markdown, ready for the docs."""
+    for cells in [header, ["---"] * len(header), *rows]:
+        print(f"| {' | '.join(map(str, cells))} |")
+    print(flush=True)

@@ -1,0 +1,19 @@
+"""Run the benchmarks named, or all: `make benchmark ARGS="steps quality"`. Each prints a table of docs/benchmarks.md."""
+
+import sys
+
+import quality
+import steps
+
+BENCHMARKS = {
+    "steps": steps.main,
+    "quality": quality.against_vowpal_wabbit,
+    "models": quality.models,
+    "encoders": quality.encoders,
+}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():
+        sys.exit(f"There is no benchmark {min(unknown)}. Choose from {', '.join(BENCHMARKS)}.")
+    for name in sys.argv[1:] or BENCHMARKS:
+        BENCHMARKS[name]()
