@@ -1,4 +1,4 @@
-"""Run the benchmarks named, or all: `make benchmark ARGS="steps quality"`. Each prints a table of docs/benchmarks.md."""
+"""Run the benchmarks named, or all: `make benchmark ARGS="steps quality"`. Each prints a table of the docs."""
 
 import sys
 

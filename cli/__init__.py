@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from . import demo, features, predict, serve, train, transfer
+from . import compare, demo, features, predict, serve, train, transfer
 
 app = typer.Typer(
     help="Feature IDs and embeddings that learn online.",
@@ -17,6 +17,8 @@ app = typer.Typer(
 )
 for command in (demo.demo, features.init, features.fit, features.fids, train.train, predict.predict, serve.serve):
     app.command()(command)
+app.command()(compare.compare)
+app.command()(compare.widths)
 app.command("import")(transfer.import_)
 
 

@@ -13,9 +13,11 @@ OptionalSpec = Annotated[Path | None, Option("--spec", envvar="FIDSTORE_SPEC", h
 StoreUrl = Annotated[str, Option("--store", envvar="FIDSTORE_STORE", help="A folder, memory://, redis:// or http://.")]
 Name = Annotated[str | None, Option(envvar="FIDSTORE_NAME", help="The namespace in the store.")]
 Device = Annotated[str, Option(help="Where torch runs the dense model, such as cuda.")]
+BatchSize = Annotated[int, Option(min=1, max=100_000, help="Rows that are predicted, then learned.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 LABEL_HELP = "The column to predict. With no header, its position from 1."
+Label = Annotated[str | None, Option(help=f"{LABEL_HELP} A spec is then inferred.")]
 Time = Annotated[str | None, Option(help="The column of event times, which then drive forgetting.")]
 Group = Annotated[str | None, Option(help="The column whose rows, such as one impression's, stay in one batch.")]
 Weight = Annotated[str | None, Option(help="The column of sample weights.")]

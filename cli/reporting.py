@@ -68,8 +68,8 @@ class Progress:
         tenth = self._total is not None and new_rows >= self._total / 10
         if new_rows and (waited > (30 if self._bar.disable else 0.25) or (tenth and self._bar.disable)):
             whole, recent = self._metrics.whole(), self._metrics.recent()
-            line = f"{self.done:,} rows  AUC {_shown(whole.auc)}  log-loss {_shown(whole.log_loss)}"
-            line += f"  recent AUC {_shown(recent.auc)}"
+            line = f"{self.done:,} rows  AUC {shown(whole.auc)}  log-loss {shown(whole.log_loss)}"
+            line += f"  recent AUC {shown(recent.auc)}"
             self._bar.update(self._task, completed=self.done, description=line)
             if self._bar.disable:
                 self._console.print(line)
@@ -130,7 +130,7 @@ def print_scores(result: Result) -> None:
     titles = {"AUC": "auc", "AUC within groups": "group_auc", "log-loss": "log_loss"}
     for title, key in (titles | {"normalised entropy": "normalised_entropy", "calibration": "calibration"}).items():
         if key != "group_auc" or result.whole.group_auc is not None:
-            print(f"{title:<20}{_shown(getattr(result.whole, key)):>14}{_shown(getattr(result.recent, key)):>14}")
+            print(f"{title:<20}{shown(getattr(result.whole, key)):>14}{shown(getattr(result.recent, key)):>14}")
     skipped = f" Skipped {result.skipped:,} bad rows." if result.skipped else ""
     print(f"Learned {result.model} in {result.seconds:.1f} s; the store has {result.stored_rows:,} rows.{skipped}")
 
@@ -155,5 +155,5 @@ def program() -> str:
     )
 
 
-def _shown(score: float | None) -> str:
+def shown(score: float | None) -> str:
     return "-" if score is None else f"{score:.4f}"

@@ -139,10 +139,12 @@ class RemoteEmbeddings(torch.nn.Module):
             given = labels.detach().cpu() if isinstance(labels, torch.Tensor) else labels
             ends = np.cumsum([len(batch) for batch in batches])
             by_row = np.split(as_floats(given, (ends[-1],), "The labels, one for each row,", kinds="fiub"), ends[:-1])
+        coded = any(batch.codes is not None for batch in batches)
         weighted = any(batch.weights is not None for batch in batches)
         times = [batch.times for batch in batches if batch.times is not None]
         return {
             "fids": joined([batch.fids for batch in batches]),
+            "codes": joined([_codes(batch) for batch in batches]) if coded else None,
             "gradients": joined(gradients),
             "request_id": uuid4().hex,
             "labels": None
@@ -166,3 +168,7 @@ class RemoteEmbeddings(torch.nn.Module):
 
 def _weights(batch: Batch) -> np.ndarray:
     return np.ones(len(batch), np.float32) if batch.weights is None else batch.weights
+
+
+def _codes(batch: Batch) -> np.ndarray:
+    return np.zeros_like(batch.fids) if batch.codes is None else batch.codes

@@ -14,6 +14,7 @@ from .spec import Feature
 
 MAX_POOLED_FLOATS = 2**29
 _PER_ROW = ("numbers", "labels", "weights", "times", "groups")
+_PER_FID = ("fids", "codes")
 _Array = TypeVar("_Array")
 
 
@@ -22,7 +23,8 @@ class Batch:
     """B rows in S slots, with N FIDs in all.
 
     `fids` is (N,): slot by slot in id order, then row by row, as the values of TorchRec's jagged tensors.
-    `lengths` is (S, B). `numbers` is (B, number slots), NaN where missing. The rest are (B,), or None when absent.
+    `lengths` is (S, B). `numbers` is (B, number slots), NaN where missing. `codes` is (N,), for mode
+    `semantic`. The rest are (B,). What the rows or the spec do not have is None.
 
     >>> from fidstore.featurizer import Featurizer, Spec
     >>> batch = Featurizer(Spec.for_columns(["user", "tags"], dim=1))(
@@ -43,6 +45,7 @@ class Batch:
     weights: Float32Array | None = None
     times: Float64Array | None = None
     groups: UInt64Array | None = None
+    codes: Int64Array | None = None
 
     def __len__(self) -> int:
         return self.lengths.shape[1]
@@ -76,23 +79,27 @@ class Batch:
             raise InputError("A batch is sliced into consecutive rows.")
         stop = max(start, stop)
         lengths = np.ascontiguousarray(self.lengths[:, start:stop])
-        per_row = {name: value[start:stop] for name in _PER_ROW if (value := getattr(self, name)) is not None}
-        return replace(self, fids=np.concatenate(self._runs(start, stop)), lengths=lengths, **per_row)
-
-    def _runs(self, start: int, stop: int) -> list[Int64Array]:
-        firsts = np.arange(len(self.features)) * len(self)
-        bounds = zip(self.offsets[firsts + start].tolist(), self.offsets[firsts + stop].tolist(), strict=True)
-        return [self.fids[first:last] for first, last in bounds]
+        parts = {name: value[start:stop] for name, value in self._fields(_PER_ROW)}
+        runs = self._runs(start, stop)
+        parts |= {name: np.concatenate([value[run] for run in runs]) for name, value in self._fields(_PER_FID)}
+        return replace(self, lengths=lengths, **parts)
 
     def __add__(self, later: "Batch") -> "Batch":
-        pairs = zip(self._runs(0, len(self)), later._runs(0, len(later)), strict=True)
-        per_row = {
-            name: np.concatenate([value, getattr(later, name)])
-            for name in _PER_ROW
-            if (value := getattr(self, name)) is not None
-        }
-        fids = np.concatenate([run for pair in pairs for run in pair])
-        return replace(self, fids=fids, lengths=np.hstack([self.lengths, later.lengths]), **per_row)
+        parts = {name: np.concatenate([value, getattr(later, name)]) for name, value in self._fields(_PER_ROW)}
+        runs = list(zip(self._runs(0, len(self)), later._runs(0, len(later)), strict=True))
+        for name, value in self._fields(_PER_FID):
+            parts[name] = np.concatenate(
+                [each for own, other in runs for each in (value[own], getattr(later, name)[other])]
+            )
+        return replace(self, lengths=np.hstack([self.lengths, later.lengths]), **parts)
+
+    def _fields(self, names: tuple[str, ...]) -> list[tuple[str, Any]]:
+        return [(name, value) for name in names if (value := getattr(self, name)) is not None]
+
+    def _runs(self, start: int, stop: int) -> list[slice]:
+        """Return, for each slot, where the FIDs of some rows lie."""
+        firsts = np.arange(len(self.features)) * len(self)
+        return list(map(slice, self.offsets[firsts + start].tolist(), self.offsets[firsts + stop].tolist()))
 
     # Pooled vectors lie in one matrix of cells, slot by slot and then row by row. A pooled slot has one cell per row;
     # a sequence has one per position, up to its max_length or else the batch's longest.

@@ -16,6 +16,7 @@ from .columns import Column, ColumnPicker
 from .crosses import Jagged, cross
 from .errors import InputError, SpecError, quote
 from .hashing import hash_texts, to_fids
+from .meaning import companion_codes, content_codes
 from .spec import Spec
 
 Outcomes = Literal["optional", "required", "ignored"]
@@ -32,7 +33,10 @@ class Featurizer:
         self.features = spec.pick(slots)
         self._slot_ids = np.array([feature.id for feature in self.features])
         self._crosses = [feature for feature in self.features if feature.cross]
-        read = spec.pick(name for feature in self.features for name in feature.cross or [feature.name])
+        read = spec.pick(
+            name for feature in self.features for name in (*(feature.cross or [feature.name]), *feature.companions)
+        )
+        self._coded = [feature for feature in self.features if feature.companions or feature.content]
         self._texts = [feature for feature in read if feature.type != "number"]
         self._numbers = [feature for feature in read if feature.type == "number" or feature.dense]
         self._by_encoder: dict[Buckets, list[int]] = defaultdict(list)
@@ -46,7 +50,12 @@ class Featurizer:
         self._outcomes = {field: column for field, column in special.items() if column and outcomes != "ignored"}
         self._required = outcomes == "required"
         known = [*special.values(), *(slot.column or name for name, slot in spec.slots.items())]
-        wanted = [*(feature.column for feature in read), *self._outcomes.values()]
+        known += [slot.content for slot in spec.slots.values()]
+        wanted = [
+            *(feature.column for feature in read),
+            *(each.content for each in self._coded),
+            *self._outcomes.values(),
+        ]
         self._pick = ColumnPicker(filter(None, wanted), filter(None, known))
 
     @property
@@ -84,6 +93,15 @@ class Featurizer:
             for field, column in self._outcomes.items()
             if sources[column] is not absent or (self._required and count)
         }
+        if self._coded:
+            by_row = np.zeros(lengths.shape, np.int64)
+            for feature in self._coded:
+                by_row[self.features.index(feature)] = (
+                    content_codes(sources[feature.content], feature.content)
+                    if feature.content
+                    else companion_codes([jagged[name] for name in feature.companions], count)
+                )
+            happened["codes"] = np.repeat(by_row.ravel(), lengths.ravel())
         return Batch(self.features, fids, lengths, tuple(each.name for each in self._numbers), numbers.T, **happened)
 
     def _hash_texts(self, sources: dict[str, Column], count: int) -> dict[str, Jagged]:

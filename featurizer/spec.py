@@ -24,9 +24,10 @@ Dim = Annotated[int, Field(ge=1, le=4096)]
 MinCount = Annotated[int, Field(ge=1, le=65_535)]
 HalfLife = Annotated[int, Field(ge=1, le=10**12)]
 ValueType = Literal["text", "int", "bool", "number"]
+Dtype = Literal["float32", "float16"]
 Pooling = Literal["mean", "sum", "none"]
 
-STORAGE_KEYS = ("dim", "ttl", "min_count", "mode", "budget", "counts")
+STORAGE_KEYS = ("dim", "ttl", "min_count", "mode", "budget", "counts", "dtype")
 
 
 class Slot(Options):
@@ -50,6 +51,9 @@ class Slot(Options):
     mode: Choice | None = None
     budget: Size | None = None
     counts: bool | None = None
+    dtype: Dtype | None = None
+    companions: Annotated[list[Name], Field(min_length=1, max_length=3)] | None = None
+    content: Name | None = None
 
     @field_validator("column", mode="before")
     @classmethod
@@ -59,9 +63,13 @@ class Slot(Options):
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
         if self.share is not None:
-            self._refuse("shares another's rows", "id", "type", "encoder", "cross", *STORAGE_KEYS)
+            self._refuse(
+                "shares another's rows", "id", "type", "encoder", "cross", "companions", "content", *STORAGE_KEYS
+            )
         elif self.id is None:
             raise ValueError(f'needs an "id" from 1 to {MAX_SLOT_ID}, or "share".')
+        if self.companions is not None:
+            self._refuse("has companions", "content")
         if self.cross is not None:
             self._refuse("is a cross", "column", "type", "split")
         if self.type != "number":
@@ -95,6 +103,8 @@ class Feature:
     pooling: Pooling
     max_length: int | None
     cross: tuple[str, ...]
+    companions: tuple[str, ...]
+    content: str | None
 
 
 class Spec(Options):
@@ -114,6 +124,7 @@ class Spec(Options):
     min_count: MinCount = 1
     mode: Choice = Field(default_factory=lambda: Choice(kind="full"))
     budget: Size | None = None
+    dtype: Dtype | None = None
     counts: bool = False
     half_lives: Annotated[list[HalfLife], Field(min_length=1, max_length=8)] = Field(
         default=[300, 3_000, 30_000, 1_000_000]
@@ -178,8 +189,8 @@ class Spec(Options):
         return self
 
     def _check_references(self, name: str, slot: Slot) -> None:
-        for other in slot.cross or filter(None, [slot.share]):
-            where = f"slots.{name}.{'cross' if slot.cross else 'share'}"
+        named = {"cross": slot.cross, "companions": slot.companions, "share": slot.share and [slot.share]}
+        for where, other in ((f"slots.{name}.{key}", other) for key, others in named.items() for other in others or ()):
             if other not in self.slots:
                 raise ValueError(f"{where}: there is no slot {quote(other)}. {suggest(other, self.slots)}")
             target = self.slots[other]
@@ -220,6 +231,8 @@ class Spec(Options):
             pooling=slot.pooling,
             max_length=slot.max_length,
             cross=tuple(slot.cross or ()),
+            companions=tuple(slot.companions or ()),
+            content=slot.content,
         )
 
     def pick(self, slots: Iterable[str] | None) -> tuple[Feature, ...]:

@@ -64,9 +64,9 @@ def create_app(store: Store, access: Access | None = None) -> FastAPI:
         return store.stats()
 
     @api.post("/sweep")
-    def sweep() -> schemas.Swept:
+    def sweep() -> schemas.Erased:
         """Erase every forgotten row now, as the background sweep does in time."""
-        return schemas.Swept(erased=store.sweep())
+        return schemas.Erased(erased=store.sweep())
 
     app.include_router(api)
 
@@ -110,13 +110,14 @@ def _add_batch_calls(api: APIRouter, store: Store) -> None:
             summary=summary,
             operation_id=call.__name__,
             response_model=reply,
-            responses={} if reply is Applied else {200: {"content": _BINARY}},
+            responses={} if reply in (Applied, schemas.Erased) else {200: {"content": _BINARY}},
             openapi_extra={"requestBody": {"required": True, "content": {"application/json": as_json, **_BINARY}}},
         )
 
     add("POST", "/embeddings", "Look vectors up", calls.embeddings, schemas.EmbeddingsRequest, schemas.EmbeddingsReply)
     add("POST", "/gradients", "Learn from gradients", calls.gradients, schemas.GradientsRequest, Applied)
     add("PUT", "/embeddings", "Assign vectors", calls.assign, schemas.AssignRequest, Applied)
+    add("POST", "/erase", "Forget FIDs", calls.erase, schemas.EraseRequest, schemas.Erased)
     add("POST", "/predict", "Predict clicks", calls.predict, schemas.PredictRequest, schemas.PredictReply)
     add("POST", "/fids", "Turn rows into FIDs", calls.fids, schemas.FidsRequest, schemas.FidsReply)
 
@@ -152,6 +153,8 @@ def _inlined_schema(asked: type[Options]) -> dict[str, Any]:
 
 def _example(spec: Spec, asked: type[Options]) -> dict[str, Any]:
     """Return a request that this very spec accepts, so that the docs page's button works."""
+    if asked is schemas.EraseRequest:
+        return {"fids": [str(spec.features[0].id << 48)]}
     if asked not in (schemas.GradientsRequest, schemas.AssignRequest):
         return {"rows": [spec.example_row()]}
     vectors = "gradients" if asked is schemas.GradientsRequest else "embeddings"

@@ -1,6 +1,6 @@
 """The batch calls: from a parsed request to its reply."""
 
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 from fastapi import Response
@@ -11,7 +11,7 @@ from ..featurizer.errors import InputError
 from ..featurizer.featurizer import Outcomes
 from ..store import Mark, Store
 from .bodies import fids_reply, json_reply, pooled_reply, reply
-from .schemas import AssignRequest, EmbeddingsRequest, FidsRequest, GradientsRequest, PredictRequest
+from .schemas import AssignRequest, EmbeddingsRequest, EraseRequest, FidsRequest, GradientsRequest, PredictRequest
 
 if TYPE_CHECKING:
     from ..ctr import Predictor
@@ -42,7 +42,8 @@ class Calls:
 
     def embeddings(self, request: EmbeddingsRequest, arrow: bool) -> Response:
         fids = request.fids if request.rows is None else self._batch(request, request.slots)
-        vectors, counts = self._store.lookup(fids, counts=True) if request.counts else (self._store.lookup(fids), None)
+        lookup = partial(self._store.lookup, fids, codes=request.codes)
+        vectors, counts = lookup(counts=True) if request.counts else (lookup(), None)
         if isinstance(fids, Batch):
             return pooled_reply(fids, vectors, counts, arrow)
         return reply({"embeddings": vectors} | ({} if counts is None else {"counts": counts}), {}, arrow)
@@ -59,12 +60,21 @@ class Calls:
                 if values is not None
             }
         mark = request.mark and Mark(**request.mark.model_dump())
-        options = {"request_id": request.request_id, "time": request.time, "mark": mark, **counted}
+        options = {
+            "request_id": request.request_id,
+            "time": request.time,
+            "mark": mark,
+            "codes": request.codes,
+            **counted,
+        }
         return json_reply(self._store.update(fids, request.gradients, **options))
 
     def assign(self, request: AssignRequest, arrow: bool) -> Response:
         options = {"request_id": request.request_id, "time": request.time}
         return json_reply(self._store.assign(request.fids, request.embeddings, **options))
+
+    def erase(self, request: EraseRequest, arrow: bool) -> Response:
+        return json_reply({"erased": self._store.erase(request.fids)})
 
     def predict(self, request: PredictRequest, arrow: bool) -> Response:
         probabilities, version = self.predictor(request.rows, context=request.context)

@@ -29,6 +29,7 @@ class FidsRequest(_Picking):
 class _RowsOrFids(_Picking):
     rows: SkipValidation[list[dict[str, Any]] | None] = Field(None, description=_ROWS)
     fids: SkipValidation[list[Fid | int] | None] = None
+    codes: SkipValidation[list[int] | None] = Field(None, description="With fids, for mode semantic: `Batch.codes`.")
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
@@ -84,6 +85,10 @@ class AssignRequest(_Writing):
         return fields
 
 
+class EraseRequest(Options):
+    fids: SkipValidation[list[Fid | int]]
+
+
 class PredictRequest(Options):
     rows: SkipValidation[list[dict[str, Any]]] = Field(description=_ROWS)
     context: dict[str, Any] | None = Field(None, description="Values that all rows have in common.")
@@ -112,7 +117,7 @@ class EmbeddingsReply(BaseModel):
     )
 
 
-class Swept(BaseModel):
+class Erased(BaseModel):
     erased: int
 
 

@@ -14,8 +14,9 @@ from ..featurizer.arrays import Float32Array, Float64Array, Int64Array
 from ..featurizer.batch import as_floats
 from ..featurizer.errors import InputError, LimitError, StoreUnavailable, quote
 from ..featurizer.outcomes import MAX_WEIGHT
-from .checks import check_fids, check_name, check_range, check_time
+from .checks import check_codes, check_fids, check_name, check_range, check_time
 from .results import Applied, Blob, Mark, Stats, Update
+from .rows import all_finite
 
 MAX_BLOB_BYTES = 250_000_000
 
@@ -26,18 +27,20 @@ class Store(ABC):
     spec: Spec
 
     @overload
-    def lookup(self, fids: Any, *, counts: Literal[False] = False) -> Float32Array: ...
+    def lookup(self, fids: Any, *, codes: Any = None, counts: Literal[False] = False) -> Float32Array: ...
     @overload
-    def lookup(self, fids: Any, *, counts: Literal[True]) -> tuple[Float32Array, Float32Array]: ...
+    def lookup(self, fids: Any, *, codes: Any = None, counts: Literal[True]) -> tuple[Float32Array, Float32Array]: ...
 
-    def lookup(self, fids: Any, *, counts: bool = False) -> Any:
+    def lookup(self, fids: Any, *, codes: Any = None, counts: bool = False) -> Any:
         """Return (n, dim) vectors for FIDs or a `Batch`. Narrower slots are padded with zeros. No row is created.
 
         With `counts`, also return (n, 2, half-lives): each FID's decayed shows, and its clicks.
+        `codes` are for mode `semantic`; a `Batch` brings its own.
         """
         if counts and not self.spec.counted:
             raise InputError("No slot keeps counts. Put counts = true in the spec of a new namespace.")
-        found = self._lookup(check_fids(fids, self.spec.width), counts)
+        checked = check_fids(fids, self.spec.width)
+        found = self._lookup(checked, check_codes(fids, codes, len(checked)), counts)
         return found if counts else found[0]
 
     def update(
@@ -46,6 +49,7 @@ class Store(ABC):
         gradients: Any,
         *,
         request_id: str | None = None,
+        codes: Any = None,
         labels: Any = None,
         weights: Any = None,
         time: Any = None,
@@ -66,6 +70,9 @@ class Store(ABC):
                 weights = batch.per_fid(batch.weights) if weights is None else weights
         fids = check_fids(fids, self.spec.width)
         gradients = as_floats(gradients, (len(fids), self.spec.width), "The gradients")
+        if not all_finite(gradients.reshape(-1)):
+            raise InputError("The gradients hold NaN or infinity. Nothing was changed.")
+        codes = check_codes(batch, codes, len(fids))
         labels = check_range(labels, len(fids), "The labels, one for each FID,", 1)
         weights = check_range(weights, len(fids), "The weights, one for each FID,", MAX_WEIGHT)
         times = check_time(time, self.spec)
@@ -77,7 +84,7 @@ class Store(ABC):
             if type(mark.sequence) is not int or not 0 <= mark.sequence < 2**63:
                 raise InputError("A mark's sequence should be a 64-bit integer from 0 up.")
         with _retriable(request_id) as request_id:
-            return self._update(Update(fids, gradients, request_id, labels, weights, times, mark))
+            return self._update(Update(fids, codes, gradients, request_id, labels, weights, times, mark))
 
     def assign(self, fids: Any, vectors: Any, *, request_id: str | None = None, time: Any = None) -> Applied:
         """Give FIDs these (n, dim) vectors, with fresh optimizer state, whatever their `min_count`. Counts are kept.
@@ -90,6 +97,10 @@ class Store(ABC):
             raise InputError("The vectors hold NaN or infinity. Nothing was changed.")
         with _retriable(request_id) as request_id:
             return self._assign(fids, vectors, request_id, check_time(time, self.spec))
+
+    def erase(self, fids: Any) -> int:
+        """Forget these FIDs now, and return how many were known. A mode that cannot forget one FID refuses."""
+        return self._erase(check_fids(fids, 1))
 
     def get_blob(self, name: str, *, unless_tag: str = "") -> Blob | None:
         """Return the newest version, or None if there is none. If it has that tag, its `data` is left empty."""
@@ -128,7 +139,9 @@ class Store(ABC):
     def close(self) -> None: ...
 
     @abstractmethod
-    def _lookup(self, fids: Int64Array, counts: bool) -> tuple[Float32Array, Float32Array | None]: ...
+    def _lookup(
+        self, fids: Int64Array, codes: Int64Array | None, counts: bool
+    ) -> tuple[Float32Array, Float32Array | None]: ...
 
     @abstractmethod
     def _update(self, update: Update) -> Applied: ...
@@ -137,6 +150,9 @@ class Store(ABC):
     def _assign(
         self, fids: Int64Array, vectors: Float32Array, request_id: str, times: Float64Array | None
     ) -> Applied: ...
+
+    @abstractmethod
+    def _erase(self, fids: Int64Array) -> int: ...
 
     @abstractmethod
     def _get_blob(self, name: str, unless_tag: str) -> Blob | None: ...

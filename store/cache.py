@@ -11,8 +11,8 @@ from ..featurizer.arrays import Int64Array
 from .backends.base import NOWHERE, PAGE_ROWS, Backend, Head
 from .layout import Layout
 from .ledger import Ledger
+from .merging import merge
 from .records import Records
-from .rows import merge
 from .table import MISSING, Table
 
 NO_KEYS = np.zeros(0, np.int64)

@@ -10,6 +10,7 @@ from ..featurizer.arrays import Float32Array, Float64Array, Int64Array
 from ..featurizer.batch import as_floats
 from ..featurizer.columns import as_column
 from ..featurizer.errors import CellError, InputError, LimitError, quote
+from ..featurizer.meaning import CODE_BITS
 
 MAX_FLOATS = 2**28  # in the vectors of one call
 MAX_NAME_LENGTH = 256
@@ -38,6 +39,18 @@ def _as_fids(fids: Any) -> Int64Array:
     except (TypeError, ValueError):
         raise InputError("FIDs should be a flat list of 64-bit integers or their decimal strings.") from None
     return np.require(array, np.int64, ["C", "A", "W"])
+
+
+def check_codes(fids: Any, codes: Any, count: int) -> Int64Array | None:
+    if codes is None:
+        return fids.codes if isinstance(fids, Batch) else None
+    try:
+        codes = _as_fids(codes)
+    except InputError:
+        codes = None
+    if codes is None or len(codes) != count or (codes >> CODE_BITS).any():
+        raise InputError(f"The codes should be one integer of {CODE_BITS} bits for each FID.")
+    return codes
 
 
 def check_range(values: Any, count: int, what: str, most: float) -> Float32Array | None:

@@ -60,15 +60,20 @@ class HttpStore(Store):
     def sweep(self) -> int:
         return self._call("POST", "/v1/sweep", timeout=httpx2.Timeout(None, connect=TIMEOUT.connect)).json()["erased"]
 
-    def _lookup(self, fids: Int64Array, counts: bool) -> tuple[Float32Array, Float32Array | None]:
-        table, _ = read_arrow(self._send("POST", "/v1/embeddings", {"fids": fids}, {"counts": counts}).content)
+    def _erase(self, fids: Int64Array) -> int:
+        return self._send("POST", "/v1/erase", {"fids": fids}).json()["erased"]
+
+    def _lookup(
+        self, fids: Int64Array, codes: Int64Array | None, counts: bool
+    ) -> tuple[Float32Array, Float32Array | None]:
+        reply = self._send("POST", "/v1/embeddings", {"fids": fids, "codes": codes}, {"counts": counts})
+        table, _ = read_arrow(reply.content)
         return np.array(column_array(table, "embeddings")), np.array(column_array(table, "counts")) if counts else None
 
     def _update(self, update: Update) -> Applied:
-        columns = {name: getattr(update, name) for name in ("fids", "gradients", "labels", "weights")}
+        columns = {name: getattr(update, name) for name in ("fids", "codes", "gradients", "labels", "weights")}
         fields = {"request_id": update.request_id, "time": update.times, "mark": update.mark}
-        given = {name: column for name, column in columns.items() if column is not None}
-        return Applied(**self._send("POST", "/v1/gradients", given, fields).json())
+        return Applied(**self._send("POST", "/v1/gradients", columns, fields).json())
 
     def _assign(self, fids: Int64Array, vectors: Float32Array, request_id: str, times: Float64Array | None) -> Applied:
         fields = {"request_id": request_id, "time": times}
@@ -85,7 +90,7 @@ class HttpStore(Store):
         return self._call("PUT", "/v1/blob", params=query, content=data).json()["version"]
 
     def _send(self, method: str, path: str, columns: dict[str, Any], fields: Any = None) -> httpx2.Response:
-        body = bytes(write_arrow(columns, fields))
+        body = bytes(write_arrow({name: each for name, each in columns.items() if each is not None}, fields))
         return self._call(method, path, content=body, headers={"content-type": ARROW, "accept": ARROW})
 
     def _call(self, method: str, path: str, **options: Any) -> httpx2.Response:

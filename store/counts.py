@@ -12,18 +12,19 @@ import numpy as np
 
 from ..featurizer.arrays import Float32Array, Float64Array, Int32Array, Int64Array, inlined, kernel
 from ..featurizer.hashing import HASH_BITS
-from .layout import COUNTS_AT, POSITION, TTL, Layout
+from .layout import COUNTS_AT, POSITION, Layout
 from .ledger import COUNTED, Ledger
+from .merging import Merged
 from .records import HEADER, STAMP, Records
-from .rows import Merged, View, age
-from .table import OFFSET_SHIFT, size_of
+from .view import View
 
 _HALF = 30  # a position is kept in halves of 30 bits, neither of which can look like a float that is not finite
 
 
-def read_counts(layout: Layout, view: View, ledger: Ledger) -> Float32Array:
+def read_counts(layout: Layout, view: View, offsets: Int64Array, ledger: Ledger) -> Float32Array:
     """Return (keys, 2, half-lives): shows, then clicks. Zero where there is no row, or it keeps no counts."""
-    return _read(*view, layout.region_of, layout.table, ledger.census[:, COUNTED].copy(), layout.decay_rates)
+    positions = ledger.census[:, COUNTED].copy()
+    return _read(view.keys, offsets, view.arena, layout.region_of, layout.table, positions, layout.decay_rates)
 
 
 def add_counts(
@@ -45,9 +46,8 @@ def _elapsed(words: Int32Array, at: Any, position: Any) -> Any:
 @kernel
 def _read(
     keys: Int64Array,
-    refs: Int64Array,
+    offsets: Int64Array,
     arena: Int32Array,
-    now: int,
     region_of: Int32Array,
     regions: Int64Array,
     positions: Int64Array,
@@ -56,8 +56,8 @@ def _read(
     counts, floats = np.zeros((len(keys), 2, len(rates)), np.float32), arena.view(np.float32)
     for i in range(len(keys)):
         region = region_of[keys[i] >> HASH_BITS]
-        if regions[region, COUNTS_AT] and size_of(refs[i]) > STAMP and age(arena, refs[i], now) < regions[region, TTL]:
-            at = (refs[i] >> OFFSET_SHIFT) + regions[region, COUNTS_AT]
+        if regions[region, COUNTS_AT] and offsets[i] >= 0:
+            at = offsets[i] - STAMP + regions[region, COUNTS_AT]
             elapsed = _elapsed(arena, at, positions[region])
             for life in range(len(rates)):
                 kept = _kept(rates[life], elapsed)

@@ -10,9 +10,10 @@ from ..featurizer.arrays import BoolArray, Int64Array
 from ..featurizer.errors import StoreFull
 from .layout import NEVER, TTL, WAITING_TTL
 from .ledger import ROWS, WAITING, Ledger
+from .merging import merge
 from .records import STAMP, Records
-from .rows import View, merge
 from .shard import Shard
+from .view import View
 
 MAX_WAITING = 10_000_000
 _SWEEPS_PER_LIFE = 8

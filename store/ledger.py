@@ -23,19 +23,21 @@ class Ledger(NamedTuple):
 
     clock: int
     swept: int
+    updates: int
     census: Int64Array
     mark: Mark | None
 
     @classmethod
     def parse(cls, data: bytes, layout: Layout) -> "Ledger":
         """The numbers come first, as int64, and then the mark as JSON."""
-        count = 2 + 3 * len(layout.regions)
+        count = 3 + 3 * len(layout.regions)
         numbers = np.frombuffer(data or bytes(8 * count), np.int64, count).copy()
         mark = orjson.loads(data[8 * count :] or b"null")
-        return cls(int(numbers[0]), int(numbers[1]), numbers[2:].reshape(-1, 3), mark and Mark(**mark))
+        clock, swept, updates = numbers[:3].tolist()
+        return cls(clock, swept, updates, numbers[3:].reshape(-1, 3), mark and Mark(**mark))
 
     def pack(self) -> bytes:
-        return np.array([self.clock, self.swept], np.int64).tobytes() + self.census.tobytes() + orjson.dumps(self.mark)
+        return np.array(self[:3], np.int64).tobytes() + self.census.tobytes() + orjson.dumps(self.mark)
 
     def has_passed(self, mark: Mark) -> bool:
         return self.mark is not None and self.mark.run == mark.run and self.mark.sequence >= mark.sequence

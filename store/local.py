@@ -13,17 +13,19 @@ from .backends.base import Server
 from .base import Store
 from .cache import Cache
 from .checks import refuse_future
-from .counts import add_counts, read_counts
 from .document import read_document, require_same, write_document
 from .forgetting import Renewals, sweep
 from .keeper import Keeper
 from .layout import DIM, KEY_BYTES, NEVER, SIZE, TTL, Layout
 from .ledger import ROWS, WAITING, Ledger
-from .modes.router import Router
+from .modes.base import Ids
+from .modes.router import Group, Router
 from .optimizers import OPTIMIZERS
+from .plan import Plan
 from .records import STAMP, Records
 from .results import Applied, Blob, RegionStats, Stats, Update
 from .shard import Change, Shard
+from .view import View
 
 
 class LocalStore(Store):
@@ -48,44 +50,67 @@ class LocalStore(Store):
             raise StoreError("This store is closed.")
         return self._open_shard
 
-    def _lookup(self, fids: Int64Array, counts: bool) -> tuple[Float32Array, Float32Array | None]:
-        route, shard = self._router.route(fids), self._shard
+    def _route(self, fids: Int64Array, codes: Int64Array | None) -> list[Group]:
+        """A remembered code decides which rows a FID reads, so the pages that hold codes are read first."""
+        groups = self._router.route(Ids(fids, codes))
+        if not (coded := [group for group in groups if group.mode.coded]):
+            return groups
+        plan = Plan(self._layout, coded, distinct=False, first_only=True)
+        with self._shard.locked():
+            view = self._shard.view(plan.keys)
+            return [group for group in groups if not group.mode.coded] + plan.remembered(
+                view, view.locate(self._layout)[0]
+            )
+
+    def _lookup(
+        self, fids: Int64Array, codes: Int64Array | None, counts: bool
+    ) -> tuple[Float32Array, Float32Array | None]:
+        plan, shard = Plan(self._layout, self._route(fids, codes), distinct=False), self._shard
         with shard.locked() as cache:
-            view = shard.view(route.keys)
-            found, due = rows.read(self._layout, view)
-            tallies = route.first(read_counts(self._layout, view, cache.ledger)) if counts else None
+            view = shard.view(plan.keys)
+            offsets, due = view.locate(self._layout)
+            vectors = plan.vectors(view, offsets, len(fids))
+            tallies = plan.counts(view, offsets, cache.ledger, len(fids)) if counts else None
             urgent = len(due) > 0 and self._renewals.urgent(due, view.now)
         if len(due):
             self._renewals.add(due, view.now, urgent)
-        return route.vectors(found), tallies
+        return vectors, tallies
 
     def _update(self, update: Update) -> Applied:
-        route, layout = self._router.route(update.fids), self._layout
-        merged = rows.merge(route.keys)
+        plan = Plan(self._layout, self._route(update.fids, update.codes), distinct=True)
 
-        def change(view: rows.View, ledger: Ledger) -> tuple[Records, Ledger] | None:
+        def change(view: View, ledger: Ledger) -> tuple[Records, Ledger] | None:
             if update.mark is not None and ledger.has_passed(update.mark):
                 return None
+            return plan.step(view, update, ledger._replace(mark=update.mark or ledger.mark))
 
-            def read(part: slice) -> Float32Array:
-                return rows.read(layout, view._replace(keys=route.keys[part], refs=view.refs[merged.places[part]]))[0]
+        return self._write(len(update.fids), plan.keys, change, update.request_id, update.times)
 
-            records = rows.step(layout, view, merged, route.gradients(update.gradients, read))
-            if update.labels is not None and layout.counted:
-                weights = np.ones_like(update.labels) if update.weights is None else update.weights
-                ledger = add_counts(layout, records, merged, route.spread(update.labels), route.spread(weights), ledger)
-            return records, ledger._replace(mark=update.mark or ledger.mark)
+    def _erase(self, fids: Int64Array) -> int:
+        groups, erased = self._router.route(Ids(fids)), 0
+        for group in groups:
+            if not group.mode.erasable:
+                raise self._router.refusal(group, "erase")
+        plan = Plan(self._layout, groups, distinct=True, first_only=True)
 
-        return self._write(len(update.fids), merged.keys, change, update.request_id, update.times)
+        def change(view: View, ledger: Ledger) -> tuple[Records, Ledger] | None:
+            nonlocal erased
+            records, erased = plan.erase(view)
+            return (records, ledger) if len(records.keys) else None
+
+        self._shard.commit(plan.keys, change)
+        return erased
 
     def _assign(self, fids: Int64Array, vectors: Float32Array, request_id: str, times: Float64Array | None) -> Applied:
-        self._router.require_private(fids, "assigned")
+        for group in self._router.route(Ids(fids)):
+            if group.mode.budgeted:
+                raise self._router.refusal(group, "assign")
         dims = self._layout.column(fids, DIM)
         if len(fids) and vectors.shape[1] != self.spec.width and (dims != vectors.shape[1]).any():
             raise InputError(f"The vectors should have {dims.max()} numbers each; they have {vectors.shape[1]}.")
         keys, from_end = np.unique(fids[::-1], return_index=True)
 
-        def change(view: rows.View, ledger: Ledger) -> tuple[Records, Ledger]:
+        def change(view: View, ledger: Ledger) -> tuple[Records, Ledger]:
             if view.now == 0 and times is None and (self._layout.column(keys, TTL) < NEVER).any():
                 raise InputError(
                     "No update has set the event clock, so the first would expire these rows. Give a time."
@@ -99,7 +124,7 @@ class LocalStore(Store):
     ) -> Applied:
         moment = self._event_time(times)
 
-        def change_on_time(view: rows.View, ledger: Ledger) -> tuple[Records, Ledger] | None:
+        def change_on_time(view: View, ledger: Ledger) -> tuple[Records, Ledger] | None:
             if moment > ledger.clock:
                 view, ledger = view._replace(now=moment), ledger._replace(clock=moment)
             return change(view, ledger)

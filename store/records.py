@@ -4,7 +4,8 @@ A record is its key (int64), its payload's length in bytes (int32), and the payl
 
     absent    nothing: the key is erased, or known not to exist
     waiting   a stamp: the FID has not reached `min_count`
-    row       a stamp, then float32 weights, optimizer state and, if the slot keeps them, counts
+    row       a stamp, then weights, optimizer state and, if the slot keeps them, counts
+              (or a page of a tiered mode)
 
 A stamp (int64) is the time last seen in milliseconds, shifted left by 16 bits, plus the occurrences of a waiting FID.
 """
@@ -49,6 +50,13 @@ class Records(NamedTuple):
         if starts[-1] * 4 != len(data):
             raise StoreError("The stored rows are damaged. Restore them from a backup.")
         return cls(keys, starts, words)
+
+    @classmethod
+    def join(cls, parts: Sequence["Records"]) -> "Records":
+        if len(parts) == 1:
+            return parts[0]
+        words = np.concatenate([np.zeros(0, np.int32), *(part.words for part in parts)])
+        return cls(*_walk(words), words)
 
     @property
     def sizes(self) -> Int64Array:

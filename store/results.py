@@ -22,6 +22,7 @@ class Update(NamedTuple):
     """A checked update. `labels` and `weights` have one value per FID."""
 
     fids: Int64Array
+    codes: Int64Array | None
     gradients: Float32Array
     request_id: str
     labels: Float32Array | None

@@ -1,112 +1,74 @@
 """The arithmetic of rows: reading vectors, and computing the records that an update would leave. It changes nothing."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..featurizer.arrays import Float32Array, Int32Array, Int64Array, inlined, kernel
 from ..featurizer.errors import InputError
 from ..featurizer.hashing import HASH_BITS
-from .bits import AHEAD, GOLDEN, copy_words, load_long, mix, prefetch, store_long
-from .layout import COUNTS_AT, DIM, MIN_COUNT, SIZE, TTL, WAITING_TTL, Layout
+from .bits import GOLDEN, copy_words, load_long, mix, store_long
+from .halves import LARGEST_HALF, from_half, to_half
+from .layout import COUNTS_AT, DIM, HALF, MIN_COUNT, SIZE, WAITING_TTL, Layout
+from .merging import Merged
 from .records import COUNT_BITS, HEADER, STAMP, Records
 from .table import OFFSET_SHIFT, size_of
-
-RENEW_AFTER = 10  # a lookup renews a row once a tenth of its ttl has passed
-
-
-class View(NamedTuple):
-    """Where the records of some keys lie at one moment."""
-
-    keys: Int64Array
-    refs: Int64Array
-    arena: Int32Array
-    now: int
+from .view import View, age, fetch_ahead
 
 
-class Merged(NamedTuple):
-    """Keys without their repeats. `keys[places]` gives the original ones back."""
-
-    keys: Int64Array
-    places: Int32Array
-    occurrences: Int64Array
+def overflow() -> InputError:
+    return InputError("A row would overflow, so nothing was changed. Send smaller numbers, as by clipping gradients.")
 
 
-def merge(keys: Int64Array) -> Merged:
-    return Merged(*_merge(keys))
+def read(layout: Layout, view: View, offsets: Int64Array, width: int, scale: float) -> Float32Array:
+    """Return (keys, width) vectors, given `view.locate`'s offsets. `scale` is that of the initial ones."""
+    return _read(view.keys, offsets, view.arena, layout.region_of, layout.table, layout.seed, scale, width)
 
 
-def read(layout: Layout, view: View) -> tuple[Float32Array, Int64Array]:
-    """Return each key's vector, and the keys whose rows are due for renewal."""
-    vectors = np.empty((len(view.keys), layout.width), np.float32)
-    due = _read(*view, layout.region_of, layout.table, layout.seed, layout.init_scale, vectors.reshape(-1))
-    return vectors, due
+def step(layout: Layout, view: View, merged: Merged, gradients: Float32Array, scale: float, noise: int) -> Records:
+    """Return the merged keys' records after one optimizer step on the sum of each key's gradients.
 
-
-def step(layout: Layout, view: View, merged: Merged, gradients: Float32Array) -> Records:
-    """Return the merged keys' records after one optimizer step on the sum of each key's gradients."""
-    summed = _sum(gradients, merged.places, len(merged.keys))
-    sizes, tallies = _admit(*view, layout.region_of, layout.table, merged.occurrences)
-    records, offsets, dims = _staged(layout, view, sizes, tallies)
-    layout.optimizer.step(records.words.view(np.float32), offsets, dims, summed)
-    if not (_all_finite(summed.reshape(-1).view(np.int32)) and _payloads_finite(records.starts, records.words)):
-        if not np.isfinite(gradients).all():
-            raise InputError("The gradients hold NaN or infinity. Nothing was changed.")
-        raise InputError("The gradients are so large that a row would overflow. Nothing was changed; clip them.")
-    return records
+    `noise` seeds the rounding to float16. It must differ from one update to the next.
+    """
+    records, starts, dims = _staged(layout, view, merged.occurrences, scale)
+    layout.optimizer.step(records.words.view(np.float32), starts, dims, merged.sum(gradients))
+    return _finished(layout, records, noise)
 
 
 def overwrite(layout: Layout, view: View, vectors: Float32Array) -> Records:
     """Return the keys' records with these weights and fresh optimizer state."""
-    _, tallies = _admit(*view, layout.region_of, layout.table, np.ones_like(view.keys))
-    records, offsets, dims = _staged(layout, view, layout.column(view.keys, SIZE), tallies)
+    records, starts, dims = _staged(layout, view, np.full(len(view.keys), 1 << COUNT_BITS), 0.0)
     floats = records.words.view(np.float32)
     for dim in np.unique(dims).tolist():
         alike = dims == dim
-        places = offsets[alike, None] + np.arange(dim + layout.optimizer.state_size(dim))
+        places = starts[alike, None] + np.arange(dim + layout.optimizer.state_size(dim))
         floats[places[:, :dim]], floats[places[:, dim:]] = vectors[alike, :dim], layout.optimizer.initial_state
-    return records
+    return _finished(layout, records, 0)
 
 
 def _staged(
-    layout: Layout, view: View, sizes: Int64Array, tallies: Int64Array
+    layout: Layout, view: View, occurrences: Int64Array, scale: float
 ) -> tuple[Records, Int64Array, Int64Array]:
-    records, fresh = Records.blank(view.keys, sizes), (layout.seed, layout.init_scale, layout.optimizer.initial_state)
-    return records, *_stage(*view, layout.region_of, layout.table, *fresh, tallies, records.starts, records.words)
+    """Return the records before the step, all in float32; where each one's weights start; and how many it has."""
+    offsets, regions = view.locate(layout)[0], (layout.region_of, layout.table)
+    sizes, tallies = _admit(*view, *regions, offsets, occurrences)
+    records, fresh = Records.blank(view.keys, sizes), (layout.seed, scale, layout.optimizer.initial_state)
+    return records, *_stage(*records, offsets, view.arena, view.now, *regions, *fresh, tallies)
 
 
-@kernel
-def _merge(keys: Int64Array) -> tuple[Int64Array, Int32Array, Int64Array]:
-    bits = 4
-    while 1 << bits < 2 * len(keys):
-        bits += 1
-    known = np.full(1 << bits, -1, np.int32)
-    distinct, occurrences, places = np.empty_like(keys), np.empty_like(keys), np.empty(len(keys), np.int32)
-    count = 0
-    for i, key in enumerate(keys):
-        at = mix(key) >> np.uint64(64 - bits)
-        while known[at] >= 0 and distinct[np.uint64(known[at])] != key:
-            at = (at + np.uint64(1)) & np.uint64(len(known) - 1)
-        if known[at] < 0:
-            known[at], distinct[count], occurrences[count] = count, key, 0
-            count += 1
-        places[i] = known[at]
-        occurrences[np.uint64(known[at])] += 1
-    return distinct[:count], places, occurrences[:count]
-
-
-@kernel
-def _sum(gradients: Float32Array, places: Int32Array, count: int) -> Float32Array:
-    summed = np.zeros((count, gradients.shape[1]), np.float32)
-    for i in range(len(places)):
-        place = np.uint64(places[i])
-        for j in range(gradients.shape[1]):
-            summed[place, j] += gradients[i, j]
-    return summed
+def _finished(layout: Layout, records: Records, noise: int) -> Records:
+    if not _payloads_finite(records.starts, records.words):
+        raise overflow()
+    if not layout.halved:
+        return records
+    packed = Records.blank(records.keys, np.where(records.sizes > STAMP, layout.column(records.keys, SIZE), STAMP))
+    if not _halve(*records, packed.starts, packed.words, layout.region_of, layout.table, noise):
+        raise overflow()
+    return packed
 
 
 @inlined
-def _initialise(key: Any, seed: int, scale: float, floats: Float32Array, at: Any, dim: Any) -> None:
+def initialise(key: Any, seed: int, scale: float, floats: Float32Array, at: Any, dim: Any) -> None:
     """Write a key's initial vector: uniform, with standard deviation `scale`."""
     state, unit = mix(np.uint64(key) ^ mix(seed)), np.float32(scale * 3**0.5 / 2**23)
     for j in range(dim):
@@ -115,47 +77,53 @@ def _initialise(key: Any, seed: int, scale: float, floats: Float32Array, at: Any
 
 
 @inlined
-def age(arena: Int32Array, ref: Any, now: int) -> Any:
-    return now - (load_long(arena, ref >> OFFSET_SHIFT) >> COUNT_BITS)
+def _weight_words(regions: Int64Array, region: Any) -> Any:
+    return (regions[region, DIM] + regions[region, HALF]) >> regions[region, HALF]
 
 
 @inlined
-def _fetch_ahead(arena: Int32Array, refs: Int64Array, i: int) -> None:
-    if i + AHEAD < len(refs):
-        ref = refs[i + AHEAD]
-        prefetch(arena, ref >> OFFSET_SHIFT)
-        prefetch(arena, (ref >> OFFSET_SHIFT) + size_of(ref) - 1)
+def widen(halves: Any, start: Any, floats: Float32Array, at: Any, count: Any) -> None:
+    for j in range(count):
+        floats[np.uint64(at + j)] = from_half(halves[np.uint64(start + j)])
+
+
+@inlined
+def narrow(floats: Float32Array, at: Any, halves: Any, start: Any, count: Any, noise: Any) -> bool:
+    """Return whether all fit."""
+    too_large = 0
+    for j in range(count):
+        value = floats[np.uint64(at + j)]
+        too_large += abs(value) > LARGEST_HALF
+        halves[np.uint64(start + j)] = to_half(value, mix(noise + np.uint64(j) * GOLDEN))
+    return too_large == 0
 
 
 @kernel
 def _read(
     keys: Int64Array,
-    refs: Int64Array,
+    offsets: Int64Array,
     arena: Int32Array,
-    now: int,
     region_of: Int32Array,
     regions: Int64Array,
     seed: int,
     scale: float,
-    vectors: Float32Array,
-) -> Int64Array:
-    words, width = vectors.view(np.int32), len(vectors) // max(len(keys), 1)
-    due, count = np.empty_like(keys), 0
+    width: int,
+) -> Float32Array:
+    floats = np.empty(len(keys) * width, np.float32)
+    words, halves = floats.view(np.int32), arena.view(np.uint16)
     for i in range(len(keys)):
-        _fetch_ahead(arena, refs, i)
         region = np.uint64(region_of[keys[i] >> HASH_BITS])
-        dim, ttl = regions[region, DIM], regions[region, TTL]
-        idle = age(arena, refs[i], now) if size_of(refs[i]) > STAMP else ttl
-        if idle < ttl:
-            copy_words(arena, (refs[i] >> OFFSET_SHIFT) + STAMP, words, i * width, dim)
-            if idle * RENEW_AFTER > ttl:
-                due[count] = keys[i]
-                count += 1
+        dim = regions[region, DIM]
+        fetch_ahead(arena, offsets, i, dim)
+        if offsets[i] < 0:
+            initialise(keys[i], seed, scale, floats, i * width, dim)
+        elif regions[region, HALF]:
+            widen(halves, 2 * offsets[i], floats, i * width, dim)
         else:
-            _initialise(keys[i], seed, scale, vectors, i * width, dim)
+            copy_words(arena, offsets[i], words, i * width, dim)
         for j in range(dim, width):
-            vectors[i * width + j] = 0
-    return due[:count]
+            floats[i * width + j] = 0
+    return floats.reshape(len(keys), width)
 
 
 @kernel
@@ -166,25 +134,28 @@ def _admit(
     now: int,
     region_of: Int32Array,
     regions: Int64Array,
+    offsets: Int64Array,
     occurrences: Int64Array,
 ) -> tuple[Int64Array, Int64Array]:
-    """Return the size of each new record, and its FID's occurrences so far: 0 for one that has a live row."""
+    """Return the size of each staged record, and the occurrences so far of a FID that goes on waiting, or else 0."""
     sizes, tallies = np.empty_like(keys), np.zeros_like(keys)
     for i in range(len(keys)):
-        _fetch_ahead(arena, refs, i)
-        region, size = region_of[keys[i] >> HASH_BITS], size_of(refs[i])
-        if size <= STAMP or age(arena, refs[i], now) >= regions[region, TTL]:
-            tallies[i] = occurrences[i]
-            if size == STAMP and age(arena, refs[i], now) < regions[region, WAITING_TTL]:
-                tallies[i] += load_long(arena, refs[i] >> OFFSET_SHIFT) & ((1 << COUNT_BITS) - 1)
-        sizes[i] = STAMP if 0 < tallies[i] < regions[region, MIN_COUNT] else regions[region, SIZE]
+        region, tally = np.uint64(region_of[keys[i] >> HASH_BITS]), occurrences[i]
+        if size_of(refs[i]) == STAMP and age(arena, refs[i], now) < regions[region, WAITING_TTL]:
+            tally += load_long(arena, refs[i] >> OFFSET_SHIFT) & ((1 << COUNT_BITS) - 1)
+        if offsets[i] < 0 and tally < regions[region, MIN_COUNT]:
+            sizes[i], tallies[i] = STAMP, tally
+        else:
+            sizes[i] = regions[region, SIZE] - _weight_words(regions, region) + regions[region, DIM]
     return sizes, tallies
 
 
 @kernel
 def _stage(
     keys: Int64Array,
-    refs: Int64Array,
+    starts: Int64Array,
+    words: Int32Array,
+    offsets: Int64Array,
     arena: Int32Array,
     now: int,
     region_of: Int32Array,
@@ -193,27 +164,53 @@ def _stage(
     scale: float,
     initial_state: float,
     tallies: Int64Array,
+) -> tuple[Int64Array, Int64Array]:
+    floats, halves = words.view(np.float32), arena.view(np.uint16)
+    firsts, dims = np.empty_like(keys), np.zeros_like(keys)
+    for i in range(len(keys)):
+        at = firsts[i] = starts[i] + HEADER + STAMP
+        store_long(words, at - STAMP, now << COUNT_BITS | tallies[i])
+        if tallies[i]:
+            continue
+        region, end = np.uint64(region_of[keys[i] >> HASH_BITS]), starts[i + 1]
+        dim = dims[i] = regions[region, DIM]
+        fetch_ahead(arena, offsets, i, end - at)
+        if offsets[i] < 0:
+            initialise(keys[i], seed, scale, floats, at, dim)
+            counts = regions[region, SIZE] - regions[region, COUNTS_AT] if regions[region, COUNTS_AT] else 0
+            for j in range(at + dim, end):
+                floats[np.uint64(j)] = initial_state if j < end - counts else 0
+        elif regions[region, HALF]:
+            widen(halves, 2 * offsets[i], floats, at, dim)
+            copy_words(arena, offsets[i] + _weight_words(regions, region), words, at + dim, end - at - dim)
+        else:
+            copy_words(arena, offsets[i], words, at, end - at)
+    return firsts, dims
+
+
+@kernel
+def _halve(
+    keys: Int64Array,
     starts: Int64Array,
     words: Int32Array,
-) -> tuple[Int64Array, Int64Array]:
-    """Fill the records as they are before the step. Return where each one's weights start, and how many there are."""
-    floats, offsets, dims = words.view(np.float32), np.empty_like(keys), np.zeros_like(keys)
+    new_starts: Int64Array,
+    new_words: Int32Array,
+    region_of: Int32Array,
+    regions: Int64Array,
+    noise: int,
+) -> bool:
+    """Copy staged records into their stored form. Return whether every weight fits."""
+    floats, halves, fits = words.view(np.float32), new_words.view(np.uint16), True
     for i in range(len(keys)):
-        at = offsets[i] = starts[i] + HEADER + STAMP
-        waiting = starts[i + 1] == at
-        store_long(words, at - STAMP, now << COUNT_BITS | tallies[i] * waiting)
-        if waiting:
-            continue
-        region = region_of[keys[i] >> HASH_BITS]
-        dims[i] = regions[region, DIM]
-        if tallies[i] == 0:
-            copy_words(arena, (refs[i] >> OFFSET_SHIFT) + STAMP, words, at, starts[i + 1] - at)
-        else:
-            _initialise(keys[i], seed, scale, floats, at, dims[i])
-            state_ends = at - STAMP + (regions[region, COUNTS_AT] or regions[region, SIZE])
-            for j in range(at + dims[i], starts[i + 1]):
-                floats[np.uint64(j)] = initial_state if j < state_ends else 0
-    return offsets, dims
+        region, at, to = np.uint64(region_of[keys[i] >> HASH_BITS]), starts[i] + HEADER, new_starts[i] + HEADER
+        if regions[region, HALF] and starts[i + 1] > at + STAMP:
+            copy_words(words, at, new_words, to, STAMP)
+            dim, weight_words = regions[region, DIM], _weight_words(regions, region)
+            new_words[to + STAMP + weight_words - 1] = 0
+            fits &= narrow(floats, at + STAMP, halves, 2 * (to + STAMP), dim, mix(keys[i]) ^ mix(noise))
+            at, to = at + STAMP + dim, to + STAMP + weight_words
+        copy_words(words, at, new_words, to, starts[i + 1] - at)
+    return fits
 
 
 @inlined
@@ -225,8 +222,8 @@ def _count_not_finite(words: Int32Array, start: Any, stop: Any) -> Any:
 
 
 @kernel
-def _all_finite(words: Int32Array) -> bool:
-    return _count_not_finite(words, 0, len(words)) == 0
+def all_finite(floats: Float32Array) -> bool:
+    return _count_not_finite(floats.view(np.int32), 0, len(floats)) == 0
 
 
 @kernel

@@ -13,8 +13,9 @@ from .backends.base import Append, Backend, Outcome
 from .cache import Cache
 from .layout import Layout
 from .ledger import Ledger
+from .merging import merge
 from .records import Records
-from .rows import View, merge
+from .view import View
 
 MAX_UPDATE_BYTES = 256_000_000
 FOLD_AT_BYTES = 32_000_000

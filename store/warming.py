@@ -1,10 +1,11 @@
 """Compiles, ahead of the first request, every kernel that a spec can need."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from ..featurizer import Featurizer, Spec
+from ..featurizer import Featurizer, InputError, Spec
 from .backends.redis.grouping import group, grouped_keys
 from .opening import open_store
 from .records import STAMP, Records
@@ -14,7 +15,7 @@ from .table import Table
 def warm_up(spec: Spec) -> None:
     """Run each path once on scratch rows. Numba keeps the machine code, so only the first run ever takes long."""
     single = Featurizer(spec)([{}])
-    batch = replace(single, fids=np.repeat(single.fids, 2), lengths=single.lengths * 2)
+    batch = replace(single, fids=np.repeat(single.fids, 2), lengths=single.lengths * 2, codes=None)
     fids = np.array([feature.id << 48 for feature in spec.features])
     with open_store("memory://", spec) as store:
         batch.unpool(batch.pool(store.lookup(batch)), spec.width)
@@ -22,6 +23,9 @@ def warm_up(spec: Spec) -> None:
         if spec.counted:
             store.lookup(fids, counts=True)
         store.sweep()
+        for fid in fids:
+            with suppress(InputError):  # from a mode that cannot
+                store.erase([fid])
 
     keys = np.unique(fids)
     records = Records.blank(keys, np.full(len(keys), STAMP + 1))

@@ -1,51 +1,99 @@
 """What every mode provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from ...featurizer import Spec
 from ...featurizer.arrays import Float32Array, Int64Array
+from ...featurizer.errors import SpecError, quote
 from ...featurizer.options import Options
-from ..layout import Region
+from ..layout import SHARED, Layout, Region
+from ..merging import Merged
 from ..optimizers import Optimizer
+from ..records import Records
+from ..view import View
 
 
 @dataclass(frozen=True)
 class Pool:
-    """The slots that one scheme serves. `budget` is in bytes, and `where` names it in messages."""
+    """Slots that share `budget` bytes. They have one dim, ttl and dtype. The budget is `share` of the key `where`."""
 
     spec: Spec
     optimizer: Optimizer
     slots: tuple[str, ...]
-    budget: int
-    where: str
+    budget: int = 0
+    where: str = ""
+    share: float = 1
+
+    def setting(self, key: str) -> Any:
+        return self.spec.setting(self.slots[0], key)
+
+    def region(self, dim: int, **fields: Any) -> Region:
+        return Region(SHARED | self.setting("id"), self.slots, dim, self.setting("ttl"), **fields)
+
+    def require(self, least: int) -> None:
+        if self.budget < least:
+            raise SpecError(
+                f"{self.where}: this is too small for the mode of slot {quote(self.slots[0])}. "
+                f"It needs at least {-int(-least // self.share)} bytes."
+            )
+
+
+class Ids(NamedTuple):
+    """FIDs, each with a code of its meaning, or 0. `codes` is None if none has one."""
+
+    fids: Int64Array
+    codes: Int64Array | None = None
+
+    def part(self, which: Any) -> "Ids":
+        return Ids(self.fids[which], None if self.codes is None else self.codes[which])
+
+
+class Step(NamedTuple):
+    """One scheme's share of an update: `merged` is of its keys, and `view` shows those. `noise` seeds rounding."""
+
+    ids: Ids
+    gradients: Float32Array
+    merged: Merged
+    view: View
+    noise: int
 
 
 class Scheme(ABC):
-    """A mode fitted to its slots. Each of N FIDs reads `parts` rows, of the spec's width W, padded with zeros."""
+    """A way from FIDs to records, and from records to vectors of the spec's width. It does no I/O."""
 
     regions: Sequence[Region]
-    parts: int
 
     @abstractmethod
-    def keys(self, fids: Int64Array) -> Int64Array:
-        """Return (N * parts,) row keys, FID by FID."""
+    def keys(self, ids: Ids) -> Int64Array:
+        """Return the keys of the records that these FIDs read. A key may come more than once."""
 
     @abstractmethod
-    def vectors(self, rows: Float32Array) -> Float32Array:
-        """Join (N * parts, W) rows into (N, W) vectors."""
+    def read(self, layout: Layout, ids: Ids, view: View, offsets: Int64Array) -> Float32Array:
+        """Return a vector for each FID. `view` and its located `offsets` are of `keys(ids)`."""
 
     @abstractmethod
-    def gradients(self, gradients: Float32Array, rows: Callable[[], Float32Array]) -> Float32Array:
-        """Turn the vectors' gradients into the rows'. `rows` reads the rows, for a join that needs them."""
+    def step(self, layout: Layout, step: Step) -> Records:
+        """Return the records of the merged keys after the step."""
+
+    def erase(self, layout: Layout, ids: Ids, merged: Merged, view: View) -> tuple[Records, int]:
+        """Return the records with these FIDs forgotten, and how many were known. Only for an `erasable` mode."""
+        raise NotImplementedError
+
+    def remembered_codes(self, ids: Ids, view: View, offsets: Int64Array) -> Int64Array:
+        """Return the code that the records hold for each FID, or else its own. Only for a `coded` mode."""
+        raise NotImplementedError
 
 
 class Mode(Options):
     """A mode's options."""
 
     budgeted: ClassVar[bool] = True
+    erasable: ClassVar[bool] = False
+    coded: ClassVar[bool] = False
 
     @abstractmethod
-    def fit(self, pool: Pool) -> Scheme: ...
+    def fit(self, pool: Pool) -> Sequence[Scheme]:
+        """Return the schemes whose vectors add up to a FID's. The first holds what is private to a FID, if any is."""

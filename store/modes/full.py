@@ -1,37 +1,50 @@
 """A row of its own for each FID."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import ClassVar
 
+import numpy as np
+
 from ...featurizer.arrays import Float32Array, Int64Array
-from ..layout import Region
-from .base import Mode, Pool, Scheme
+from .. import rows
+from ..layout import Layout, Region
+from ..merging import Merged
+from ..records import Records
+from ..table import sizes_of
+from ..view import View
+from .base import Ids, Mode, Pool, Scheme, Step
 
 
 class Full(Mode):
     budgeted: ClassVar[bool] = False
+    erasable: ClassVar[bool] = True
 
-    def fit(self, pool: Pool) -> Scheme:
-        return PrivateRows(pool)
+    def fit(self, pool: Pool) -> Sequence[Scheme]:
+        return [PrivateRows(pool)]
 
 
 class PrivateRows(Scheme):
-    parts = 1
-
     def __init__(self, pool: Pool) -> None:
+        setting = pool.spec.setting
         self.regions = [
-            Region(pool.spec.setting(slot, "id"), (slot,), *(pool.spec.setting(slot, key) for key in _SETTINGS))
+            Region(
+                id=setting(slot, "id"),
+                slots=(slot,),
+                half=setting(slot, "dtype") == "float16",
+                **{key: setting(slot, key) for key in ("dim", "ttl", "min_count", "counts")},
+            )
             for slot in pool.slots
         ]
 
-    def keys(self, fids: Int64Array) -> Int64Array:
-        return fids
+    def keys(self, ids: Ids) -> Int64Array:
+        return ids.fids
 
-    def vectors(self, rows: Float32Array) -> Float32Array:
-        return rows
+    def read(self, layout: Layout, ids: Ids, view: View, offsets: Int64Array) -> Float32Array:
+        return rows.read(layout, view, offsets, layout.width, layout.init_scale)
 
-    def gradients(self, gradients: Float32Array, rows: Callable[[], Float32Array]) -> Float32Array:
-        return gradients
+    def step(self, layout: Layout, step: Step) -> Records:
+        return rows.step(layout, step.view, step.merged, step.gradients, layout.init_scale, step.noise)
 
-
-_SETTINGS = ("dim", "ttl", "min_count", "counts")
+    def erase(self, layout: Layout, ids: Ids, merged: Merged, view: View) -> tuple[Records, int]:
+        known = np.flatnonzero(sizes_of(view.refs))
+        return Records.absent(view.keys[known]), len(known)

@@ -1,7 +1,7 @@
 """Modes in which a FID's vector is joined from rows that other FIDs use too. They differ in how rows are picked."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated, Literal
 
 import numpy as np
@@ -9,10 +9,12 @@ from pydantic import Field
 
 from ...featurizer.arrays import Float32Array, Int64Array, UInt64Array, kernel
 from ...featurizer.errors import SpecError
-from ...featurizer.hashing import HASH_BITS
+from .. import rows
 from ..bits import mix
-from ..layout import KEY_BYTES, SHARED, Region, row_size
-from .base import Mode, Pool, Scheme
+from ..layout import Layout, row_size, stored_bytes
+from ..records import Records
+from ..view import View
+from .base import Ids, Mode, Pool, Scheme, Step
 
 _PART_SHIFT = 40
 _JOINS = _SUM, _PRODUCT, _CONCAT = 0, 1, 2
@@ -33,41 +35,41 @@ class SharedMode(Mode):
     def fewest_rows(self) -> int:
         return 2 * self.parts
 
-    def fit(self, pool: Pool) -> Scheme:
-        return SharedRows(self, pool)
+    def fit(self, pool: Pool) -> Sequence[Scheme]:
+        return [SharedRows(self, pool)]
 
 
 class SharedRows(Scheme):
     """Each part has rows of its own, so the row numbers (a, b) and (b, a) give different vectors."""
 
     def __init__(self, mode: SharedMode, pool: Pool) -> None:
-        first = pool.slots[0]
-        self.parts, self._dim = mode.parts, pool.spec.setting(first, "dim")
+        self._parts, self._dim, half = mode.parts, pool.setting("dim"), pool.setting("dtype") == "float16"
         self._join = _JOINS[("sum", "product", "concat").index(mode.join)]
-        if self._join == _CONCAT and self._dim % self.parts:
-            raise SpecError(
-                f"slots.{first}: a dim of {self._dim} cannot be concatenated from {self.parts} equal parts."
-            )
-        row_dim = self._dim // self.parts if self._join == _CONCAT else self._dim
-        row_bytes = KEY_BYTES + 4 * row_size(row_dim, pool.optimizer)
-        if pool.budget < mode.fewest_rows * row_bytes:
-            raise SpecError(
-                f"{pool.where}: {pool.budget} bytes for slot {first} are too few. "
-                f"Its mode needs at least {mode.fewest_rows * row_bytes}."
-            )
+        if self._join == _CONCAT and self._dim % mode.parts:
+            raise SpecError(f"slots.{pool.slots[0]}: a dim of {self._dim} cannot be cut into {mode.parts} equal parts.")
+        self.regions = [
+            region := pool.region(self._dim // mode.parts if self._join == _CONCAT else self._dim, half=half)
+        ]
+        row_bytes = stored_bytes(row_size(region.dim, half, pool.optimizer))
+        pool.require(mode.fewest_rows * row_bytes)
         self._partition = mode.partition(min(pool.budget // row_bytes, 1 << _PART_SHIFT))
-        region = Region(SHARED | pool.spec.setting(first, "id"), pool.slots, row_dim, pool.spec.setting(first, "ttl"))
-        self.regions = [region]
-        self._prefixes = (region.id - 2 * SHARED << HASH_BITS) + (np.arange(self.parts) << _PART_SHIFT)
+        self._prefixes = region.key() + (np.arange(mode.parts) << _PART_SHIFT)
 
-    def keys(self, fids: Int64Array) -> Int64Array:
-        return _prefixed(self._partition(_mixed(fids)), self._prefixes)
+    def keys(self, ids: Ids) -> Int64Array:
+        return _prefixed(self._partition(_mixed(ids.fids)), self._prefixes)
 
-    def vectors(self, rows: Float32Array) -> Float32Array:
-        return _join(rows, self.parts, self._dim, self._join)
+    def read(self, layout: Layout, ids: Ids, view: View, offsets: Int64Array) -> Float32Array:
+        found = rows.read(layout, view, offsets, layout.width, layout.init_scale)
+        return found if self._parts == 1 else _join(found, self._parts, self._dim, self._join)
 
-    def gradients(self, gradients: Float32Array, rows: Callable[[], Float32Array]) -> Float32Array:
-        return _unjoin(gradients, rows() if self._join == _PRODUCT else gradients, self.parts, self._dim, self._join)
+    def step(self, layout: Layout, step: Step) -> Records:
+        factors = gradients = step.gradients
+        if self._join == _PRODUCT:
+            view = step.view.part(step.merged.places)
+            factors = rows.read(layout, view, view.locate(layout)[0], layout.width, layout.init_scale)
+        if self._parts > 1:
+            gradients = _unjoin(gradients, factors, self._parts, self._dim, self._join)
+        return rows.step(layout, step.view, step.merged, gradients, layout.init_scale, step.noise)
 
 
 @kernel
@@ -91,26 +93,26 @@ def _prefixed(numbers: Int64Array, prefixes: Int64Array) -> Int64Array:
 
 
 @kernel
-def _join(rows: Float32Array, parts: int, dim: int, join: int) -> Float32Array:
-    vectors = np.zeros((len(rows) // parts, rows.shape[1]), np.float32)
+def _join(pieces: Float32Array, parts: int, dim: int, join: int) -> Float32Array:
+    vectors = np.zeros((len(pieces) // parts, pieces.shape[1]), np.float32)
     scale, piece = np.float32(parts**-0.5), dim // parts
     for i in range(len(vectors)):
         for part in range(parts):
             row = i * parts + part
             if join == _CONCAT:
                 for j in range(piece):
-                    vectors[i, np.uint64(part * piece + j)] = rows[row, j]
+                    vectors[i, np.uint64(part * piece + j)] = pieces[row, j]
             elif join == _SUM:
                 for j in range(dim):
-                    vectors[i, j] += scale * rows[row, j]
+                    vectors[i, j] += scale * pieces[row, j]
             else:
                 for j in range(dim):
-                    vectors[i, j] = vectors[i, j] * (np.float32(1) + rows[row, j]) if part else rows[row, j]
+                    vectors[i, j] = vectors[i, j] * (np.float32(1) + pieces[row, j]) if part else pieces[row, j]
     return vectors
 
 
 @kernel
-def _unjoin(gradients: Float32Array, rows: Float32Array, parts: int, dim: int, join: int) -> Float32Array:
+def _unjoin(gradients: Float32Array, pieces: Float32Array, parts: int, dim: int, join: int) -> Float32Array:
     result = np.zeros((len(gradients) * parts, gradients.shape[1]), np.float32)
     scale, piece = np.float32(parts**-0.5 if join == _SUM else 1), dim // parts
     for i in range(len(gradients)):
@@ -124,5 +126,5 @@ def _unjoin(gradients: Float32Array, rows: Float32Array, parts: int, dim: int, j
                 result[row, j] = scale * gradients[i, j]
             for other in range(parts if join == _PRODUCT else 0):
                 for j in range(dim if other != part else 0):
-                    result[row, j] *= rows[i * parts + other, j] + np.float32(other > 0)
+                    result[row, j] *= pieces[i * parts + other, j] + np.float32(other > 0)
     return result

@@ -178,7 +178,7 @@ def test_every_documented_example_is_accepted(http, store):
                 schema = document["components"]["schemas"][name]
                 assert set(schema["required"]) <= reply.keys() <= schema["properties"].keys()
                 tried += 1
-    assert tried == 5
+    assert tried == 6
     assert "#/$defs" not in json.dumps(document)
     assert Spec.from_dict(http.get("/v1/spec").json()) == store.spec
 

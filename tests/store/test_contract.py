@@ -235,7 +235,11 @@ def test_assigned_vector_is_served_and_learns_on_from_there(new_store, optimizer
 
 def test_bad_assignment_changes_nothing(new_store):
     store = new_store({"a": {"id": 1}, "b": {"id": 2, "mode": "qr"}}, **TIMED)
-    cases = [(ids(1), [[np.nan] * 4], "NaN"), (ids(1), [[1.0]], "4 numbers"), (ids(1, slot=2), [[1.0] * 4], "share")]
+    cases = [
+        (ids(1), [[np.nan] * 4], "NaN"),
+        (ids(1), [[1.0]], "4 numbers"),
+        (ids(1, slot=2), [[1.0] * 4], "no lasting row"),
+    ]
     for fids, vectors, message in [*cases, (ids(1), [[1.0] * 4], "Give a time")]:
         with pytest.raises(InputError, match=message):
             store.assign(fids, vectors)

@@ -1,0 +1,61 @@
+"""Which records are alive at one moment: the one place where a ttl is applied to a read."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..featurizer.arrays import Int32Array, Int64Array, inlined, kernel
+from ..featurizer.hashing import HASH_BITS
+from .bits import AHEAD, load_long, prefetch
+from .layout import NEVER, TTL, Layout
+from .records import COUNT_BITS, STAMP
+from .table import OFFSET_SHIFT, size_of
+
+RENEW_AFTER = 10  # a lookup renews a row once a tenth of its ttl has passed
+
+
+class View(NamedTuple):
+    """Where the records of some keys lie. It holds until the table is next changed."""
+
+    keys: Int64Array
+    refs: Int64Array
+    arena: Int32Array
+    now: int
+
+    def part(self, which: Any) -> "View":
+        return View(self.keys[which], self.refs[which], self.arena, self.now)
+
+    def locate(self, layout: Layout) -> tuple[Int64Array, Int64Array]:
+        """Return where each live row's fields start in the arena, or -1; and the keys that are due for renewal."""
+        return _locate(*self, layout.region_of, layout.table)
+
+
+@inlined
+def age(arena: Int32Array, ref: Any, now: int) -> Any:
+    return now - (load_long(arena, ref >> OFFSET_SHIFT) >> COUNT_BITS)
+
+
+@inlined
+def fetch_ahead(arena: Int32Array, offsets: Int64Array, i: int, words: Any) -> None:
+    if i + AHEAD < len(offsets):
+        for word in range(0, words + 15, 16):
+            prefetch(arena, offsets[i + AHEAD] + min(word, words - 1))
+
+
+@kernel
+def _locate(
+    keys: Int64Array, refs: Int64Array, arena: Int32Array, now: int, region_of: Int32Array, regions: Int64Array
+) -> tuple[Int64Array, Int64Array]:
+    offsets, due, count = np.empty_like(keys), np.empty_like(keys), 0
+    for i in range(len(keys)):
+        ttl = regions[np.uint64(region_of[keys[i] >> HASH_BITS]), TTL]
+        offsets[i] = (refs[i] >> OFFSET_SHIFT) + STAMP if size_of(refs[i]) > STAMP else -1
+        if ttl != NEVER and offsets[i] >= 0:
+            prefetch(arena, refs[min(i + AHEAD, len(keys) - 1)] >> OFFSET_SHIFT)
+            idle = age(arena, refs[i], now)
+            if idle >= ttl:
+                offsets[i] = -1
+            elif idle * RENEW_AFTER > ttl:
+                due[count] = keys[i]
+                count += 1
+    return offsets, due[:count]
