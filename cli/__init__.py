@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from . import compare, demo, features, predict, serve, train, transfer
+from . import compare, demo, features, manage, predict, serve, train
 
 app = typer.Typer(
     help="Feature IDs and embeddings that learn online.",
@@ -17,9 +17,9 @@ app = typer.Typer(
 )
 for command in (demo.demo, features.init, features.fit, features.fids, train.train, predict.predict, serve.serve):
     app.command()(command)
-app.command()(compare.compare)
-app.command()(compare.widths)
-app.command("import")(transfer.import_)
+for command in (compare.compare, compare.widths, manage.inspect, manage.apply, manage.export):
+    app.command()(command)
+app.command("import")(manage.import_)
 
 
 def main() -> None:

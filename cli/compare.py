@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import BadParameter, Option
 
 from . import options
+from .tables import print_table, shown
 
 if TYPE_CHECKING:
     from ..featurizer.infer import Roles
@@ -29,6 +30,7 @@ def compare(
     budgets: Annotated[list[str] | None, Option(help=f"Each {BUDGET_HELP}. By default 2%,10%.")] = None,
     encoders: Annotated[list[str] | None, Option(help="Compare these encoders, or all, and no modes.")] = None,
     companions: Annotated[list[str] | None, Option(help="For mode semantic: SLOT=A,B.")] = None,
+    hide: options.Hide = None,
     by: Annotated[str | None, Option(help="The slot whose IDs make a row new, rare or frequent.")] = None,
     model: Annotated[str, Option(help="lr, fm, deepfm or dcn.")] = "dcn",
     batch_size: options.BatchSize = 256,
@@ -51,7 +53,9 @@ def compare(
     base = Spec.loads(_spec_text(file, spec, Roles(label, time, group, weight, options.names(ignore))))
     pairs = (each.partition("=") for each in companions or ())
     base = variants.with_slot_keys(base, {slot: {"companions": options.names([parts])} for slot, _, parts in pairs})
-    data = Comparison(file, base, by=by, batch_size=batch_size, seeds=seeds, model=model)
+    data = Comparison(
+        file, base, by=by, batch_size=batch_size, seeds=seeds, model=model, slots=base.slots_but(options.names(hide))
+    )
 
     if encoders:
         kinds = ENCODERS if options.names(encoders) == ["all"] else options.names(encoders)
@@ -127,18 +131,14 @@ def _budget(text: str, full_bytes: int) -> int:
 
 
 def _print(outcomes: "list[Outcome]", best: "Outcome", by: str, as_json: bool) -> None:
-    from .reporting import shown
-
     if as_json:
         print(json.dumps({"by": by, "outcomes": list(map(asdict, outcomes)), "recommended": asdict(best)}))
         return
     heads = [f"{kind} ({score.rows:,})" for kind, score in best.scores.items()]
-    table = [["", "budget", "bytes", *heads]]
+    table: list[list[object]] = [["", "budget", "bytes", *heads]]
     for each in outcomes:
         cells = [f"{shown(score.auc)} / {shown(score.log_loss)}" for score in each.scores.values()]
-        table.append([each.title, f"{each.budget:,}" if each.budget else "", f"{each.bytes:,}", *cells])
-    sizes = [max(map(len, column)) for column in zip(*table, strict=True)]
+        table.append([each.title, each.budget, each.bytes, *cells])
     print(f"AUC / log-loss of all rows, and by how often their {by} had been seen.\n")
-    for first, *others in table:
-        print("  ".join([first.ljust(sizes[0]), *map(str.rjust, others, sizes[1:])]))
+    print_table(table)
     print(f"\nRecommended: {best.title}" + (f", with budget = {best.budget}." if best.budget else "."))

@@ -14,6 +14,7 @@ from ..featurizer.infer import Roles, infer_file, infer_spec
 from ..featurizer.sample import SAMPLE_ROWS, take_sample
 from ..store import Store, open_store
 from ..store.document import complete, require_same
+from ..store.opening import is_service
 from .options import namespace_of
 
 
@@ -26,6 +27,8 @@ class Job:
     roles: Roles = field(default_factory=Roles)
     name: str | None = None
     trainer: dict[str, Any] = field(default_factory=dict)
+    hide: list[str] = field(default_factory=list)
+    new_model: bool = False
     batch_size: int = 256
     predictions: Path | None = None
     skip_bad_rows: bool = False
@@ -43,7 +46,7 @@ class Job:
         """None picks the only one in the store."""
         if self.name or self.spec:
             return self.name or Spec.load(self.spec or "").name
-        if self.roles.label is None or self.store.lower().startswith(("http://", "https://")):
+        if self.roles.label is None or is_service(self.store):
             return None
         return namespace_of(Path(self.stream or "stdin") if self.is_live else self.files[0])
 

@@ -14,6 +14,7 @@ StoreUrl = Annotated[str, Option("--store", envvar="FIDSTORE_STORE", help="A fol
 Name = Annotated[str | None, Option(envvar="FIDSTORE_NAME", help="The namespace in the store.")]
 Device = Annotated[str, Option(help="Where torch runs the dense model, such as cuda.")]
 BatchSize = Annotated[int, Option(min=1, max=100_000, help="Rows that are predicted, then learned.")]
+Hide = Annotated[list[str] | None, Option(help="Slots that the model does not get, such as companions, as A,B.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 LABEL_HELP = "The column to predict. With no header, its position from 1."

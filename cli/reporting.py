@@ -16,7 +16,9 @@ import rich.progress
 
 from ..ctr import Metrics, Scores
 from ..featurizer import InputError
+from ..store.opening import is_service
 from .options import DEFAULT_STORE
+from .tables import print_table, shown
 
 _SKIPS_SHOWN = 10
 
@@ -125,23 +127,20 @@ def print_result(result: Result, store: str, as_json: bool) -> None:
 
 
 def print_scores(result: Result) -> None:
-    print(f"{'':<20}{'whole stream':>14}{'recent rows':>14}")
-    print(f"{'rows':<20}{result.whole.rows:>14,}{result.recent.rows:>14,}")
-    titles = {"AUC": "auc", "AUC within groups": "group_auc", "log-loss": "log_loss"}
-    for title, key in (titles | {"normalised entropy": "normalised_entropy", "calibration": "calibration"}).items():
-        if key != "group_auc" or result.whole.group_auc is not None:
-            print(f"{title:<20}{shown(getattr(result.whole, key)):>14}{shown(getattr(result.recent, key)):>14}")
+    titles = {"rows": "rows", "AUC": "auc", "AUC within groups": "group_auc", "log-loss": "log_loss"}
+    titles |= {"normalised entropy": "normalised_entropy", "calibration": "calibration"}
+    rows = [[title, getattr(result.whole, key), getattr(result.recent, key)] for title, key in titles.items()]
+    print_table([["", "whole stream", "recent rows"], *(row for row in rows if row[1:] != [None, None])])
     skipped = f" Skipped {result.skipped:,} bad rows." if result.skipped else ""
     print(f"Learned {result.model} in {result.seconds:.1f} s; the store has {result.stored_rows:,} rows.{skipped}")
 
 
 def how_to_predict(result: Result, store: str) -> str:
-    shown = "URL" if "@" in store or "?" in store else store.rstrip("/")  # it may hold a password
+    where = "URL" if "@" in store or "?" in store else store.rstrip("/")  # it may hold a password
     body = shlex.quote(json.dumps({"rows": [result.example]}))
-    if store.lower().startswith(("http://", "https://")):
-        return f"The model is served. Ask it:\n  curl {shlex.quote(f'{shown}/v1/predict')} -d {body}"
-    where = [] if store == DEFAULT_STORE else ["--store", shown]
-    serve = shlex.join([program(), "serve", *where, f"--name={result.name}"])
+    if is_service(store):
+        return f"The model is served. Ask it:\n  curl {shlex.quote(f'{where}/v1/predict')} -d {body}"
+    serve = shlex.join([program(), "serve", *["--store", where] * (store != DEFAULT_STORE), f"--name={result.name}"])
     return f"Serve the model, and ask it from another terminal:\n  {serve}\n  curl localhost:8000/v1/predict -d {body}"
 
 
@@ -153,7 +152,3 @@ def program() -> str:
         if shutil.which("fidstore") or not script.exists()
         else min(str(script), os.path.relpath(script), key=len)
     )
-
-
-def shown(score: float | None) -> str:
-    return "-" if score is None else f"{score:.4f}"

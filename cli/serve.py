@@ -13,7 +13,8 @@ from . import options
 def serve(
     spec: options.OptionalSpec = None,
     columns: Annotated[
-        list[str] | None, Option(help="In place of a spec: hash these columns, as A,B, as text.")
+        list[str] | None,
+        Option(envvar="FIDSTORE_COLUMNS", help="In place of a spec: hash these columns, as A,B, as text."),
     ] = None,
     store: options.StoreUrl = options.DEFAULT_STORE,
     name: options.Name = None,
@@ -22,22 +23,35 @@ def serve(
     allow_host: Annotated[
         list[str] | None, Option(envvar="FIDSTORE_ALLOW_HOST", help="With no token: other names that callers may use.")
     ] = None,
-    cache: Annotated[str, Option(envvar="FIDSTORE_CACHE", help="The most memory for cached rows.")] = "256MB",
+    workers: Annotated[int, Option(envvar="FIDSTORE_WORKERS", min=1, max=256, help="Processes.")] = 1,
+    access_log: Annotated[
+        bool, Option("--access-log", envvar="FIDSTORE_ACCESS_LOG", help="Log every request.")
+    ] = False,
+    cache: Annotated[
+        str, Option(envvar="FIDSTORE_CACHE", help="The most memory for cached rows, in each worker.")
+    ] = "256MB",
 ) -> None:
     """Serve a store over HTTP."""
     from ..featurizer import Spec
     from ..service import Access
-    from ..service.server import bind, make_server, url_of
+    from ..service.server import Worker, bind, make_server, run_workers, url_of
     from ..store import open_store
 
     if spec and columns:
         raise BadParameter("give --spec or --columns, not both.")
     given = Spec.for_columns(options.names(columns)) if columns else spec and Spec.load(spec)
-    access = Access(os.environ.get("FIDSTORE_TOKEN") or None, tuple(map(str.lower, options.names(allow_host))))
+    if workers > 1 and store.lower().startswith("memory://"):
+        raise BadParameter("each worker would have a memory:// store of its own. Give a folder or a Redis.")
+    tokens = (os.environ.get(name) or None for name in ("FIDSTORE_TOKEN", "FIDSTORE_READ_TOKEN"))
+    access = Access(next(tokens), next(tokens), tuple(map(str.lower, options.names(allow_host))))
     # uvicorn raises the signal again once it has stopped, and the store must still be closed then.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(0))
     with bind(host, port, access) as listener, open_store(store, given, name=name, cache=cache) as opened:
-        server, url = make_server(opened, access), url_of(listener)
+        server, url = make_server(opened, access, every_request=access_log), url_of(listener)
         listener.listen()
         print(f"Serving {opened.spec.name} at {url} ; the API's docs are at {url}/docs", file=sys.stderr, flush=True)
-        server.run(sockets=[listener])
+        if workers == 1:
+            server.run(sockets=[listener])
+        else:
+            opened.close()
+            run_workers(Worker(store, opened.spec.name, cache, access), workers, listener, access_log)

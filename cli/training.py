@@ -10,12 +10,13 @@ import numpy as np
 
 from ..ctr import PublishingTrainer
 from ..ctr.live import Feed, RedisStream, StandardInput
+from ..ctr.published import MODEL_BLOB, Published
 from ..ctr.runs import FileRun, learn_live
 from ..ctr.threads import use_one_thread
 from ..ctr.trainer import Trainer
 from ..featurizer import Featurizer, InputError, Spec
 from ..featurizer.files import read_batches
-from ..store import open_store
+from ..store import Store, open_store
 from ..store.checks import refuse_future
 from .job import Job
 from .reporting import PredictionsFile, Progress, Result
@@ -30,11 +31,12 @@ def run(job: Job) -> Result:
         feed = stack.enter_context(closing(_feed(job, stored))) if job.is_live else None
         spec = job.find_spec(stored, feed)
         reading = job.reading_spec(spec)
-        rows = _check(job, spec, reading)
+        slots = spec.slots_but(job.hide) if job.hide else None
+        rows = _check(job, spec, reading, slots or _published_slots(job, store))
         predictions = stack.enter_context(closing(PredictionsFile(job.predictions)))
 
         store = store or stack.enter_context(open_store(job.store, spec))
-        trainer = stack.enter_context(PublishingTrainer(store, **job.trainer))
+        trainer = stack.enter_context(PublishingTrainer(store, new=job.new_model, slots=slots, **job.trainer))
         featurizer = Featurizer(reading, slots=trainer.network.design.slots, outcomes="required")
         stop, progress = stack.enter_context(_stop_signal()), Progress(trainer.metrics, rows)
         started = time.perf_counter()
@@ -67,13 +69,18 @@ def _feed(job: Job, stored: Spec | None) -> Feed:
     return RedisStream(job.sources[0], job.stream, stored.name if stored else job.namespace() or "default")
 
 
-def _check(job: Job, spec: Spec, reading: Spec) -> int | None:
+def _published_slots(job: Job, store: Store | None) -> list[str] | None:
+    blob = store.get_blob(MODEL_BLOB) if store and not job.new_model else None
+    return Published.parse(blob.data).design.slots if blob else None
+
+
+def _check(job: Job, spec: Spec, reading: Spec, slots: list[str] | None) -> int | None:
     """Raise whatever would stop the job, before a lasting store is changed. Return the files' rows, if counted."""
     with open_store("memory://", spec) as scratch:
         Trainer(scratch, **{key: value for key, value in job.trainer.items() if value is not None})
     if job.is_live or job.store.lower().startswith("memory://"):
         return None
-    featurizer, rows = Featurizer(reading, outcomes="required"), 0
+    featurizer, rows = Featurizer(reading, slots=slots, outcomes="required"), 0
     for file in job.files:
         for batch in read_batches(file, featurizer, skip=(lambda error: None) if job.skip_bad_rows else None):
             rows += len(batch)

@@ -18,25 +18,24 @@ PUBLISH_SECONDS = 5.0
 class PublishingTrainer(Trainer):
     """Publishes after its first batch, every few seconds, and when closed. A second one on a namespace is refused.
 
-    `model` and `negative_rate` default to those of the published model. It cannot change its kind: the stored vectors
-    were learned for it.
+    It goes on from the published model, whose `model`, `slots` and `negative_rate` cannot change. With `new` it starts
+    another over the same vectors.
     """
 
-    def __init__(
-        self, store: Store, *, model: str | None = None, negative_rate: float | None = None, **options: Any
-    ) -> None:
+    def __init__(self, store: Store, *, new: bool = False, **options: Any) -> None:
         self._lease = Lease(store)
         try:
             blob = store.get_blob(MODEL_BLOB)
-            published = blob and Published.parse(blob.data)
+            published = Published.parse(blob.data) if blob and not new else None
             design: dict[str, Any] = published.design.model_dump() if published else {}
-            for key, given in {"model": model, "negative_rate": negative_rate}.items():
-                if given is not None and published and given != design[key]:
-                    raise InputError(
-                        f"{quote(store.spec.name)} was learned with {key} {quote(design[key])}, not {quote(given)}. "
-                        "Go on with that, or train under another name."
-                    )
-                design |= {} if given is None else {key: given}
+            options = {key: given for key, given in options.items() if given is not None}
+            if "slots" in options:
+                options["slots"] = [feature.name for feature in store.spec.pick(options["slots"])]
+            for key in (key for key in design if options.get(key, design[key]) != design[key]):
+                raise InputError(
+                    f"{quote(store.spec.name)} was learned with {key} {quote(design[key])}, not {quote(options[key])}. "
+                    "Go on with that, replace it with --new-model, or train under another name."
+                )
             super().__init__(store, **design | options)
             if published:
                 self.restore(published.state)

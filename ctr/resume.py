@@ -53,18 +53,18 @@ def begin_run(store: Store) -> list[Mark]:
     return marks
 
 
-def learned_part(batches: Iterable[Batch], marks: list[Mark]) -> Place:
-    """Return the end of the longest start of these rows that a run has learned."""
-    ends = {(mark.sequence, int(mark.note.split()[1])) for mark in marks if mark.note.startswith("rows ")}
-    place, found, furthest = Place(), Place(), max((rows for rows, _ in ends), default=0)
+def learned_part(batches: Iterable[Batch], marks: list[Mark], partial: Mark | None) -> tuple[Place, Mark | None]:
+    """Return the end of the longest start of these rows that a run has learned; and `partial`, if it is of them."""
+    ends = [mark for mark in (*marks, partial) if mark and mark.note.startswith("rows ")]
+    place, found, furthest = Place(), [], max((mark.sequence for mark in ends), default=0)
     for batch in batches if ends else ():
         start, digests = place.rows, place.advance(batch)
-        for rows, digest in sorted(end for end in ends if start < end[0] <= place.rows):
-            if digests[rows - start - 1] == digest:
-                found = Place(rows, digest)
+        within = (mark for mark in ends if start < mark.sequence <= place.rows)
+        found += [mark for mark in within if mark.note == f"rows {digests[mark.sequence - start - 1]}"]
         if place.rows >= furthest:
             break
-    return found
+    last = max((mark for mark in found if mark != partial), key=lambda mark: mark.sequence, default=None)
+    return Place(last.sequence, int(last.note.split()[1])) if last else Place(), partial if partial in found else None
 
 
 def skip_rows(batches: Iterable[Batch], rows: int) -> Iterator[Batch]:

@@ -32,7 +32,9 @@ class FileRun:
         self._trainer, self._featurizer, self._path, self._skip = trainer, featurizer, path, skip
         self._held_out = rows_seen_by_trees(featurizer.spec, path)
         marks = begin_run(trainer.store)
-        self._place = Place() if again else learned_part(self._read(skip and (lambda error: None)), marks)
+        partial = trainer.store.stats().partial_mark
+        read = self._read(skip and (lambda error: None))
+        self._place, self._partial = (Place(), None) if again else learned_part(read, marks, partial)
         self.learned_before = self._place.rows
 
     def _read(self, skip: Skip | None) -> Iterator[Batch]:
@@ -50,10 +52,13 @@ class FileRun:
                 gaps.append(good_before)
                 self._skip(error)
 
-        for batch in rebatch(skip_rows(self._read(self._skip and note), self.learned_before), batch_size):
+        # An update that reached only some shards is made again with its own mark, which those pass over.
+        first = max(self._partial.sequence - self.learned_before, 0) if self._partial else 0
+        for batch in rebatch(skip_rows(self._read(self._skip and note), self.learned_before), batch_size, first=first):
             start = self._place.rows
             self._place.advance(batch)
-            predicted = self._trainer.learn(batch, mark=self._place.mark())
+            finishing = self._partial is not None and self._partial.sequence == self._place.rows
+            predicted = self._trainer.learn(batch, mark=self._partial if finishing else self._place.mark())
             while gaps and gaps[0] < self._place.rows:
                 predicted = np.insert(predicted, gaps.popleft() - start + len(predicted) - len(batch), np.nan)
             yield predicted
@@ -64,7 +69,7 @@ def learn_live(
     trainer: PublishingTrainer, featurizer: Featurizer, feed: Feed, batch_size: int, skip: Skip | None = None
 ) -> Iterator[np.ndarray]:
     """Yield NaN for a row that is skipped. Without `skip`, a bad row is raised once those before it are learned."""
-    feed.resume(begin_run(trainer.store))
+    feed.resume(begin_run(trainer.store), trainer.store.stats().partial_mark)
     for messages in feed.batches(batch_size, featurizer.spec.group):
         if not messages:
             trainer.publish()

@@ -3,9 +3,11 @@
 import torch
 from torch import Tensor, nn
 
-# The precision of the prior on each weight, and about how many rows the curvature remembers.
-RIDGE = 150.0
-MEMORY_ROWS = 256_000
+# The precision of the prior on a weight. It grows with their number, so that together they start as unsure as ever.
+RIDGE = 10.0
+RIDGE_PER_COLUMN = 0.4
+TERM_RIDGE = 30.0
+MEMORY_ROWS = 256_000  # about how many rows the curvature remembers
 _ROWS_PER_STEP = 128
 _LONGEST_STEP = 2.0  # the most that one step may move a log-odds of its own rows
 
@@ -26,7 +28,8 @@ class Wide(nn.Module):
         super().__init__()
         start = torch.tensor([0.0] * (columns + 1) + [1.0] * terms)
         self.register_buffer("start", start, persistent=False)
-        self.register_buffer("ridge", torch.tensor([RIDGE] * columns + [1.0] + [RIDGE] * terms), persistent=False)
+        ridge = [RIDGE + RIDGE_PER_COLUMN * columns] * columns + [1.0] + [TERM_RIDGE] * terms
+        self.register_buffer("ridge", torch.tensor(ridge), persistent=False)
         self.register_buffer("weights", start.clone())
         self.register_buffer("curvature", torch.zeros(len(start), len(start)))
         self._waiting: list[Tensor] = []

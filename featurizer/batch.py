@@ -189,13 +189,14 @@ def as_floats(values: Any, shape: tuple[int | None, ...], what: str, kinds: str 
         return np.require(array, np.float32, ["C", "A", "W"])
 
 
-def rebatch(chunks: Iterable[Batch], size: int) -> Iterator[Batch]:
-    """Cut a stream into batches of `size` rows. A batch runs on to the end of its last group."""
-    rest = None
+def rebatch(chunks: Iterable[Batch], size: int, *, first: int = 0) -> Iterator[Batch]:
+    """Cut a stream into batches of `size` rows, or for the first `first`. Each runs on to the end of its last group."""
+    rest, wanted = None, first or size
     for chunk in chunks:
         rest, start = chunk if rest is None else rest + chunk, 0
         cuts = np.arange(len(rest) + 1) if rest.groups is None else np.flatnonzero(np.diff(rest.groups)) + 1
-        while (next_cut := np.searchsorted(cuts, start + size)) < len(cuts):
+        while (next_cut := np.searchsorted(cuts, start + wanted)) < len(cuts):
+            wanted = size
             yield rest[start : (start := int(cuts[next_cut]))]
         rest = rest[start:] if start < len(rest) else None
     if rest is not None:

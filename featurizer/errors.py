@@ -5,6 +5,7 @@ FidstoreError
         SpecMismatch       it differs from the one that the store holds
     InputError             rows, FIDs, gradients or a file cannot be used
         CellError          one value, named by row and column
+        UnknownSlot        a FID of a slot that the spec lacks
         LimitError         more than a stated limit
     StoreError             the store cannot do it
         StoreUnavailable   it is away; a retry may work
@@ -43,6 +44,10 @@ class CellError(InputError):
     def __str__(self) -> str:
         source = f"{self.source}, " if self.source else ""
         return f"{source}row {self.row}, column {quote(self.column)}: {self.problem}"
+
+
+class UnknownSlot(InputError):
+    pass
 
 
 class LimitError(InputError):

@@ -3,6 +3,7 @@
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
@@ -14,10 +15,12 @@ from .buckets import Buckets, Edges, Tree
 from .buckets.edges import unfitted
 from .columns import Column, ColumnPicker
 from .crosses import Jagged, cross
-from .errors import InputError, SpecError, quote
-from .hashing import hash_texts, to_fids
+from .errors import InputError, LimitError, SpecError, quote
+from .hashing import Texts, hash_texts, to_fids
 from .meaning import companion_codes, content_codes
 from .spec import Spec
+
+MAX_FIDS = 2**26
 
 Outcomes = Literal["optional", "required", "ignored"]
 
@@ -26,10 +29,18 @@ class Featurizer:
     """Turns raw rows into FIDs, by a spec. It keeps no state, and threads may share one.
 
     `slots` picks some of the spec's slots. `outcomes` is about the label, weight, time and group columns.
+    A text of more than `longest_value` characters is refused.
     """
 
-    def __init__(self, spec: Spec, *, slots: Iterable[str] | None = None, outcomes: Outcomes = "optional") -> None:
-        self.spec = spec
+    def __init__(
+        self,
+        spec: Spec,
+        *,
+        slots: Iterable[str] | None = None,
+        outcomes: Outcomes = "optional",
+        longest_value: int | None = None,
+    ) -> None:
+        self.spec, self._longest_value = spec, longest_value
         self.features = spec.pick(slots)
         self._slot_ids = np.array([feature.id for feature in self.features])
         self._crosses = [feature for feature in self.features if feature.cross]
@@ -106,6 +117,7 @@ class Featurizer:
 
     def _hash_texts(self, sources: dict[str, Column], count: int) -> dict[str, Jagged]:
         read = [values.texts(feature, sources[feature.column or ""]) for feature in self._texts]
+        self._check_sizes(read, sources, count)
         try:
             hashed = hash_texts([texts for texts, _ in read])
         except UnicodeEncodeError as error:
@@ -116,6 +128,19 @@ class Featurizer:
                 hashes, lengths = np.tile(hashes, count), None if lengths is None else np.tile(lengths, count)
             jagged[feature.name] = Jagged(hashes, lengths)
         return jagged
+
+    def _check_sizes(self, read: list[tuple[Texts, Any]], sources: dict[str, Column], count: int) -> None:
+        if count > 1:
+            repeats = (count if len(sources[each.column or ""]) != count else 1 for each in self._texts)
+            if sum(len(texts) * times for (texts, _), times in zip(read, repeats, strict=True)) > MAX_FIDS:
+                raise LimitError(f"These rows have more than {MAX_FIDS:,} values. Give fewer at a time.")
+        if self._longest_value is not None:
+            sizes = [texts.str.len_chars().to_numpy() for texts, _ in read if not isinstance(texts, list)]
+            longest = max(
+                map(len, chain.from_iterable(texts for texts, _ in read if isinstance(texts, list))), default=0
+            )
+            if longest > self._longest_value or any((each > self._longest_value).any() for each in sizes):
+                raise LimitError(f"A value is longer than {self._longest_value:,} characters.")
 
     def _hash_numbers(self, numbers: Float64Array, held_out: int) -> dict[str, Jagged]:
         jagged = {}

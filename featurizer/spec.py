@@ -246,6 +246,10 @@ class Spec(Options):
             raise InputError("Name at least one slot.")
         return tuple(feature for feature in self.features if feature.name in wanted)
 
+    def slots_but(self, hidden: Iterable[str]) -> list[str]:
+        left_out = self.pick(hidden) if hidden else ()
+        return [feature.name for feature in self.features if feature not in left_out]
+
     def example_row(self) -> dict[str, Any]:
         """Return a row that this spec accepts."""
         values = {"text": "abc", "int": 42, "bool": True, "number": 3.5}
@@ -260,5 +264,5 @@ class Spec(Options):
 
     @cached_property
     def width(self) -> int:
-        """The length of the vectors that a store returns: the largest `dim` of any live slot."""
-        return max(feature.dim for feature in self.features)
+        """The length of the vectors that a store returns: the largest `dim` of any slot, retired or not."""
+        return max(self.setting(name, "dim") for name, slot in self.slots.items() if slot.id)

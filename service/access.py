@@ -3,36 +3,36 @@
 import hmac
 import ipaddress
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from starlette.datastructures import Headers
-from starlette.types import ASGIApp, Receive, Scope, Send
 
-from .bodies import json_reply
-
-_OPEN_PATHS = ("/healthz", "/readyz", "/docs", "/openapi.json")
+_HEALTH_PATHS = ("/healthz", "/readyz")
+_PAGES = ("/", "/docs", "/openapi.json")  # they hold no data
+_READING_POSTS = ("/v1/fids", "/v1/embeddings", "/v1/predict")
 
 
 @dataclass(frozen=True)
 class Access:
-    """With a `token`, a caller must give it. Without, it must call by a loopback name or one of `hosts`.
+    """With a token, a caller must give it; `read_token` allows no writes.
 
-    The name is checked because a web page can point its own name at 127.0.0.1, and would then count as our origin.
+    With neither, it must call by a loopback name or one of `hosts`. The name is checked because a web page can point
+    its own at 127.0.0.1, and would then count as our origin.
     """
 
-    token: str | None = None
+    token: str | None = field(default=None, repr=False)
+    read_token: str | None = field(default=None, repr=False)
     hosts: tuple[str, ...] = ()
 
-    def refusal(self, path: str, headers: Headers) -> tuple[int, str] | None:
-        if path in _OPEN_PATHS[:2]:
+    @property
+    def has_token(self) -> bool:
+        return bool(self.token or self.read_token)
+
+    def refusal(self, method: str, path: str, headers: Headers) -> tuple[int, str] | None:
+        if path in _HEALTH_PATHS:
             return None
-        if self.token:
-            scheme, _, given = headers.get("authorization", "").partition(" ")
-            if path in _OPEN_PATHS or (
-                scheme.lower() == "bearer" and hmac.compare_digest(given.encode(), self.token.encode())
-            ):
-                return None
-            return 401, "This service needs its token: send Authorization: Bearer TOKEN, or set FIDSTORE_TOKEN."
+        if self.has_token:
+            return None if path in _PAGES else self._check_token(method, path, headers.get("authorization", ""))
         host = headers.get("host", "localhost").lower()
         name = re.sub(r":[0-9]*$", "", host).strip("[]")
         if not (is_loopback(name) or name in self.hosts or "*" in self.hosts):
@@ -40,6 +40,22 @@ class Access:
         if headers.get("origin", f"//{host}").lower().partition("//")[2] != host:
             return 403, "This service has no token, so it does not answer other sites' web pages."
         return None
+
+    def _check_token(self, method: str, path: str, authorization: str) -> tuple[int, str] | None:
+        scheme, _, given = authorization.partition(" ")
+
+        def matches(token: str | None) -> bool:
+            return bool(token and scheme.lower() == "bearer" and hmac.compare_digest(given.encode(), token.encode()))
+
+        if matches(self.token):
+            return None
+        if not matches(self.read_token):
+            return 401, "This service needs its token: send Authorization: Bearer TOKEN, or set FIDSTORE_TOKEN."
+        return (
+            None
+            if method == "GET" or (method == "POST" and path in _READING_POSTS)
+            else (403, "This token only reads.")
+        )
 
 
 def is_loopback(host: str) -> bool:
@@ -49,16 +65,3 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return False
-
-
-class Guard:
-    def __init__(self, app: ASGIApp, access: Access) -> None:
-        self._app, self._access = app, access
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        app = self._app
-        if scope["type"] == "http" and (refusal := self._access.refusal(scope["path"], Headers(scope=scope))):
-            status, detail = refusal
-            challenge = {"www-authenticate": "Bearer"} if status == 401 else None
-            app = json_reply({"error": "AccessDenied", "detail": detail}, status, challenge)
-        await app(scope, receive, send)

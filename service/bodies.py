@@ -1,5 +1,7 @@
 """Request and reply bodies, in JSON and in Arrow."""
 
+import asyncio
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -9,37 +11,53 @@ from fastapi import Request, Response
 from pydantic import ValidationError
 from pydantic_core import from_json
 
-from ..featurizer import Batch
+from ..featurizer import Batch, Spec
 from ..featurizer.errors import InputError, LimitError
 from ..featurizer.options import Options, explain
 from ..store.wire import ARROW, column_array, read_arrow, write_arrow
 
 MAX_BODY_BYTES = 256_000_000
-MAX_ROWS = 1_000_000
+MAX_JSON_BYTES = 100_000_000  # parsed, JSON takes many times its size
+MAX_ROWS = 250_000
+MAX_VALUE_LENGTH = 65_536
+MAX_JSON_FLOATS = 2**26  # in a reply
+BODY_SECONDS = 60
 _GRADIENTS_OF = "gradients."
 
 _Request = TypeVar("_Request", bound=Options)
 
 
-class MalformedBody(InputError):
+class SlowBody(InputError):
     pass
 
 
 async def receive(request: Request) -> bytes:
+    binary = request.headers.get("content-type", "").lower().startswith(ARROW) or request.scope["path"].endswith(
+        "/blob"
+    )
+    limit = MAX_BODY_BYTES if binary else MAX_JSON_BYTES
     pieces, size, declared = [], 0, int(request.headers.get("content-length", 0))
-    if declared <= MAX_BODY_BYTES:
-        async for piece in request.stream():
-            pieces.append(piece)
-            if (size := size + len(piece)) > MAX_BODY_BYTES:
-                break
-    if max(size, declared) > MAX_BODY_BYTES:
-        raise LimitError(f"The body is larger than {MAX_BODY_BYTES:,} bytes. Send fewer rows at a time.")
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            if declared <= limit:
+                async for piece in request.stream():
+                    pieces.append(piece)
+                    if (size := size + len(piece)) > limit:
+                        break
+    except TimeoutError:
+        raise SlowBody(f"The body did not arrive within {BODY_SECONDS} seconds.") from None
+    if max(size, declared) > limit:
+        raise LimitError(f"The body is larger than {limit:,} bytes. Send fewer rows at a time.")
     return b"".join(pieces)
 
 
-def parse(kind: type[_Request], body: bytes, content_type: str, columns: frozenset[str]) -> _Request:
-    """Return the request in a body. `columns` are those of the spec, which an Arrow table of rows may have."""
-    fields = _from_arrow(body, kind, columns) if content_type.lower().startswith(ARROW) else _from_json(body)
+def check_reply(floats: int, arrow: bool) -> None:
+    if floats > MAX_JSON_FLOATS and not arrow:
+        raise LimitError(f"A JSON reply holds {MAX_JSON_FLOATS:,} numbers at most. Ask for fewer rows, or for Arrow.")
+
+
+def parse(kind: type[_Request], body: bytes, content_type: str, spec: Spec) -> _Request:
+    fields = _from_arrow(body, kind, spec) if content_type.lower().startswith(ARROW) else _from_json(body)
     if (rows := fields.get("rows")) is not None:
         if not isinstance(rows, list | pa.Table):
             raise InputError('"rows" should be a list of objects.')
@@ -56,13 +74,16 @@ def _from_json(body: bytes) -> dict[str, Any]:
         # Not orjson, which reads an integer past 64 bits as a float, and so would lose an ID's digits.
         fields = from_json(body, cache_strings="keys")
     except ValueError as error:
-        raise MalformedBody(f"The body is not valid JSON: {error}.") from None
+        if "recursion limit" in str(error):
+            raise LimitError("The body's JSON is nested more than 200 deep.") from None
+        raise InputError(f"The body is not valid JSON: {error}.") from None
     if not isinstance(fields, dict):
         raise InputError("The body should be a JSON object.")
     return fields
 
 
-def _from_arrow(body: bytes, kind: type[Options], columns: frozenset[str]) -> dict[str, Any]:
+def _from_arrow(body: bytes, kind: type[Options], spec: Spec) -> dict[str, Any]:
+    columns = {spec.label, spec.time, spec.weight, *(feature.column for feature in spec.features)}
     table, metadata = read_arrow(body)
     fields, names = _from_json(metadata), table.column_names
     others = [name for name in names if name not in columns]
@@ -76,7 +97,7 @@ def _from_arrow(body: bytes, kind: type[Options], columns: frozenset[str]) -> di
     return fields | {"rows": table}
 
 
-def json_reply(content: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+def json_reply(content: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
     return Response(orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY), status, headers, "application/json")
 
 

@@ -10,7 +10,9 @@ from ..featurizer.batch import as_floats
 from ..featurizer.errors import InputError
 from ..featurizer.featurizer import Outcomes
 from ..store import Mark, Store
-from .bodies import fids_reply, json_reply, pooled_reply, reply
+from ..store.checks import check_fids
+from .bodies import MAX_VALUE_LENGTH, check_reply, fids_reply, json_reply, pooled_reply, reply
+from .metrics import Meters
 from .schemas import AssignRequest, EmbeddingsRequest, EraseRequest, FidsRequest, GradientsRequest, PredictRequest
 
 if TYPE_CHECKING:
@@ -18,14 +20,17 @@ if TYPE_CHECKING:
 
 
 class Calls:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, meters: Meters) -> None:
+        self.store, self._meters, self._spec = store, meters, store.spec
         self._featurizer = lru_cache(maxsize=256)(self._make_featurizer)
 
     def _make_featurizer(self, slots: frozenset[str] | None, outcomes: Outcomes) -> Featurizer:
-        return Featurizer(self._store.spec, slots=slots, outcomes=outcomes)
+        return Featurizer(self.store.spec, slots=slots, outcomes=outcomes, longest_value=MAX_VALUE_LENGTH)
 
     def _batch(self, request: Any, slots: list[str] | None, outcomes: Outcomes = "ignored") -> Batch:
+        if self._spec is not self.store.spec:  # a change has been applied
+            self._spec = self.store.spec
+            self._featurizer.cache_clear()
         featurizer = self._featurizer(None if slots is None else frozenset(slots), outcomes)
         return featurizer(request.rows, context=request.context)
 
@@ -35,14 +40,17 @@ class Calls:
         from ..ctr.threads import use_one_thread
 
         use_one_thread()
-        return Predictor(self._store)
+        return Predictor(self.store)
 
     def fids(self, request: FidsRequest, arrow: bool) -> Response:
         return fids_reply(self._batch(request, request.slots), arrow)
 
     def embeddings(self, request: EmbeddingsRequest, arrow: bool) -> Response:
-        fids = request.fids if request.rows is None else self._batch(request, request.slots)
-        lookup = partial(self._store.lookup, fids, codes=request.codes)
+        width = self.store.spec.width
+        fids = check_fids(request.fids, width) if request.rows is None else self._batch(request, request.slots)
+        check_reply(sum(fids.depths) * len(fids) * width if isinstance(fids, Batch) else len(fids) * width, arrow)
+        self._meters.count_values(check_fids(fids, width))
+        lookup = partial(self.store.lookup, fids, codes=request.codes)
         vectors, counts = lookup(counts=True) if request.counts else (lookup(), None)
         if isinstance(fids, Batch):
             return pooled_reply(fids, vectors, counts, arrow)
@@ -67,15 +75,18 @@ class Calls:
             "codes": request.codes,
             **counted,
         }
-        return json_reply(self._store.update(fids, request.gradients, **options))
+        return json_reply(self.store.update(fids, request.gradients, **options))
 
     def assign(self, request: AssignRequest, arrow: bool) -> Response:
         options = {"request_id": request.request_id, "time": request.time}
-        return json_reply(self._store.assign(request.fids, request.embeddings, **options))
+        return json_reply(self.store.assign(request.fids, request.embeddings, **options))
 
     def erase(self, request: EraseRequest, arrow: bool) -> Response:
-        return json_reply({"erased": self._store.erase(request.fids)})
+        return json_reply({"erased": self.store.erase(request.fids)})
 
     def predict(self, request: PredictRequest, arrow: bool) -> Response:
-        probabilities, version = self.predictor(request.rows, context=request.context)
+        network, version = self.predictor.newest()
+        batch = self._batch(request, network.design.slots)
+        self._meters.count_values(batch.fids)
+        probabilities = self.predictor.predict(network, batch)
         return reply({"probabilities": probabilities}, {"model_version": version}, arrow)

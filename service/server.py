@@ -1,25 +1,34 @@
-"""Runs the app on uvicorn."""
+"""Runs the app on uvicorn: in a thread, in this process, or in several."""
 
+import os
 import socket
+import tempfile
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
 
 import uvicorn
+from fastapi import FastAPI
+from uvicorn.supervisors import Multiprocess
 
-from ..featurizer.errors import InputError, quote
-from ..store import Store
+from ..featurizer.errors import InputError, StoreUnavailable, quote
+from ..store import Store, open_store
 from ..store.client import check_token
 from ..store.warming import warm_up
 from .access import Access, is_loopback
 from .app import create_app
+from .logs import log_settings
+from .metrics import SHARED_FOLDER
 
 
 def bind(host: str, port: int, access: Access) -> socket.socket:
-    """Claim an address; 0 is any free port. Nobody can connect until a server runs on it."""
-    if access.token:
-        check_token(access.token)
-    elif not (is_loopback(host) or access.hosts):
+    """Claim an address; 0 is any free port. Nobody can connect until it listens."""
+    for token in filter(None, [access.token, access.read_token]):
+        check_token(token)
+    if not (access.has_token or is_loopback(host) or access.hosts):
         raise InputError(
             f"On {quote(host)} anyone who can reach this machine could read and change the vectors. "
             "Set FIDSTORE_TOKEN; or, on a network that you trust, give the name that callers use as --allow-host."
@@ -42,19 +51,26 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def make_server(store: Store, access: Access) -> uvicorn.Server:
-    """Return a server whose kernels are compiled. Start it with `run(sockets=[listener])`."""
-    warm_up(store.spec)
-    config = uvicorn.Config(
-        create_app(store, access),
-        log_level="warning",
+def _config(app: Any, logs: dict[str, Any] | None, **more: Any) -> uvicorn.Config:
+    return uvicorn.Config(
+        app,
+        log_config=logs,
         access_log=False,
-        lifespan="off",
         ws="none",
+        proxy_headers=False,
         timeout_keep_alive=75,  # longer than clients and proxies keep theirs, so that it is they who close
         timeout_graceful_shutdown=20,
+        timeout_worker_healthcheck=120,  # a worker that loads torch, or takes a huge request, answers late
+        **more,
     )
-    return uvicorn.Server(config)
+
+
+def make_server(store: Store, access: Access, *, every_request: bool | None = None) -> uvicorn.Server:
+    """Return a server whose kernels are compiled. With `every_request` given, it sets up the JSON log."""
+    warm_up(store.spec)
+    return uvicorn.Server(
+        _config(create_app(store, access), None if every_request is None else log_settings(every_request))
+    )
 
 
 @contextmanager
@@ -71,3 +87,31 @@ def serving(store: Store, access: Access | None = None) -> Iterator[str]:
         finally:
             server.should_exit = True
             thread.join()
+
+
+@dataclass(frozen=True)
+class Worker:
+    """Makes a worker's app. It travels through a pipe, so no secret shows in a process list."""
+
+    url: str
+    name: str
+    cache: str
+    access: Access
+
+    def __call__(self) -> FastAPI:
+        # uvicorn stops them all if one fails to start, so a replacement waits for a Redis that is away.
+        while True:
+            try:
+                store = open_store(self.url, name=self.name, cache=self.cache)
+            except StoreUnavailable:
+                time.sleep(0.5)
+            else:
+                warm_up(store.spec)
+                return create_app(store, self.access, closes_store=True)
+
+
+def run_workers(worker: Worker, workers: int, listener: socket.socket, every_request: bool) -> None:
+    """Run until a signal says stop. A worker that dies is replaced."""
+    with tempfile.TemporaryDirectory(prefix="fidstore-metrics-") as folder:
+        os.environ[SHARED_FOLDER] = folder
+        Multiprocess(_config(worker, log_settings(every_request), factory=True, workers=workers), [listener]).run()

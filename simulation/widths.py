@@ -49,7 +49,8 @@ class Widths:
     def _prune(self, worth: dict[str, np.ndarray]) -> dict[str, int]:
         """From one weight each, add the worthiest coordinate that still fits, until none does."""
         dims = dict.fromkeys(worth, 1)
-        for _, name in sorted(((value, name) for name in worth for value in np.sort(worth[name])[:-1]), reverse=True):
+        coordinates = [(value, slot) for slot, values in worth.items() for value in np.sort(values)[:-1]]
+        for _, name in sorted(coordinates, reverse=True):
             if self._bytes(wider := dims | {name: dims[name] + 1}) <= self._budget:
                 dims = wider
         return dims

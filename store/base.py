@@ -12,10 +12,10 @@ import numpy as np
 from ..featurizer import Batch, Spec
 from ..featurizer.arrays import Float32Array, Float64Array, Int64Array
 from ..featurizer.batch import as_floats
-from ..featurizer.errors import InputError, LimitError, StoreUnavailable, quote
+from ..featurizer.errors import InputError, LimitError, StoreError, StoreUnavailable, quote
 from ..featurizer.outcomes import MAX_WEIGHT
 from .checks import check_codes, check_fids, check_name, check_range, check_time
-from .results import Applied, Blob, Mark, Stats, Update
+from .results import Applied, Blob, Explanation, Mark, Stats, Update
 from .rows import all_finite
 
 MAX_BLOB_BYTES = 250_000_000
@@ -102,6 +102,10 @@ class Store(ABC):
         """Forget these FIDs now, and return how many were known. A mode that cannot forget one FID refuses."""
         return self._erase(check_fids(fids, 1))
 
+    def explain(self, fid: int | str) -> Explanation:
+        """Say why a FID has the vector that it has. This does not count as seeing it."""
+        return self._explain(check_fids([fid], 1))
+
     def get_blob(self, name: str, *, unless_tag: str = "") -> Blob | None:
         """Return the newest version, or None if there is none. If it has that tag, its `data` is left empty."""
         return self._get_blob(check_name(name, "A blob's name"), unless_tag)
@@ -113,6 +117,8 @@ class Store(ABC):
         """
         if len(data) > MAX_BLOB_BYTES:
             raise LimitError(f"A blob of {len(data):,} bytes is too large; the limit is {MAX_BLOB_BYTES:,}.")
+        if replaces is not None and not 0 <= replaces < 2**53:
+            raise InputError(f"There is no version {replaces}.")
         return self._put_blob(check_name(name, "A blob's name"), bytes(data), replaces)
 
     def __len__(self) -> int:
@@ -136,6 +142,18 @@ class Store(ABC):
         """Erase every forgotten row now, as the background sweep does in time. Return how many."""
 
     @abstractmethod
+    def scan(self) -> Iterator[tuple[Int64Array, Float32Array]]:
+        """Yield the FIDs and vectors of all live rows of mode `full`, a page at a time. Not over HTTP."""
+
+    @abstractmethod
+    def apply(self, spec: Spec) -> list[str]:
+        """Change the spec of live data, and return what changed. Not over HTTP.
+
+        Slots can be added and retired, and `ttl`, `min_count` and the optimizer's rates changed. Every process that has
+        the store open follows. What would make stored rows mean something else is refused.
+        """
+
+    @abstractmethod
     def close(self) -> None: ...
 
     @abstractmethod
@@ -152,6 +170,9 @@ class Store(ABC):
     ) -> Applied: ...
 
     @abstractmethod
+    def _explain(self, fids: Int64Array) -> Explanation: ...
+
+    @abstractmethod
     def _erase(self, fids: Int64Array) -> int: ...
 
     @abstractmethod
@@ -159,6 +180,10 @@ class Store(ABC):
 
     @abstractmethod
     def _put_blob(self, name: str, data: bytes, replaces: int | None) -> int: ...
+
+
+def not_over_http(verb: str) -> StoreError:
+    return StoreError(f"A store is not {verb} over HTTP. Give the folder or the Redis that the service uses.")
 
 
 @contextmanager

@@ -1,21 +1,24 @@
 """The table as an exact copy of part of a backend, kept so by the log. The caller holds the lock."""
 
 import time
-from collections import deque
-from collections.abc import Callable
+from collections import Counter, deque
 from typing import NamedTuple
 
 import numpy as np
 
 from ..featurizer.arrays import Int64Array
-from .backends.base import NOWHERE, PAGE_ROWS, Backend, Head
-from .layout import Layout
+from .backends.base import NOWHERE, PAGE_ROWS, Backend, Head, digest
 from .ledger import Ledger
 from .merging import merge
 from .records import Records
+from .schema import Schema
 from .table import MISSING, Table
 
 NO_KEYS = np.zeros(0, np.int64)
+
+
+Activity = Counter[str]
+"""Of keys `looked_up`, and those `fetched` from the backend; of rows `read`, and those `unknown`; and of `conflicts`."""
 
 
 class Logged(NamedTuple):
@@ -27,12 +30,15 @@ class Logged(NamedTuple):
 class Cache:
     """`tail` lists the log entries that are not folded. Their rows stay pinned: the backend's copies are older."""
 
-    def __init__(self, backend: Backend, layout: Layout, limit: int, check_document: Callable[[bytes], None]) -> None:
-        self._backend, self._layout, self._limit, self._check_document = backend, layout, limit, check_document
-        self.table = Table(layout.largest_size, complete=backend.in_process)
-        self._clock_offset = 0
+    def __init__(self, backend: Backend, schema: Schema, limit: int) -> None:
+        self._backend, self._limit, self._clock_offset = backend, limit, 0
+        self.table, self.activity = Table(complete=backend.in_process), Activity()
+        self.adopt(schema)
         self._drop()
-        self.refresh()
+        self.refresh(opening=True)
+
+    def adopt(self, schema: Schema) -> None:
+        self.schema, self.digest, self._layout = schema, digest(schema.packed), schema.layout
 
     def _drop(self) -> None:
         self.table.clear()
@@ -44,14 +50,19 @@ class Cache:
         """Return milliseconds by the backend's clock, so that processes on different machines agree."""
         return time.time_ns() // 10**6 + self._clock_offset
 
-    def refresh(self, keys: Int64Array = NO_KEYS) -> bool:
+    def refresh(self, keys: Int64Array = NO_KEYS, opening: bool = False) -> bool:
         """Catch up with the backend and fetch these keys. Return False if what was cached had to be dropped."""
         kept = True
         while True:
-            reading = self._backend.read(self.head, keys)
+            reading = self._backend.read(self.head, self.digest, keys)
             if reading.document is not None:
                 self._drop()
-                self._check_document(reading.document)
+                if reading.document != self.schema.packed:
+                    schema = Schema(reading.document)
+                    if not opening:  # it may have been applied; or the store was emptied, and made anew by another
+                        self.schema.require_compatible(schema)
+                    self.adopt(schema)
+                    self._drop()
                 kept = False
             for entry in reading.entries:
                 self.advance(entry.head, self._layout.parse(entry.records))
@@ -69,6 +80,7 @@ class Cache:
 
     def load(self, keys: Int64Array, fresh: bool) -> Int64Array:
         """Return the refs of the keys, fetching those not cached. If `fresh`, they show every commit so far."""
+        self.activity["looked_up"] += len(keys)
         if self.table.complete:
             return self.table.find(keys)
         if self.head != self._ledger_head:
@@ -84,6 +96,7 @@ class Cache:
             missed = merge(keys[refs == MISSING]).keys
             if not len(missed) and not fresh:
                 return refs
+            self.activity["fetched"] += len(missed)
             pages = [missed[start : start + PAGE_ROWS] for start in range(0, max(len(missed), 1), PAGE_ROWS)]
             if all(map(self.refresh, pages)):
                 return self.table.find(keys) if len(missed) or self.head != head else refs

@@ -1,5 +1,6 @@
 """A service's store, over HTTP."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import httpx2
@@ -10,15 +11,15 @@ from ..featurizer import Spec, errors
 from ..featurizer.arrays import Float32Array, Float64Array, Int64Array
 from ..featurizer.errors import InputError, StoreError, StoreUnavailable, quote
 from ..featurizer.fitting import with_edges_of
-from .base import Store
+from .base import Store, not_over_http
 from .document import require_same
-from .results import Applied, Blob, Stats, Update
+from .results import Applied, Blob, Explanation, Stats, Update
 from .wire import ARROW, column_array, read_arrow, write_arrow
 
 TIMEOUT = httpx2.Timeout(60, connect=3)
 _STATS = TypeAdapter(Stats)
 _ERRORS = {
-    400: InputError,
+    408: StoreUnavailable,
     409: errors.VersionConflict,
     413: errors.LimitError,
     422: InputError,
@@ -59,6 +60,15 @@ class HttpStore(Store):
 
     def sweep(self) -> int:
         return self._call("POST", "/v1/sweep", timeout=httpx2.Timeout(None, connect=TIMEOUT.connect)).json()["erased"]
+
+    def scan(self) -> Iterator[tuple[Int64Array, Float32Array]]:
+        raise not_over_http("scanned")
+
+    def apply(self, spec: Spec) -> list[str]:
+        raise not_over_http("changed")
+
+    def _explain(self, fids: Int64Array) -> Explanation:
+        return Explanation(**self._call("GET", f"/v1/fids/{fids[0]}").json())
 
     def _erase(self, fids: Int64Array) -> int:
         return self._send("POST", "/v1/erase", {"fids": fids}).json()["erased"]

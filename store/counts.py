@@ -6,7 +6,7 @@ its own place in that stream, so the counts are the same however the stream is c
 The fields: the slot's position when the row was last counted (two words), then shows and clicks at each half-life.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,8 @@ from ..featurizer.arrays import Float32Array, Float64Array, Int32Array, Int64Arr
 from ..featurizer.hashing import HASH_BITS
 from .layout import COUNTS_AT, POSITION, Layout
 from .ledger import COUNTED, Ledger
-from .merging import Merged
 from .records import HEADER, STAMP, Records
+from .results import Update
 from .view import View
 
 _HALF = 30  # a position is kept in halves of 30 bits, neither of which can look like a float that is not finite
@@ -27,15 +27,28 @@ def read_counts(layout: Layout, view: View, offsets: Int64Array, ledger: Ledger)
     return _read(view.keys, offsets, view.arena, layout.region_of, layout.table, positions, layout.decay_rates)
 
 
-def add_counts(
-    layout: Layout, records: Records, merged: Merged, labels: Float32Array, weights: Float32Array, ledger: Ledger
-) -> Ledger:
-    """Count a show and its label for each occurrence of the merged keys, both times its weight."""
-    census = ledger.census.copy()
-    positions = census[:, COUNTED].copy()
-    _add(*records, merged.places, labels, weights, layout.region_of, layout.table, positions, layout.decay_rates)
-    census[:, COUNTED] = positions
-    return ledger._replace(census=census)
+class Tally(NamedTuple):
+    """What an update adds: (FIDs, 2 * half-lives) shows and clicks as of its end, and how far it moves each slot."""
+
+    added: Float32Array
+    slot_ids: Int64Array
+    moves: Int64Array
+
+    def part(self, which: Any) -> "Tally":
+        return self._replace(added=self.added[which])
+
+
+def tally(layout: Layout, update: Update) -> Tally:
+    """Count a show and its label for each FID, both times its weight."""
+    assert update.labels is not None
+    weights = np.ones_like(update.labels) if update.weights is None else update.weights
+    added, moves = _tally(update.fids, update.labels, weights, layout.region_of, layout.table, layout.decay_rates)
+    return Tally(added, layout.ids[moves > 0], moves[moves > 0])
+
+
+def add_counts(layout: Layout, records: Records, added: Float32Array, ledger: Ledger) -> None:
+    """Add each record's (2 * half-lives) new counts, at the ledger's positions."""
+    _add(*records, added, layout.region_of, layout.table, ledger.census[:, COUNTED].copy(), layout.decay_rates)
 
 
 @inlined
@@ -73,28 +86,39 @@ def _kept(rate: float, elapsed: Any) -> Any:
 
 
 @kernel
+def _tally(
+    fids: Int64Array,
+    labels: Float32Array,
+    weights: Float32Array,
+    region_of: Int32Array,
+    regions: Int64Array,
+    rates: Float64Array,
+) -> tuple[Float32Array, Int64Array]:
+    lives, moves = len(rates), np.zeros(len(regions), np.int64)
+    added, worth, step = np.zeros((len(fids), 2 * lives), np.float32), np.ones((len(regions), lives)), np.exp(-rates)
+    for i in range(len(fids) - 1, -1, -1):  # the last occurrence is worth 1, and each one before it a step less
+        region = region_of[fids[i] >> HASH_BITS]
+        if region >= 0 and regions[region, COUNTS_AT]:
+            moves[region] += 1
+            for life in range(lives):
+                added[i, life] = worth[region, life] * weights[i]
+                added[i, lives + life] = worth[region, life] * weights[i] * labels[i]
+                worth[region, life] *= step[life] if worth[region, life] > 1e-18 else 0.0
+    return added, moves
+
+
+@kernel
 def _add(
     keys: Int64Array,
     starts: Int64Array,
     words: Int32Array,
-    places: Int32Array,
-    labels: Float32Array,
-    weights: Float32Array,
+    added: Float32Array,
     region_of: Int32Array,
     regions: Int64Array,
     positions: Int64Array,
     rates: Float64Array,
 ) -> None:
     lives, floats = len(rates), words.view(np.float32)
-    added, worth, step = np.zeros((len(keys), 2, lives)), np.ones((len(regions), lives)), np.exp(-rates)
-    for i in range(len(places) - 1, -1, -1):  # the last occurrence is worth 1, and each one before it a step less
-        region = region_of[keys[places[i]] >> HASH_BITS]
-        if regions[region, COUNTS_AT]:
-            positions[region] += 1
-            for life in range(lives):
-                added[places[i], 0, life] += worth[region, life] * weights[i]
-                added[places[i], 1, life] += worth[region, life] * weights[i] * labels[i]
-                worth[region, life] *= step[life] if worth[region, life] > 1e-18 else 0.0
     for i in range(len(keys)):
         region = region_of[keys[i] >> HASH_BITS]
         if regions[region, COUNTS_AT] and starts[i + 1] - starts[i] > HEADER + STAMP:
@@ -105,4 +129,4 @@ def _add(
                 kept = _kept(rates[life], elapsed)
                 for kind in range(2):
                     cell = at + POSITION + kind * lives + life
-                    floats[cell] = kept * floats[cell] + added[i, kind, life]
+                    floats[cell] = kept * floats[cell] + added[i, kind * lives + life]

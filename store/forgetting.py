@@ -8,16 +8,17 @@ import numpy as np
 
 from ..featurizer.arrays import BoolArray, Int64Array
 from ..featurizer.errors import StoreFull
+from ..featurizer.hashing import HASH_BITS
 from .layout import NEVER, TTL, WAITING_TTL
-from .ledger import ROWS, WAITING, Ledger
+from .ledger import EXPIRED, ROWS, WAITING, Ledger
 from .merging import merge
 from .records import STAMP, Records
+from .scanning import scan_records
 from .shard import Shard
 from .view import View
 
 MAX_WAITING = 10_000_000
 _SWEEPS_PER_LIFE = 8
-_PAGE_ROWS = 16_384
 _SAFE_TO_DEFER_MS = 60_000
 _MOST_DEFERRED = 1_000_000
 
@@ -37,7 +38,7 @@ class Renewals:
         """Call with the cache locked."""
         if self._shard.event_time:
             return True
-        ends = self._shard.cache.table.records(keys).seen() + self._shard.layout.column(keys, TTL)
+        ends = self._shard.cache.table.records(keys).seen() + self._shard.layout.column(keys, TTL, now)
         return bool(ends.min() < now + _SAFE_TO_DEFER_MS)
 
     def add(self, keys: Int64Array, now: int, urgent: bool) -> None:
@@ -66,7 +67,7 @@ class Renewals:
     def _renew(self, keys: Int64Array, seen_at: int) -> None:
         def change(view: View, ledger: Ledger) -> tuple[Records, Ledger] | None:
             records = self._shard.cache.table.records(view.keys)
-            seen, ttl = records.seen(), self._shard.layout.column(view.keys, TTL)
+            seen, ttl = records.seen(), self._shard.layout.column(view.keys, TTL, seen_at)
             records = records.take(np.flatnonzero((records.sizes > STAMP) & (seen < seen_at) & (seen_at - seen < ttl)))
             records.restamp(np.full(len(records.keys), seen_at))
             return (records, ledger) if len(records.keys) else None
@@ -77,27 +78,28 @@ class Renewals:
                 self._shard.commit(keys[start : start + most], change)
 
 
-def sweep_is_due(shard: Shard) -> bool:
-    ledger, life = shard.cache.ledger, shard.layout.shortest_life
-    if life == NEVER or not ledger.records:
+def sweep_is_due(shard: Shard, shards: int) -> bool:
+    ledger, layout = shard.cache.ledger, shard.layout
+    if not ledger.records:
         return False
-    return shard.now() - ledger.swept > life // _SWEEPS_PER_LIFE or ledger.total(WAITING) > MAX_WAITING
+    changed = bool(layout.history) and not ledger.swept
+    aged = layout.shortest_life < NEVER and shard.now() - ledger.swept > layout.shortest_life // _SWEEPS_PER_LIFE
+    return changed or aged or ledger.total(WAITING) * shards > MAX_WAITING
 
 
-def sweep(shard: Shard) -> Iterator[int]:
+def sweep(shard: Shard, shards: int) -> Iterator[int]:
     """Erase what is forgotten, a page at a time. Yield the number of rows that each page erased.
 
     If too many FIDs wait for admission, those seen longest ago lose their counts too.
     """
-    waiting = shard.ledger().total(WAITING)
+    waiting, schema = shard.ledger().total(WAITING) * shards, shard.schema
     surplus = 1 - 0.9 * MAX_WAITING / waiting if waiting > MAX_WAITING else 0
-    for page in _pages(shard):
+    for page in scan_records(shard):
         ages = np.sort(page.seen()[page.sizes == STAMP])
         waiting_before = int(ages[int(surplus * len(ages))]) + 1 if surplus and len(ages) else 0
-        doomed = merge(page.keys[_forgotten(shard, page, shard.now(), waiting_before)]).keys
+        doomed = page.keys[_forgotten(shard, page, shard.now(), waiting_before)]
         yield _erase(shard, doomed, waiting_before) if len(doomed) else 0
-    nothing = np.zeros(0, np.int64)
-    shard.commit(nothing, lambda view, ledger: (Records.absent(nothing), ledger._replace(swept=view.now)))
+    shard.amend(lambda ledger, now: ledger._replace(swept=max(now, 1)) if shard.schema is schema else ledger)
     with shard.locked() as cache:
         cache.table.shrink()
 
@@ -105,8 +107,10 @@ def sweep(shard: Shard) -> Iterator[int]:
 def _erase(shard: Shard, keys: Int64Array, waiting_before: int) -> int:
     def change(view: View, ledger: Ledger) -> tuple[Records, Ledger] | None:
         # The page may be older than the log, so only the current records decide.
-        still = view.keys[_forgotten(shard, shard.cache.table.records(view.keys), view.now, waiting_before)]
-        return (Records.absent(still), ledger) if len(still) else None
+        records = shard.cache.table.records(view.keys)
+        still = _forgotten(shard, records, view.now, waiting_before)
+        regions = shard.layout.region_of[view.keys[still & (records.sizes > STAMP)] >> HASH_BITS]
+        return (Records.absent(view.keys[still]), ledger.plus(EXPIRED, regions, 1)) if still.any() else None
 
     commit = shard.commit(keys, change)
     return commit.before.total(ROWS) - commit.after.total(ROWS)
@@ -114,15 +118,7 @@ def _erase(shard: Shard, keys: Int64Array, waiting_before: int) -> int:
 
 def _forgotten(shard: Shard, records: Records, now: int, waiting_before: int) -> BoolArray:
     seen, sizes, column = records.seen(), records.sizes, shard.layout.column
-    expired = (sizes > STAMP) & (now - seen >= column(records.keys, TTL))
-    return expired | (sizes == STAMP) & ((now - seen >= column(records.keys, WAITING_TTL)) | (seen < waiting_before))
-
-
-def _pages(shard: Shard) -> Iterator[Records]:
-    """Yield every record at least once: first those in this process, which has the unfolded ones, then the folded."""
-    parts = 1 << (len(shard.cache.table) // _PAGE_ROWS).bit_length()
-    for part in range(parts):
-        with shard.locked() as cache:
-            page = cache.table.records(cache.table.keys(part, parts))
-        yield page
-    yield from map(shard.layout.parse, shard.backend.scan())
+    expired = (sizes > STAMP) & (now - seen >= column(records.keys, TTL, now))
+    return expired | (sizes == STAMP) & (
+        (now - seen >= column(records.keys, WAITING_TTL, now)) | (seen < waiting_before)
+    )

@@ -1,179 +1,181 @@
-"""A store whose arithmetic runs in this process, over any backend."""
+"""A store whose arithmetic runs in this process, over the shards of any backend."""
 
 import hashlib
 import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
 from ..featurizer import Spec
 from ..featurizer.arrays import Float32Array, Float64Array, Int64Array
-from ..featurizer.errors import InputError, StoreError, VersionConflict, quote
-from . import rows
+from ..featurizer.errors import StoreError, VersionConflict, quote
+from ..featurizer.fitting import with_edges_of
 from .backends.base import Server
 from .base import Store
-from .cache import Cache
+from .cache import Activity, Cache
 from .checks import refuse_future
-from .document import read_document, require_same, write_document
-from .forgetting import Renewals, sweep
+from .counts import tally
+from .document import Document, complete, differences
+from .engine import Engine, with_newest_schema
+from .forgetting import sweep
 from .keeper import Keeper
-from .layout import DIM, KEY_BYTES, NEVER, SIZE, TTL, Layout
-from .ledger import ROWS, WAITING, Ledger
+from .layout import SIZE, stored_bytes
+from .ledger import EXPIRED, ROWS, WAITING, Ledger
 from .modes.base import Ids
-from .modes.router import Group, Router
-from .optimizers import OPTIMIZERS
-from .plan import Plan
-from .records import STAMP, Records
-from .results import Applied, Blob, RegionStats, Stats, Update
-from .shard import Change, Shard
-from .view import View
+from .records import STAMP
+from .results import Applied, Blob, Explanation, RegionStats, Stats, Update
+from .scanning import scan_vectors
+from .schema import Schema
+from .shard import Commit, Shard
 
 
 class LocalStore(Store):
-    def __init__(self, server: Server, spec: Spec, cache_bytes: int) -> None:
-        self.spec = spec
-        optimizer = spec.optimizer.build(OPTIMIZERS, "optimizer")
-        self._router = Router(spec, optimizer)
-        self._layout = layout = Layout(spec, optimizer, self._router.regions)
-        backend = server.open(spec.name, write_document(spec))
-        cache = Cache(backend, layout, cache_bytes, lambda stored: require_same(spec, read_document(stored)))
-        self._open_shard = shard = Shard(backend, layout, cache, event_time=spec.time is not None)
-        self._renewals = Renewals(shard)
-        self._keeper = Keeper(shard, self._renewals)
+    """The first shard keeps the blobs. It is the last to take a new spec, so what its spec says, all can do."""
+
+    def __init__(self, server: Server, document: Document, cache_bytes: int) -> None:
+        schema = Schema(document.pack())
+        backends = server.open(document.spec.name, schema.packed)
+        self._engines = [Engine(Shard(each, Cache(each, schema, cache_bytes // len(backends)))) for each in backends]
+        self._keeper = Keeper(self._engines)
         self._close = weakref.finalize(self, _close, self._keeper, server)
 
     def close(self) -> None:
         self._close()
 
     @property
-    def _shard(self) -> Shard:
+    def engines(self) -> list[Engine]:
         if not self._close.alive:
             raise StoreError("This store is closed.")
-        return self._open_shard
+        return self._engines
 
-    def _route(self, fids: Int64Array, codes: Int64Array | None) -> list[Group]:
-        """A remembered code decides which rows a FID reads, so the pages that hold codes are read first."""
-        groups = self._router.route(Ids(fids, codes))
-        if not (coded := [group for group in groups if group.mode.coded]):
-            return groups
-        plan = Plan(self._layout, coded, distinct=False, first_only=True)
-        with self._shard.locked():
-            view = self._shard.view(plan.keys)
-            return [group for group in groups if not group.mode.coded] + plan.remembered(
-                view, view.locate(self._layout)[0]
-            )
+    @property
+    def shard(self) -> Shard:
+        return self.engines[0].shard
+
+    @property
+    def spec(self) -> Spec:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return self._engines[0].shard.schema.spec
+
+    @with_newest_schema
+    def _deal(self, fids: Int64Array, everywhere: bool = False) -> list[tuple[Engine, Any]]:
+        """Return the engines that have FIDs, or all, each with the places of its own."""
+        if len(engines := self.engines) == 1 or not (len(fids) or everywhere):
+            return [(engines[0], slice(None))]
+        homes = self.shard.schema.router.homes(fids, len(engines))
+        places = np.split(np.argsort(homes, kind="stable"), np.cumsum(np.bincount(homes, minlength=len(engines)))[:-1])
+        return [(engine, own) for engine, own in zip(engines, places, strict=True) if everywhere or len(own)]
 
     def _lookup(
         self, fids: Int64Array, codes: Int64Array | None, counts: bool
     ) -> tuple[Float32Array, Float32Array | None]:
-        plan, shard = Plan(self._layout, self._route(fids, codes), distinct=False), self._shard
-        with shard.locked() as cache:
-            view = shard.view(plan.keys)
-            offsets, due = view.locate(self._layout)
-            vectors = plan.vectors(view, offsets, len(fids))
-            tallies = plan.counts(view, offsets, cache.ledger, len(fids)) if counts else None
-            urgent = len(due) > 0 and self._renewals.urgent(due, view.now)
-        if len(due):
-            self._renewals.add(due, view.now, urgent)
-        return vectors, tallies
+        dealt = self._deal(fids)
+        found = [engine.lookup(Ids(fids, codes).part(own), counts) for engine, own in dealt]
+        if len(found) == 1:
+            return found[0]
+        back = np.empty_like(fids)
+        back[np.concatenate([own for _, own in dealt])] = np.arange(len(fids))
+        vectors, tallies = zip(*found, strict=True)
+        return np.concatenate(vectors).take(back, 0), np.concatenate(tallies).take(back, 0) if counts else None
 
+    @with_newest_schema
     def _update(self, update: Update) -> Applied:
-        plan = Plan(self._layout, self._route(update.fids, update.codes), distinct=True)
+        layout, moment = self.shard.schema.layout, self._event_time(update.times)
+        counted = tally(layout, update) if update.labels is not None and layout.counted else None
+        # Each shard has its own copy of the clock, the mark and the counts' positions.
+        dealt = self._deal(update.fids, everywhere=bool(moment or update.mark or counted))
 
-        def change(view: View, ledger: Ledger) -> tuple[Records, Ledger] | None:
-            if update.mark is not None and ledger.has_passed(update.mark):
-                return None
-            return plan.step(view, update, ledger._replace(mark=update.mark or ledger.mark))
+        def write(engine: Engine, own: Any, dry_run: bool) -> Commit:
+            return engine.update(update.part(own), counted and counted.part(own), moment, dry_run)
 
-        return self._write(len(update.fids), plan.keys, change, update.request_id, update.times)
-
-    def _erase(self, fids: Int64Array) -> int:
-        groups, erased = self._router.route(Ids(fids)), 0
-        for group in groups:
-            if not group.mode.erasable:
-                raise self._router.refusal(group, "erase")
-        plan = Plan(self._layout, groups, distinct=True, first_only=True)
-
-        def change(view: View, ledger: Ledger) -> tuple[Records, Ledger] | None:
-            nonlocal erased
-            records, erased = plan.erase(view)
-            return (records, ledger) if len(records.keys) else None
-
-        self._shard.commit(plan.keys, change)
-        return erased
+        return self._applied(_on_each(dealt, write), update.request_id, len(update.fids))
 
     def _assign(self, fids: Int64Array, vectors: Float32Array, request_id: str, times: Float64Array | None) -> Applied:
-        for group in self._router.route(Ids(fids)):
-            if group.mode.budgeted:
-                raise self._router.refusal(group, "assign")
-        dims = self._layout.column(fids, DIM)
-        if len(fids) and vectors.shape[1] != self.spec.width and (dims != vectors.shape[1]).any():
-            raise InputError(f"The vectors should have {dims.max()} numbers each; they have {vectors.shape[1]}.")
-        keys, from_end = np.unique(fids[::-1], return_index=True)
-
-        def change(view: View, ledger: Ledger) -> tuple[Records, Ledger]:
-            if view.now == 0 and times is None and (self._layout.column(keys, TTL) < NEVER).any():
-                raise InputError(
-                    "No update has set the event clock, so the first would expire these rows. Give a time."
-                )
-            return rows.overwrite(self._layout, view, vectors[len(fids) - 1 - from_end]), ledger
-
-        return self._write(len(fids), keys, change, request_id, times)
-
-    def _write(
-        self, fids: int, keys: Int64Array, change: Change, request_id: str, times: Float64Array | None
-    ) -> Applied:
         moment = self._event_time(times)
 
-        def change_on_time(view: View, ledger: Ledger) -> tuple[Records, Ledger] | None:
-            if moment > ledger.clock:
-                view, ledger = view._replace(now=moment), ledger._replace(clock=moment)
-            return change(view, ledger)
+        def write(engine: Engine, own: Any, dry_run: bool) -> Commit:
+            return engine.assign(fids[own], vectors[own], request_id, moment, dry_run)
 
-        commit = self._shard.commit(keys, change_on_time, request_id=request_id, grows=True)
+        return self._applied(_on_each(self._deal(fids, everywhere=moment > 0), write), request_id, len(fids))
+
+    def _erase(self, fids: Int64Array) -> int:
+        return sum(_on_each(self._deal(fids), lambda engine, own, dry_run: engine.erase(fids[own], dry_run)))
+
+    def _explain(self, fids: Int64Array) -> Explanation:
+        return self._deal(fids)[0][0].explain(int(fids[0]))
+
+    def _applied(self, commits: list[Commit], request_id: str, fids: int) -> Applied:
         self._keeper.notice_write()
-        created = max(commit.after.total(ROWS) - commit.before.total(ROWS), 0)
-        return Applied(request_id, not commit.written, fids if commit.written else 0, created)
+        written = any(commit.written for commit in commits)
+        created = sum(commit.after.total(ROWS) - commit.before.total(ROWS) for commit in commits)
+        return Applied(request_id, not written, fids if written else 0, max(created, 0))
+
+    def _event_time(self, times: Float64Array | None) -> int:
+        """Return the median in milliseconds; the lower one, so that one stray time among two does not count."""
+        if times is None:
+            return 0
+        refuse_future(times, self.shard.cache.wall_time() / 1000)
+        return round(float(np.sort(times)[(len(times) - 1) // 2]) * 1000)
 
     def _get_blob(self, name: str, unless_tag: str) -> Blob | None:
-        return self._shard.backend.get_blob(name, unless_tag)
+        return self.shard.backend.get_blob(name, unless_tag)
 
-    def _put_blob(self, name: str, data: bytes, replaces: int | None) -> int:
+    def _put_blob(self, name: str, data: bytes, replaces: int | None, at_least: int = 0) -> int:
         tag = hashlib.sha256(data).hexdigest()[:32]
-        if version := self._shard.backend.put_blob(name, tag, data, replaces):
+        if version := self.shard.backend.put_blob(name, Blob(at_least, tag, data), replaces):
             return version
         newest = self._get_blob(name, tag)
         if newest and newest.tag == tag and newest.version - 1 == replaces:  # our own write, whose reply was lost
             return newest.version
         raise VersionConflict(f"{quote(name)} is at version {newest.version if newest else 0}, not {replaces}.")
 
-    def _event_time(self, times: Float64Array | None) -> int:
-        """Return the median in milliseconds; the lower one, so that one stray time among two does not count."""
-        if times is None:
-            return 0
-        refuse_future(times, self._shard.cache.wall_time() / 1000)
-        return round(float(np.sort(times)[(len(times) - 1) // 2]) * 1000)
-
     def stats(self) -> Stats:
-        ledger = self._shard.ledger()
-        census = ledger.census
-        row_bytes, waiting_bytes = KEY_BYTES + 4 * self._layout.table[:, SIZE], KEY_BYTES + 4 * STAMP
-        sizes = (census[:, ROWS] * row_bytes + census[:, WAITING] * waiting_bytes).tolist()
-        regions = [
-            RegionStats(list(region.slots), stored, waiting, size)
-            for region, (stored, waiting, _), size in zip(self._layout.regions, census.tolist(), sizes, strict=True)
-        ]
-        now = self._shard.now() / 1000
-        return Stats(ledger.total(ROWS), ledger.total(WAITING), sum(sizes), now, ledger.mark, regions)
+        ledgers = [engine.shard.ledger() for engine in self.engines]
+        layout = self.shard.schema.layout
+        ledger = Ledger.combine(ledgers, layout)
+        census, regions = ledger.census.tolist(), []
+        for region, counts, size in zip(layout.regions, census, layout.table[:, SIZE].tolist(), strict=True):
+            held = counts[ROWS] * stored_bytes(size) + counts[WAITING] * stored_bytes(STAMP)
+            regions.append(RegionStats(list(region.slots), counts[ROWS], counts[WAITING], counts[EXPIRED], held))
+        partial = ledgers[0].mark if ledgers[0].mark != ledger.mark else None
+        held, now = sum(region.bytes for region in regions), self.shard.now() / 1000
+        return Stats(ledger.total(ROWS), ledger.total(WAITING), held, now, ledger.mark, partial, regions)
+
+    def activity(self) -> Activity:
+        """Return what this process has done since it opened the store."""
+        return sum((engine.shard.cache.activity.copy() for engine in self._engines), Activity())
 
     def sweep(self) -> int:
-        self._renewals.flush()
-        erased = sum(sweep(self._shard))
+        erased = 0
+        for engine in self.engines:
+            engine.renewals.flush()
+            erased += sum(sweep(engine.shard, len(self.engines)))
         self.compact()
         return erased
 
     def compact(self) -> None:
         """Fold the whole log into the rows now, which leaves the backend at its smallest."""
-        self._shard.fold(keep_bytes=0)
+        for engine in self.engines:
+            engine.shard.fold(keep_bytes=0)
+
+    def scan(self) -> Iterator[tuple[Int64Array, Float32Array]]:
+        for engine in self.engines:
+            yield from scan_vectors(engine.shard)
+
+    def apply(self, spec: Spec) -> list[str]:
+        self.shard.ledger()
+        old = self.spec
+        new = complete(with_edges_of(spec, old))
+        for engine in reversed(self.engines):
+            engine.apply(new)
+        return list(map(str, differences(old.to_dict(), new.to_dict())))
+
+
+def _on_each(dealt: list[tuple[Engine, Any]], write: Callable[[Engine, Any, bool], Any]) -> list[Any]:
+    """Try the later shards before the first is written, so that a bad write changes none."""
+    for engine, own in dealt[1:]:
+        write(engine, own, True)
+    return [write(engine, own, False) for engine, own in dealt]
 
 
 def _close(keeper: Keeper, server: Server) -> None:

@@ -1,18 +1,23 @@
 """From a URL to a store."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from ..featurizer import Spec
 from ..featurizer.errors import InputError, NoNamespace, SpecError, StoreError, quote, suggest
-from ..featurizer.fitting import unfitted_slots, with_edges_of
+from ..featurizer.fitting import with_edges_of
 from ..featurizer.units import parse_size
 from .backends.base import Server
 from .backends.folder import FolderServer
 from .backends.memory import MemoryServer
-from .base import Store
-from .document import complete, read_document
+from .base import Store, not_over_http
+from .document import Document, complete, require_same
 from .local import LocalStore
+
+DEFAULT_CACHE = 256_000_000
+IMPORTING = "fidstore import"  # the run in the mark of a namespace that is half imported
 
 
 def open_store(
@@ -20,58 +25,95 @@ def open_store(
     spec: Spec | None = None,
     *,
     name: str | None = None,
-    cache: str | int = "256MB",
+    cache: str | int = DEFAULT_CACHE,
     token: str | None = None,
 ) -> Store:
-    """Open `memory://`, a folder, `redis://`, `rediss://`, or a service's `http://` or `https://`.
+    """Open `memory://`, a folder, `redis://`, `redis+cluster://`, or a service's `http://`; each with `s` for TLS.
 
     The first open stores `spec`; a later one needs none, and is refused if it gives another. `name` is the namespace:
     by default the spec's, or the only one there. `cache` limits the rows kept in this process. `token` is for a
     service, and defaults to FIDSTORE_TOKEN.
     """
-    url = os.fspath(url)
     if spec is not None:
         if not isinstance(spec, Spec):
             raise SpecError(f"spec should be a Spec, not {quote(spec)}. Read a file with Spec.load.")
         spec = complete(spec if name is None else Spec.from_dict(spec.to_dict() | {"name": name}))
-    if url.lower().startswith(("http://", "https://")):
+    if is_service(url):
         from .client import HttpStore
 
-        return HttpStore(url, spec, name, token or os.environ.get("FIDSTORE_TOKEN"))
+        return HttpStore(os.fspath(url), spec, name, token or os.environ.get("FIDSTORE_TOKEN"))
     try:
         cache_bytes = parse_size(cache)
     except ValueError as error:
         raise InputError(f"cache: {error}") from None
-    server = _connect(url)
+    with _connected(url) as server:
+        stored = _find(server, name) if spec is None else server.document(spec.name)
+        document = Document.parse(stored) if stored else None
+        if spec is not None:
+            spec = with_edges_of(spec, document.spec if document else None)
+            document = document or Document(spec, {})
+        assert document is not None
+        store = _checked(LocalStore(server, document, cache_bytes), spec)
+    if (mark := store.shard.cache.ledger.mark) and mark.run == IMPORTING:
+        store.close()
+        raise StoreError(f"An import into {quote(store.spec.name)} has not finished. Wait for it, or run it again.")
+    return store
+
+
+def open_document(url: str | os.PathLike[str], document: Document) -> LocalStore:
+    with _connected(url) as server:
+        return _checked(LocalStore(server, document, DEFAULT_CACHE), document.spec)
+
+
+def is_service(url: str | os.PathLike[str]) -> bool:
+    return os.fspath(url).lower().startswith(("http://", "https://"))
+
+
+def direct(store: Store, verb: str) -> LocalStore:
+    if not isinstance(store, LocalStore):
+        raise not_over_http(verb)
+    return store
+
+
+def _checked(store: LocalStore, spec: Spec | None) -> LocalStore:
     try:
-        if spec is not None and unfitted_slots(spec):
-            stored = server.documents().get(spec.name)
-            spec = with_edges_of(spec, read_document(stored) if stored else None)
-        return LocalStore(server, spec or _stored_spec(server, name), cache_bytes)
+        require_same(spec or store.spec, store.spec)
+    except SpecError:
+        store.close()
+        raise
+    return store
+
+
+@contextmanager
+def _connected(location: str | os.PathLike[str]) -> Iterator[Server]:
+    """Give a server, which is closed only if the block fails."""
+    url = os.fspath(location)
+    scheme, separator, _ = url.partition("://")
+    if not separator and url:
+        server = FolderServer(Path(url))
+    elif scheme.lower() == "memory":
+        server = MemoryServer()
+    elif scheme.lower().removesuffix("+cluster") in ("redis", "rediss"):
+        from .backends.redis import RedisServer
+
+        server = RedisServer(url)
+    else:
+        raise InputError(f"There is no store of the kind {quote(scheme)} here. Give a folder, memory:// or redis://.")
+    try:
+        yield server
     except BaseException:
         server.close()
         raise
 
 
-def _connect(url: str) -> Server:
-    scheme, separator, _ = url.partition("://")
-    if not separator and url:
-        return FolderServer(Path(url))
-    if scheme.lower() == "memory":
-        return MemoryServer()
-    if scheme.lower() in ("redis", "rediss"):
-        from .backends.redis import RedisServer
-
-        return RedisServer(url)
-    raise InputError(f"There is no store of the kind {quote(scheme)}. Give a folder, memory://, redis:// or http://.")
-
-
-def _stored_spec(server: Server, name: str | None) -> Spec:
-    documents = server.documents()
+def _find(server: Server, name: str | None) -> bytes:
+    if name is not None and (document := server.document(name)):
+        return document
+    documents = {each: document for each in server.names() if (document := server.document(each))}
     if not documents:
         raise NoNamespace(f"{server} holds no store yet. Give a spec to create one.")
-    if name is None and len(documents) > 1:
-        raise StoreError(f"{server} holds several namespaces: {', '.join(map(quote, documents))}. Name one.")
-    if name is not None and name not in documents:
+    if name is not None:
         raise NoNamespace(f"{server} has no namespace {quote(name)}. {suggest(name, documents)}")
-    return read_document(documents[name or next(iter(documents))])
+    if len(documents) > 1:
+        raise StoreError(f"{server} holds several namespaces: {', '.join(map(quote, documents))}. Name one.")
+    return next(iter(documents.values()))

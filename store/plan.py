@@ -1,19 +1,20 @@
 """What one call reads and computes in one shard: each scheme's share, put together. It does no I/O."""
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import iadd
 from typing import NamedTuple
 
 import numpy as np
 
 from ..featurizer.arrays import Float32Array, Int64Array, joined
-from .counts import add_counts, read_counts
+from .counts import Tally, add_counts, read_counts
 from .layout import Layout
-from .ledger import Ledger
+from .ledger import COUNTED, Ledger
 from .merging import Merged, merge
 from .modes.base import Scheme, Step
 from .modes.router import Group
 from .records import Records
-from .results import Update
 from .view import View
 
 
@@ -41,8 +42,8 @@ class Plan:
         found = [
             leg.scheme.read(self._layout, leg.group.ids, view.part(leg.span), offsets[leg.span]) for leg in self._legs
         ]
-        if len(found) == 1 and len(found[0]) == count:
-            return found[0]
+        if found and len(found[0]) == count:  # all FIDs are of one pool
+            return reduce(iadd, found)
         vectors = np.zeros((count, self._layout.width), np.float32)
         for leg, own in zip(self._legs, found, strict=True):
             vectors[leg.group.places] += own
@@ -69,15 +70,16 @@ class Plan:
             for leg, own in zip(self._legs, codes, strict=True)
         ]
 
-    def step(self, view: View, update: Update, ledger: Ledger) -> tuple[Records, Ledger]:
+    def step(self, view: View, gradients: Float32Array, tally: Tally | None, ledger: Ledger) -> tuple[Records, Ledger]:
         layout, parts = self._layout, []
+        if tally is not None:
+            ledger = ledger.plus(COUNTED, layout.region_of[tally.slot_ids], tally.moves)
         for group, scheme, merged, span in self._legs:
-            step = Step(group.ids, update.gradients[group.places], merged, view.part(span), ledger.updates)
-            parts.append(scheme.step(layout, step))
-            if update.labels is not None and layout.counted and not group.mode.budgeted:
-                labels = update.labels[group.places]
-                weights = np.ones_like(labels) if update.weights is None else update.weights[group.places]
-                ledger = add_counts(layout, parts[-1], merged, labels, weights, ledger)
+            parts.append(
+                scheme.step(layout, Step(group.ids, gradients[group.places], merged, view.part(span), ledger.updates))
+            )
+            if tally is not None and not group.mode.budgeted:
+                add_counts(layout, parts[-1], merged.sum(tally.added[group.places]), ledger)
         return Records.join(parts)._replace(keys=self.keys), ledger._replace(updates=ledger.updates + 1)
 
     def erase(self, view: View) -> tuple[Records, int]:

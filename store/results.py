@@ -1,7 +1,7 @@
 """What a store's calls take and return, beyond arrays."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ..featurizer.arrays import Float32Array, Float64Array, Int64Array
 
@@ -30,6 +30,13 @@ class Update(NamedTuple):
     times: Float64Array | None
     mark: Mark | None
 
+    def part(self, which: Any) -> "Update":
+        """Return one shard's share. Labels and weights have been tallied by then."""
+        codes = None if self.codes is None else self.codes[which]
+        return self._replace(
+            fids=self.fids[which], codes=codes, gradients=self.gradients[which], labels=None, weights=None
+        )
+
 
 @dataclass(frozen=True)
 class Applied:
@@ -43,24 +50,53 @@ class Applied:
 
 @dataclass(frozen=True)
 class RegionStats:
-    """The rows of one slot, or of a pool that slots share. `waiting` FIDs have not reached `min_count`."""
+    """The rows of one slot, or of a pool that slots share.
+
+    `waiting` FIDs have not reached `min_count`. `expired` is how many rows sweeps have erased so far.
+    """
 
     slots: list[str]
     rows: int
     waiting: int
+    expired: int
     bytes: int
 
 
 @dataclass(frozen=True)
 class Stats:
-    """`bytes` counts keys and records, without the backend's overhead. `clock` is in Unix seconds."""
+    """`bytes` counts keys and records, without the backend's overhead. `clock` is in Unix seconds.
+
+    On a Cluster, `partial_mark` is that of an update which has reached some shards and not yet all.
+    """
 
     rows: int
     waiting: int
     bytes: int
     clock: float
     mark: Mark | None
+    partial_mark: Mark | None
     regions: list[RegionStats]
+
+
+State = Literal["trained", "narrow", "shared", "unseen", "not admitted", "expired"]
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Why a FID has its vector. `narrow` is a tiered mode's lesser row, and `shared` rows that other FIDs have too.
+
+    The age is since its row was last updated or renewed. `occurrences` are those so far of a FID not admitted.
+    """
+
+    fid: str
+    slot: str
+    mode: str
+    state: State
+    age_seconds: float | None
+    remaining_seconds: float | None
+    occurrences: int | None
+    counts: list[list[float]] | None
+    vector: list[float]
 
 
 class Blob(NamedTuple):

@@ -50,7 +50,7 @@ def _staged(
     layout: Layout, view: View, occurrences: Int64Array, scale: float
 ) -> tuple[Records, Int64Array, Int64Array]:
     """Return the records before the step, all in float32; where each one's weights start; and how many it has."""
-    offsets, regions = view.locate(layout)[0], (layout.region_of, layout.table)
+    offsets, regions = view.locate(layout)[0], (layout.region_of, layout.table_at(view.now))
     sizes, tallies = _admit(*view, *regions, offsets, occurrences)
     records, fresh = Records.blank(view.keys, sizes), (layout.seed, scale, layout.optimizer.initial_state)
     return records, *_stage(*records, offsets, view.arena, view.now, *regions, *fresh, tallies)

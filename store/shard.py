@@ -10,11 +10,12 @@ from typing import NamedTuple
 from ..featurizer.arrays import Int64Array
 from ..featurizer.errors import LimitError, StoreUnavailable
 from .backends.base import Append, Backend, Outcome
-from .cache import Cache
+from .cache import NO_KEYS, Cache
 from .layout import Layout
 from .ledger import Ledger
 from .merging import merge
 from .records import Records
+from .schema import Schema
 from .view import View
 
 MAX_UPDATE_BYTES = 256_000_000
@@ -27,6 +28,10 @@ Change = Callable[[View, Ledger], tuple[Records, Ledger] | None]
 """Computes new records from the current ones, or None to write nothing. It may be called again after a conflict."""
 
 
+class SchemaChanged(Exception):
+    pass
+
+
 class Commit(NamedTuple):
     before: Ledger
     after: Ledger
@@ -34,8 +39,9 @@ class Commit(NamedTuple):
 
 
 class Shard:
-    def __init__(self, backend: Backend, layout: Layout, cache: Cache, event_time: bool) -> None:
-        self.backend, self.layout, self.cache, self.event_time = backend, layout, cache, event_time
+    def __init__(self, backend: Backend, cache: Cache) -> None:
+        self.backend, self.cache, self.event_time = backend, cache, cache.schema.spec.time is not None
+        self.wants_fold = False
         self.written_at: float | None = None
         # Taken in this order. A writer who waits for its turn holds only the first, so lookups go on.
         self._writer, self._lock, self._folder = threading.Lock(), threading.Lock(), threading.Lock()
@@ -59,9 +65,19 @@ class Shard:
     def now(self) -> int:
         return self.cache.ledger.clock if self.event_time else self.cache.wall_time()
 
-    def view(self, keys: Int64Array, fresh: bool = True) -> View:
-        """Call with the cache locked, and use the view before unlocking it."""
+    @property
+    def schema(self) -> Schema:
+        return self.cache.schema
+
+    @property
+    def layout(self) -> Layout:
+        return self.cache.schema.layout
+
+    def view(self, schema: Schema | None, keys: Int64Array, fresh: bool = True) -> View:
+        """Call with the cache locked, and use the view before unlocking it. `schema` is the one that gave the keys."""
         refs = self.cache.load(keys, fresh)
+        if schema not in (None, self.schema):
+            raise SchemaChanged
         return View(keys, refs, self.cache.table.arena, self.now())
 
     def ledger(self) -> Ledger:
@@ -69,44 +85,85 @@ class Shard:
             cache.refresh()
             return cache.ledger
 
-    def commit(self, keys: Int64Array, change: Change, *, request_id: str = "", grows: bool = False) -> Commit:
+    def commit(
+        self,
+        keys: Int64Array,
+        change: Change,
+        *,
+        schema: Schema | None = None,
+        request_id: str = "",
+        grows: bool = False,
+        dry_run: bool = False,
+    ) -> Commit:
         """Apply a change to some distinct keys, all or nothing, on top of every commit before it."""
-        request = (
-            hashlib.blake2b(request_id.encode(errors="surrogatepass"), digest_size=16).digest() if request_id else b""
-        )
-        while self.backlog() > 3:  # folding has fallen behind, so writers help or wait
-            if not self.fold(at_least=1):
-                time.sleep(0.02)
-        with self.locked(self._writer):
-            if not self._contended and (commit := self._try(keys, change, request, grows, fresh=False)):
-                return commit
-            for seconds in _TURN_SECONDS:
-                with self.backend.turn(seconds):
-                    if commit := self._try(keys, change, request, grows, fresh=True):
-                        return commit
-        raise StoreUnavailable("Other writers came first each time, since this update is so slow. Send smaller ones.")
+        request = hashlib.blake2b(request_id.encode(), digest_size=16).digest() if request_id else b""
 
-    def _try(self, keys: Int64Array, change: Change, request: bytes, grows: bool, fresh: bool) -> Commit | None:
-        with self.locked() as cache:
-            view = self.view(keys, fresh or not grows)  # a change that finds nothing to do has no append to check it
-            before = cache.ledger
+        def attempt(fresh: bool) -> Commit | None:
+            view = self.view(schema, keys, fresh or not grows)  # with nothing to write, no append would check the view
+            before = self.cache.ledger
             if (changed := change(view, before)) is None:
                 return Commit(before, before)
             records, ledger = changed
             if records.words.nbytes > MAX_UPDATE_BYTES:
                 raise LimitError(f"This would write {records.words.nbytes:,} bytes; the limit is {MAX_UPDATE_BYTES:,}.")
-            after = ledger.after(
-                records, view.refs if records.keys is keys else cache.table.find(records.keys), self.layout
-            )
-            append = Append(cache.head, cache.head.following(), records, after.pack(), request, grows)
-            outcome = self.backend.append(append)
-            if outcome is Outcome.CONFLICT:
-                return None
-            if outcome is Outcome.REPEATED:
+            if dry_run:
                 return Commit(before, before)
-            cache.advance(append.head, records, (after, append.ledger))
-            self._contended, self.written_at = outcome is Outcome.DONE_OTHERS_WAIT, time.monotonic()
-            return Commit(before, after, written=True)
+            refs = view.refs if records.keys is keys else self.cache.table.find(records.keys)
+            return self._append(records, ledger.after(records, refs, self.layout), request, grows)
+
+        if dry_run:
+            with self.locked():
+                return attempt(False) or Commit(self.cache.ledger, self.cache.ledger)
+        return self._retry(attempt)
+
+    def amend(self, change: Callable[[Ledger, int], Ledger]) -> None:
+        """Commit a change to the ledger alone. It is given the ledger and the time."""
+        self.commit(NO_KEYS, lambda view, ledger: (Records.absent(NO_KEYS), change(ledger, view.now)))
+
+    def replace_schema(self, old: Schema, make: Callable[[int], Schema]) -> None:
+        """Commit a new document, made from the time. Other processes meet it with their next call."""
+
+        def attempt(fresh: bool) -> Commit | None:
+            new, ledger = make(self.view(old, NO_KEYS).now), self.cache.ledger
+            if new.packed == old.packed:
+                return Commit(ledger, ledger)
+            return self._append(Records.absent(NO_KEYS), ledger.fitted_to(new.layout), b"", False, new)
+
+        self._retry(attempt)
+
+    def _retry(self, attempt: Callable[[bool], Commit | None]) -> Commit:
+        while self.backlog() > 3:  # folding has fallen behind, so writers help or wait
+            if not self.fold(at_least=1):
+                time.sleep(0.02)
+        with self.locked(self._writer):
+            if not self._contended:
+                with self.locked():
+                    if commit := attempt(False):
+                        return commit
+            for seconds in _TURN_SECONDS:
+                with self.backend.turn(seconds), self.locked():
+                    if commit := attempt(True):
+                        return commit
+        raise StoreUnavailable("Other writers came first each time, since this update is so slow. Send smaller ones.")
+
+    def _append(
+        self, records: Records, after: Ledger, request: bytes, grows: bool, new: Schema | None = None
+    ) -> Commit | None:
+        cache, before = self.cache, self.cache.ledger
+        append = Append(
+            cache.head, cache.head.following(), records, after.pack(), request, grows, new.packed if new else b""
+        )
+        outcome = self.backend.append(append)
+        if outcome is Outcome.CONFLICT:
+            cache.activity["conflicts"] += 1
+            return None
+        if outcome is Outcome.REPEATED:
+            return Commit(before, before)
+        if new is not None:
+            cache.adopt(new)
+        cache.advance(append.head, records, (after, append.ledger))
+        self._contended, self.written_at = outcome is Outcome.DONE_OTHERS_WAIT, time.monotonic()
+        return Commit(before, after, written=True)
 
     def backlog(self) -> float:
         """Return the length of the unfolded log, where 1 is due for folding."""

@@ -1,5 +1,6 @@
 """Records by key, in this process: an open-addressing index over one arena of payloads. No I/O, and no locks."""
 
+import copy
 import secrets
 from typing import Any
 
@@ -28,17 +29,19 @@ _SMALLEST = 1024
 class Table:
     """A `complete` table holds every record there is. Any other is a cache, and remembers absent keys too."""
 
-    def __init__(self, largest_size: int, complete: bool) -> None:
+    def __init__(self, complete: bool) -> None:
         self.complete = complete
-        self._meta = np.zeros(_FREE + largest_size + 1, np.int64)
         self.clear()
 
     def clear(self) -> None:
-        self._meta[:] = 0
+        self._meta = np.zeros(_FREE + SIZE_MASK + 1, np.int64)
         self._meta[_SALT] = secrets.randbits(63)  # or keys listed by one table would pile up when put in another
         self._index = np.zeros((0, 2), np.int64)
         self.arena = np.empty(0, np.int32)
         self._rebuild(0, compact=True)
+
+    def copy(self) -> "Table":
+        return copy.deepcopy(self)
 
     def __len__(self) -> int:
         return int(self._meta[_ENTRIES])
@@ -47,10 +50,6 @@ class Table:
     def present(self) -> int:
         """The number of records that are not absent."""
         return int(self._meta[_PRESENT])
-
-    @property
-    def allocated_bytes(self) -> int:
-        return self._index.nbytes + self.arena.nbytes
 
     def find(self, keys: Int64Array) -> Int64Array:
         """Return each key's ref, or `MISSING`. Refs hold until the table is next changed."""
@@ -106,6 +105,8 @@ class Table:
         index = np.zeros((1 << bits, 2), np.int64)
         arena = np.empty(self._meta[_WORDS], np.int32) if compact else self.arena
         self._meta[_SHIFT] = 64 - bits
+        if compact and len(self._index):
+            self._meta[_FREE:] = 0
         _move(self._index, self.arena, index, arena, self._meta, compact)
         self._index, self.arena = index, arena
 
@@ -267,7 +268,6 @@ def _move(
 ) -> None:
     if compact:
         meta[_TOP] = 0
-        meta[_FREE:] = 0
     for old in range(len(old_index)):
         key, ref = old_index[old, 0], old_index[old, 1]
         if key != 0:

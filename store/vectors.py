@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from ..featurizer import Featurizer, InputError, Spec
 from ..featurizer.arrays import Float32Array, Int64Array
@@ -15,7 +17,10 @@ from ..featurizer.files import counting_rows, read_rows
 from ..featurizer.hashing import HASH_BITS
 from .base import Store
 from .checks import check_fids
+from .transfer import replacing
 from .wire import column_array
+
+_GROUP_BYTES = 16_000_000
 
 
 def import_vectors(store: Store, path: str | PathLike[str], slot: str, *, time: Any = None) -> int:
@@ -26,6 +31,27 @@ def import_vectors(store: Store, path: str | PathLike[str], slot: str, *, time: 
     count = sum(len(fids) for fids, _ in _read(store.spec, path, slot))
     for fids, vectors in _read(store.spec, path, slot):
         store.assign(fids, vectors, time=time)
+    return count
+
+
+def export_vectors(store: Store, path: str | PathLike[str], slot: str | None = None) -> int:
+    """Write the `fid`, `slot` and `vector` of each live row of mode `full`, or of one slot's. Return how many."""
+    features = [each for each in store.spec.pick(slot and [slot]) if slot or store.spec.slots[each.name].id]
+    columns, count = pa.schema({"fid": pa.int64(), "slot": pa.string(), "vector": pa.list_(pa.float32())}), 0
+    if not any(store.spec.setting(feature.name, "mode").kind == "full" for feature in features):
+        raise InputError('Only mode "full" keeps the FIDs that its rows are of. Look the vectors of other modes up.')
+    with replacing(Path(path)) as partial, pq.ParquetWriter(partial, columns) as writer:
+        waiting = []
+        for fids, vectors in store.scan():
+            for feature in features:
+                if len(own := np.flatnonzero(fids >> HASH_BITS == feature.id)):
+                    lists = pa.FixedSizeListArray.from_arrays(vectors[own, : feature.dim].ravel(), feature.dim)
+                    waiting.append(pa.table([fids[own], pa.repeat(feature.name, len(own)), lists], schema=columns))
+                    count += len(own)
+            if sum(table.nbytes for table in waiting) > _GROUP_BYTES:
+                writer.write_table(pa.concat_tables(waiting))
+                waiting.clear()
+        writer.write_table(pa.concat_tables([columns.empty_table(), *waiting]))
     return count
 
 

@@ -7,11 +7,9 @@ import numpy as np
 from ..featurizer.arrays import Int32Array, Int64Array, inlined, kernel
 from ..featurizer.hashing import HASH_BITS
 from .bits import AHEAD, load_long, prefetch
-from .layout import NEVER, TTL, Layout
-from .records import COUNT_BITS, STAMP
-from .table import OFFSET_SHIFT, size_of
-
-RENEW_AFTER = 10  # a lookup renews a row once a tenth of its ttl has passed
+from .layout import NEVER, RENEW_AFTER, TTL, Layout
+from .records import COUNT_BITS, HEADER, STAMP, Records
+from .table import OFFSET_SHIFT, SIZE_SHIFT, size_of
 
 
 class View(NamedTuple):
@@ -22,12 +20,17 @@ class View(NamedTuple):
     arena: Int32Array
     now: int
 
+    @classmethod
+    def of(cls, records: Records, now: int) -> "View":
+        refs = records.starts[:-1] + HEADER << OFFSET_SHIFT | records.sizes << SIZE_SHIFT
+        return cls(records.keys, refs, records.words, now)
+
     def part(self, which: Any) -> "View":
         return View(self.keys[which], self.refs[which], self.arena, self.now)
 
     def locate(self, layout: Layout) -> tuple[Int64Array, Int64Array]:
         """Return where each live row's fields start in the arena, or -1; and the keys that are due for renewal."""
-        return _locate(*self, layout.region_of, layout.table)
+        return _locate(*self, layout.region_of, layout.table_at(self.now))
 
 
 @inlined
@@ -48,14 +51,15 @@ def _locate(
 ) -> tuple[Int64Array, Int64Array]:
     offsets, due, count = np.empty_like(keys), np.empty_like(keys), 0
     for i in range(len(keys)):
-        ttl = regions[np.uint64(region_of[keys[i] >> HASH_BITS]), TTL]
+        region = np.uint64(region_of[keys[i] >> HASH_BITS])
+        ttl = regions[region, TTL]
         offsets[i] = (refs[i] >> OFFSET_SHIFT) + STAMP if size_of(refs[i]) > STAMP else -1
         if ttl != NEVER and offsets[i] >= 0:
             prefetch(arena, refs[min(i + AHEAD, len(keys) - 1)] >> OFFSET_SHIFT)
             idle = age(arena, refs[i], now)
             if idle >= ttl:
                 offsets[i] = -1
-            elif idle * RENEW_AFTER > ttl:
+            elif idle > regions[region, RENEW_AFTER]:
                 due[count] = keys[i]
                 count += 1
     return offsets, due[:count]

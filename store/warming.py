@@ -7,8 +7,10 @@ import numpy as np
 
 from ..featurizer import Featurizer, InputError, Spec
 from .backends.redis.grouping import group, grouped_keys
+from .document import Document
 from .opening import open_store
 from .records import STAMP, Records
+from .schema import Schema
 from .table import Table
 
 
@@ -24,15 +26,17 @@ def warm_up(spec: Spec) -> None:
             store.lookup(fids, counts=True)
         store.sweep()
         for fid in fids:
+            store.explain(fid)
             with suppress(InputError):  # from a mode that cannot
                 store.erase([fid])
 
     keys = np.unique(fids)
     records = Records.blank(keys, np.full(len(keys), STAMP + 1))
     records.restamp(keys)
-    cache = Table(STAMP + 1, complete=False)
+    cache = Table(complete=False)
     cache.write(Records.parse(records.words.tobytes()))
     cache.pin(keys, False)
     cache.limit(0)
     records.take(group(keys)[0])
     grouped_keys(keys)
+    Schema(Document(spec, {}).pack()).router.homes(fids, 2)

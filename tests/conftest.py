@@ -13,7 +13,7 @@ from fidstore.featurizer import Spec
 from fidstore.service.server import serving
 from fidstore.store import open_store
 
-from .servers import RedisProcess
+from .servers import Cluster, RedisProcess
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
@@ -40,6 +40,12 @@ def shared_redis(tmp_path_factory):
         yield server
 
 
+@pytest.fixture(scope="session")
+def shared_cluster(tmp_path_factory):
+    with closing(Cluster(tmp_path_factory.mktemp("cluster"))) as cluster:
+        yield cluster
+
+
 @pytest.fixture
 def stack():
     with ExitStack() as stack:
@@ -61,8 +67,9 @@ class Places:
     """Opens stores of one kind. `again` gives another handle on the same rows, as another process would have."""
 
     def __init__(self, kind, request, stack):
-        self.kind, self._stack, self._urls = kind, stack, {}
-        self.url = {"memory": "memory://", "folder": "data"}.get(kind) or request.getfixturevalue("shared_redis").url
+        self.kind, self._stack, self._urls = kind, stack.enter_context(ExitStack()), {}
+        self.url = {"memory": "memory://", "folder": "data"}.get(kind)
+        self.url = self.url or request.getfixturevalue("shared_cluster" if kind == "cluster" else "shared_redis").url
 
     def __call__(self, slots=None, **settings):
         spec, url = make_spec(slots, **settings), self.url
@@ -71,18 +78,21 @@ class Places:
         self._urls[spec.name] = url
         return self._stack.enter_context(open_store(url, spec))
 
+    def close(self):
+        self._stack.close()
+
     def again(self, store, spec=None, **options):
         if self.kind == "memory":
             return store
         return self._stack.enter_context(open_store(self._urls[store.spec.name], spec, name=store.spec.name, **options))
 
 
-@pytest.fixture(params=["memory", "folder", "redis", "http"])
+@pytest.fixture(params=["memory", "folder", "redis", "cluster", "http"])
 def new_store(request, stack):
     return Places(request.param, request, stack)
 
 
-@pytest.fixture(params=["folder", "redis"])
+@pytest.fixture(params=["folder", "redis", "cluster"])
 def new_lasting_store(request, stack):
     return Places(request.param, request, stack)
 

@@ -2,11 +2,12 @@
 
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -67,17 +68,59 @@ class RedisProcess:
         self.kill()
 
 
+class Cluster:
+    """Three masters, each with a replica."""
+
+    def __init__(self, folder):
+        self.nodes = []
+        try:
+            for number in range(6):
+                (folder / str(number)).mkdir()
+                options = [
+                    "--cluster-enabled",
+                    "yes",
+                    "--cluster-port",
+                    str(free_port()),
+                    "--cluster-node-timeout",
+                    "2000",
+                ]
+                self.nodes.append(RedisProcess(folder / str(number), *options, "--repl-diskless-sync-delay", "0"))
+            self.manage("create", *(f"127.0.0.1:{node.port}" for node in self.nodes), "--cluster-replicas", 1)
+            wait_until(lambda: all(self.state(node) == "ok" for node in self.nodes))
+        except BaseException:
+            self.close()
+            raise
+        self.url = f"redis+cluster://127.0.0.1:{self.nodes[0].port}?shards=6"
+
+    def manage(self, *arguments):
+        command = [program("redis-cli"), "--cluster", *map(str, arguments), "--cluster-yes"]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+
+    def state(self, node):
+        return node.client.cluster("info")["cluster_state"]
+
+    def masters(self):
+        return [node for node in self.nodes if node.process.poll() is None and node.client.info()["role"] == "master"]
+
+    def close(self):
+        for node in self.nodes:
+            node.close()
+
+
 def environment(**variables):
     return {name: value for name, value in os.environ.items() if not name.startswith("FIDSTORE_")} | variables
 
 
 @contextmanager
 def running(command, env=None, **options):
-    with subprocess.Popen(list(map(str, command)), text=True, env=env or environment(), **options) as process:
+    with subprocess.Popen(
+        list(map(str, command)), text=True, env=env or environment(), start_new_session=True, **options
+    ) as process:
         try:
             yield process
         finally:
-            process.kill()
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)  # with its workers
 
 
 @contextmanager

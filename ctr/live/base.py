@@ -22,6 +22,7 @@ class Message(NamedTuple):
 class Feed(ABC):
     def __init__(self) -> None:
         self._held: list[Message] = []
+        self._unfinished: list[Message] = []
         self._ended = False
 
     @abstractmethod
@@ -35,8 +36,8 @@ class Feed(ABC):
         """Return what to commit with the update that learns the messages up to this one."""
         return None
 
-    def resume(self, marks: list[Mark]) -> None:  # noqa: B027
-        """Take the marks of earlier runs, so as not to give again what they learned."""
+    def resume(self, marks: list[Mark], partial: Mark | None) -> None:  # noqa: B027
+        """Take the marks of earlier runs, so as not to give again what they learned, and to finish a partial one."""
 
     def acknowledge(self, messages: list[Message]) -> None:  # noqa: B027
         """These messages have been learned."""
@@ -53,6 +54,8 @@ class Feed(ABC):
 
     def batches(self, size: int, group: str | None) -> Iterator[list[Message]]:
         """Yield batches that run on to the end of their last group, and an empty one now and then while idle."""
+        if self._unfinished:
+            yield self._unfinished
         while self._held or not self._ended:
             cut = self._fill(size, group)
             batch, self._held = self._held[:cut], self._held[cut:]

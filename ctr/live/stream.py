@@ -26,6 +26,7 @@ class RedisStream(Feed):
         self._run, self._updates = secrets.token_hex(8), 0
         self._learned_to = (0, 0)
         self._pending_after: str | None = "0"
+        self._partial: Mark | None = None
         self._joined = False
 
     def peek(self, most: int) -> list[Message]:
@@ -36,9 +37,14 @@ class RedisStream(Feed):
                 entries = self._entries(self._server.client.xread({self._key: "0"}, most, block=1000))
         return entries
 
-    def resume(self, marks: list[Mark]) -> None:
+    def resume(self, marks: list[Mark], partial: Mark | None) -> None:
         ids = [mark.note.split()[-1] for mark in marks if mark.note.startswith(self._note)]
         self._learned_to = _order(ids[-1]) if ids else (0, 0)
+        if partial is not None and partial.note.startswith(self._note):
+            self._partial, end = partial, _order(partial.note.split()[-1])
+            while self._pending_after is not None and not self._held:
+                for message in self.receive(1000, 0.001):
+                    (self._unfinished if _order(message.id) <= end else self._held).append(message)
 
     def receive(self, most: int, seconds: float) -> list[Message]:
         client = self._server.client
@@ -87,6 +93,8 @@ class RedisStream(Feed):
         return f"stream {quote(self._key)}, entry {message.id}"
 
     def mark(self, last: Message) -> Mark:
+        if self._unfinished and self._partial and last is self._unfinished[-1]:
+            return self._partial
         self._updates += 1
         return Mark(self._run, self._updates, f"{self._note} {last.id}")
 

@@ -1,8 +1,9 @@
 """What every backend provides: it moves bytes, and knows nothing of vectors.
 
-A namespace is a set of folded rows, a short log of record batches that are newer than those, and the log's head.
+A shard is a set of folded rows, a short log of record batches that are newer than those, and the log's head.
 """
 
+import hashlib
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -15,9 +16,10 @@ from ..records import Records
 from ..results import Blob
 
 REQUEST_ID_SECONDS = 600
-PAGE_BYTES = 4_000_000  # of log entries in one read
+HOLD_SECONDS = 60
+PAGE_BYTES = 2_000_000  # of log entries in one read
 PAGE_ENTRIES = 512
-PAGE_ROWS = 4096  # fetched, folded or scanned in one call
+PAGE_ROWS = 2048  # fetched, folded or scanned in one call
 
 
 class Head(NamedTuple):
@@ -34,6 +36,10 @@ def new_token() -> bytes:
     return secrets.token_hex(8).encode()
 
 
+def digest(document: bytes) -> bytes:
+    return hashlib.sha256(document).hexdigest()[:16].encode()
+
+
 NOWHERE = Head(-1, b"")
 
 
@@ -43,10 +49,11 @@ class Entry(NamedTuple):
 
 
 class Reading(NamedTuple):
-    """A consistent view of a namespace.
+    """A consistent view of a shard.
 
-    `entries` follow the reader's place. If the log does not lead on from there, they start at the first that is not
-    folded, and `document` is given. `rows` are given only if the entries reach `head`. `now` is Unix milliseconds.
+    `entries` follow the reader's place. If the log does not lead on from there, or the document is not the one that
+    the reader knows, they start at the first that is not folded, and `document` is given. `rows` are given only if
+    the entries reach `head`. `now` is Unix milliseconds.
     """
 
     head: Head
@@ -67,6 +74,7 @@ class Append(NamedTuple):
     ledger: bytes
     request: bytes
     grows: bool
+    document: bytes = b""
 
 
 class Outcome(Enum):
@@ -77,14 +85,21 @@ class Outcome(Enum):
 
 
 class Backend(ABC):
-    """One namespace. Threads may call it at the same time."""
+    """One shard of a namespace. Threads may call it at the same time."""
 
     in_process: ClassVar[bool] = False
     """Whether the store's table is the only copy of the rows."""
 
     @abstractmethod
-    def read(self, place: Head, keys: Int64Array) -> Reading:
-        """Return what is new since `place`, and the folded rows of at most `PAGE_ROWS` distinct keys."""
+    def read(self, place: Head, known: bytes, keys: Int64Array) -> Reading:
+        """Return what is new since `place`, and the folded rows of up to `PAGE_ROWS` distinct keys.
+
+        `known` is the digest of the reader's document.
+        """
+
+    @abstractmethod
+    def hold(self, holder: bytes, number: int | None) -> None:
+        """Keep the log from this entry on for `HOLD_SECONDS`, even if it is folded. None lets it go."""
 
     @abstractmethod
     def append(self, append: Append) -> Outcome:
@@ -103,26 +118,32 @@ class Backend(ABC):
 
     @abstractmethod
     def scan(self) -> Iterator[bytes]:
-        """Yield the folded rows in pages. A row may come twice."""
+        """Yield the folded rows in pages. A row may come twice, but only within one page."""
 
     @abstractmethod
     def get_blob(self, name: str, unless_tag: str) -> Blob | None: ...
 
     @abstractmethod
-    def put_blob(self, name: str, tag: str, data: bytes, replaces: int | None) -> int | None:
-        """Return the new version, or None if `replaces` is given and is not the newest."""
+    def put_blob(self, name: str, blob: Blob, replaces: int | None) -> int | None:
+        """Return the new version, the blob's own at least; or None if `replaces` is given and is not the newest."""
+
+    @abstractmethod
+    def blob_names(self) -> list[str]: ...
 
 
 class Server(ABC):
     """A place that holds namespaces. Its `str` has no password."""
 
     @abstractmethod
-    def documents(self) -> dict[str, bytes]:
-        """Return the document of each namespace: its spec and format."""
+    def names(self) -> list[str]: ...
 
     @abstractmethod
-    def open(self, name: str, document: bytes) -> Backend:
-        """Return a namespace, which is created with `document` if it is new."""
+    def document(self, name: str) -> bytes | None:
+        """Return what a namespace stores about itself, or None if there is no such namespace."""
+
+    @abstractmethod
+    def open(self, name: str, document: bytes) -> list[Backend]:
+        """Return the shards of a namespace, which is created with `document` if it is new."""
 
     @abstractmethod
     def close(self) -> None: ...

@@ -1,10 +1,9 @@
 """A folder, with one SQLite database per namespace. An acknowledged update has been synced to disk."""
 
 import sqlite3
-import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -12,10 +11,11 @@ import numpy as np
 import orjson
 
 from ...featurizer.arrays import Int64Array
-from ...featurizer.errors import StoreError, StoreFull, StoreUnavailable
+from ...featurizer.errors import StoreError
 from ..records import Records
 from ..results import Blob
 from .base import (
+    HOLD_SECONDS,
     PAGE_BYTES,
     PAGE_ENTRIES,
     PAGE_ROWS,
@@ -27,13 +27,17 @@ from .base import (
     Outcome,
     Reading,
     Server,
+    digest,
     new_token,
 )
+from .sqlite import Database
 
 _SUFFIX = ".fidstore"
-_BUSY_SECONDS = 30
+_RESERVE_BYTES = 4_000_000
 _SCHEMA = (
-    "CREATE TABLE head (document BLOB, number INTEGER, token BLOB, folded INTEGER, ledger BLOB)",
+    "CREATE TABLE document (document BLOB)",
+    "CREATE TABLE head (digest BLOB, number INTEGER, token BLOB, folded INTEGER, unfolded_bytes INTEGER, ledger BLOB)",
+    "CREATE TABLE holds (holder BLOB PRIMARY KEY, number INTEGER, ends REAL)",
     "CREATE TABLE log (number INTEGER PRIMARY KEY, previous BLOB, token BLOB, records BLOB)",
     "CREATE TABLE rows (key INTEGER PRIMARY KEY, record BLOB)",
     "CREATE TABLE requests (number INTEGER PRIMARY KEY, id BLOB UNIQUE, time REAL)",
@@ -45,31 +49,36 @@ class FolderServer(Server):
     def __init__(self, path: Path) -> None:
         self._path = path
         self._absolute = path.expanduser().absolute()
-        self._databases: list[_Database] = []
+        self._databases: list[Database] = []
 
     def __str__(self) -> str:
         return str(self._path)
 
-    def documents(self) -> dict[str, bytes]:
-        documents = {}
-        for path in sorted(self._absolute.glob(f"*{_SUFFIX}")):
-            with closing(_Database(path)) as database, database.transaction() as sql:
-                if _has_schema(sql):
-                    documents[unquote(path.stem)] = sql.execute("SELECT document FROM head").fetchone()[0]
-        return documents
+    def _file(self, name: str) -> Path:
+        return self._absolute / f"{quote(name, safe='')}{_SUFFIX}"
 
-    def open(self, name: str, document: bytes) -> Backend:
+    def names(self) -> list[str]:
+        return sorted(unquote(path.name.removesuffix(_SUFFIX)) for path in self._absolute.glob(f"*{_SUFFIX}"))
+
+    def document(self, name: str) -> bytes | None:
+        if not self._file(name).is_file():
+            return None
+        with closing(Database(self._file(name))) as database, database.transaction() as sql:
+            return sql.execute("SELECT document FROM document").fetchone()[0] if _has_schema(sql) else None
+
+    def open(self, name: str, document: bytes) -> list[Backend]:
         try:
             self._absolute.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise StoreError(f"{self} cannot be used as a store's folder: {error.strerror}.") from None
-        self._databases.append(database := _Database(self._absolute / f"{quote(name, safe='')}{_SUFFIX}"))
+        self._databases.append(database := Database(self._file(name)))
         with database.transaction(write=True) as sql:
             if not _has_schema(sql):
                 for statement in _SCHEMA:
                     sql.execute(statement)
-                sql.execute("INSERT INTO head VALUES (?, 0, ?, 0, x'')", (document, new_token()))
-        return FolderBackend(database)
+                sql.execute("INSERT INTO head VALUES (?, 0, ?, 0, 0, x'')", (digest(document), new_token()))
+                sql.execute("INSERT INTO document VALUES (?)", (document,))
+        return [FolderBackend(database)]
 
     def close(self) -> None:
         for database in self._databases:
@@ -81,17 +90,19 @@ def _has_schema(sql: sqlite3.Connection) -> bool:
 
 
 class FolderBackend(Backend):
-    def __init__(self, database: "_Database") -> None:
+    def __init__(self, database: Database) -> None:
         self._database = database
+        self._held: dict[bytes, tuple[int | None, float]] = {}
 
-    def read(self, place: Head, keys: Int64Array) -> Reading:
+    def read(self, place: Head, known: bytes, keys: Int64Array) -> Reading:
         with self._database.transaction() as sql:
-            number, token, folded, ledger = sql.execute("SELECT number, token, folded, ledger FROM head").fetchone()
+            stored, number, token, folded, _, ledger = sql.execute("SELECT * FROM head").fetchone()
             head, document, entries, rows = Head(number, token), None, [], b""
-            if place != head:
+            if place != head or known != stored:
                 after = place.number
-                if sql.execute("SELECT previous FROM log WHERE number = ?", (after + 1,)).fetchone() != (place.token,):
-                    after, document = folded, sql.execute("SELECT document FROM head").fetchone()[0]
+                previous = sql.execute("SELECT previous FROM log WHERE number = ?", (after + 1,)).fetchone()
+                if previous != (place.token,) or known != stored:
+                    after, document = folded, sql.execute("SELECT document FROM document").fetchone()[0]
                 entries = _entries(sql, after)
             if len(keys) and (not entries or entries[-1].head == head):
                 wanted = orjson.dumps(np.sort(keys), option=orjson.OPT_SERIALIZE_NUMPY).decode()
@@ -99,16 +110,29 @@ class FolderBackend(Backend):
                 rows = b"".join(record for (record,) in found.fetchall())
         return Reading(head, folded, ledger, time.time_ns() // 10**6, document, entries, rows)
 
+    def hold(self, holder: bytes, number: int | None) -> None:
+        if self._held.get(holder, (None, 0))[1] > time.time() + HOLD_SECONDS - 1 and number is not None:
+            return  # a write for each page of an export would wait for the disk each time
+        self._held[holder] = (number, time.time() + HOLD_SECONDS * (number is not None))
+        with self._database.transaction(write=True) as sql:
+            sql.execute("INSERT OR REPLACE INTO holds VALUES (?, ?, ?)", (holder, *self._held[holder]))
+            sql.execute("DELETE FROM holds WHERE ends < ?", (time.time(),))
+
     def append(self, append: Append) -> Outcome:
         with self._database.transaction(write=True) as sql:
             if sql.execute("SELECT 1 FROM requests WHERE id = ?", (append.request,)).fetchall():
                 return Outcome.REPEATED
-            moved = sql.execute(
-                "UPDATE head SET number = ?, token = ?, ledger = ? WHERE number = ? AND token = ?",
-                (*append.head, append.ledger, *append.previous),
-            )
-            if not moved.rowcount:
+            *head, unfolded = sql.execute("SELECT number, token, unfolded_bytes FROM head").fetchone()
+            if Head(*head) != append.previous:
                 return Outcome.CONFLICT
+            unfolded += append.records.words.nbytes
+            if append.grows:  # a fold writes the log's rows to SQLite's own log, and from there to the database
+                self._database.require_room(_RESERVE_BYTES + 4 * unfolded)
+            moved = "UPDATE head SET number = ?, token = ?, unfolded_bytes = ?, ledger = ?"
+            sql.execute(moved, (*append.head, unfolded, append.ledger))
+            if append.document:
+                sql.execute("UPDATE document SET document = ?", (append.document,))
+                sql.execute("UPDATE head SET digest = ?", (digest(append.document),))
             entry = (append.head.number, append.previous.token, append.head.token, append.records.words.data)
             sql.execute("INSERT INTO log VALUES (?, ?, ?, ?)", entry)
             if append.request:
@@ -136,9 +160,14 @@ class FolderBackend(Backend):
             )
             if not sql.execute(claim, {"n": head.number, "token": head.token}).rowcount:
                 return False
-            sql.execute("DELETE FROM log WHERE number < ?", (keep_from,))
+            (held,) = sql.execute("SELECT min(number) FROM holds WHERE ends >= ?", (time.time(),)).fetchone()
+            sql.execute("DELETE FROM log WHERE number < ?", (keep_from if held is None else min(held, keep_from),))
+            unfolded = "SELECT total(length(records)) FROM log WHERE number > ?"
+            sql.execute(f"UPDATE head SET unfolded_bytes = ({unfolded})", (head.number,))
             sql.executemany("DELETE FROM rows WHERE key = ?", zip(np.sort(erased).tolist()))
             sql.executemany("INSERT OR REPLACE INTO rows VALUES (?, ?)", rows)
+        if keep_from > head.number:
+            self._database.shrink()
         return True
 
     def scan(self) -> Iterator[bytes]:
@@ -158,13 +187,19 @@ class FolderBackend(Backend):
             found = sql.execute(query, (unless_tag, name)).fetchone()
         return found and Blob(*found)
 
-    def put_blob(self, name: str, tag: str, data: bytes, replaces: int | None) -> int | None:
+    def put_blob(self, name: str, blob: Blob, replaces: int | None) -> int | None:
         with self._database.transaction(write=True) as sql:
             (version,) = sql.execute("SELECT version FROM blobs WHERE name = ?", (name,)).fetchone() or (0,)
             if replaces not in (None, version):
                 return None
-            sql.execute("INSERT OR REPLACE INTO blobs VALUES (?, ?, ?, ?)", (name, version + 1, tag, data))
-        return version + 1
+            self._database.require_room(_RESERVE_BYTES + 2 * len(blob.data))
+            blob = blob._replace(version=max(version + 1, blob.version))
+            sql.execute("INSERT OR REPLACE INTO blobs VALUES (?, ?, ?, ?)", (name, *blob))
+        return blob.version
+
+    def blob_names(self) -> list[str]:
+        with self._database.transaction() as sql:
+            return [name for (name,) in sql.execute("SELECT name FROM blobs ORDER BY name").fetchall()]
 
 
 def _entries(sql: sqlite3.Connection, after: int) -> list[Entry]:
@@ -176,60 +211,3 @@ def _entries(sql: sqlite3.Connection, after: int) -> list[Entry]:
             if (size := size + len(records)) >= PAGE_BYTES:
                 break
     return entries
-
-
-class _Database:
-    """Transactions on a pool of connections. A thread that is in one already goes on in it."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._idle: list[sqlite3.Connection] = []
-        self._thread = threading.local()
-
-    @contextmanager
-    def transaction(self, write: bool = False) -> Iterator[sqlite3.Connection]:
-        if (sql := getattr(self._thread, "sql", None)) is not None:
-            yield sql
-            return
-        try:
-            self._thread.sql = sql = self._connection()
-            with sql:
-                sql.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-                yield sql
-        except sqlite3.Error as error:
-            kinds = {sqlite3.SQLITE_FULL: StoreFull, sqlite3.SQLITE_BUSY: StoreUnavailable}
-            kind = kinds.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, StoreError)
-            raise kind(f"{self._path}: {error}.") from None
-        finally:
-            self._thread.sql = None
-            if sql is not None:
-                self._idle.append(sql)
-
-    def _connection(self) -> sqlite3.Connection:
-        with suppress(IndexError):
-            return self._idle.pop()
-        sql = sqlite3.connect(self._path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
-        try:
-            _use_write_ahead_log(sql)
-            sql.executescript("PRAGMA synchronous = FULL; PRAGMA cache_size = -32000; PRAGMA secure_delete = FAST")
-        except sqlite3.Error:
-            sql.close()
-            raise
-        return sql
-
-    def close(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
-
-
-def _use_write_ahead_log(sql: sqlite3.Connection) -> None:
-    """SQLite does not wait for its lock here, so processes that create one store together must try again."""
-    deadline = time.monotonic() + _BUSY_SECONDS
-    while True:
-        try:
-            sql.executescript("PRAGMA page_size = 16384; PRAGMA journal_mode = WAL")
-            return
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-            time.sleep(0.01)

@@ -16,11 +16,14 @@ class MemoryServer(Server):
     def __str__(self) -> str:
         return "memory://"
 
-    def documents(self) -> dict[str, bytes]:
-        return {}
+    def names(self) -> list[str]:
+        return []
 
-    def open(self, name: str, document: bytes) -> Backend:
-        return MemoryBackend()
+    def document(self, name: str) -> bytes | None:
+        return None
+
+    def open(self, name: str, document: bytes) -> list[Backend]:
+        return [MemoryBackend()]
 
     def close(self) -> None:
         pass
@@ -35,8 +38,11 @@ class MemoryBackend(Backend):
         self._blobs: dict[str, Blob] = {}
         self._blob_lock = threading.Lock()
 
-    def read(self, place: Head, keys: Int64Array) -> Reading:
+    def read(self, place: Head, known: bytes, keys: Int64Array) -> Reading:
         return Reading(self._head, self._head.number, self._ledger, time.time_ns() // 10**6, None, (), b"")
+
+    def hold(self, holder: bytes, number: int | None) -> None:
+        pass
 
     def append(self, append: Append) -> Outcome:
         now = time.monotonic()
@@ -62,10 +68,13 @@ class MemoryBackend(Backend):
         blob = self._blobs.get(name)
         return blob._replace(data=b"") if blob and blob.tag == unless_tag else blob
 
-    def put_blob(self, name: str, tag: str, data: bytes, replaces: int | None) -> int | None:
+    def put_blob(self, name: str, blob: Blob, replaces: int | None) -> int | None:
         with self._blob_lock:
             version = self._blobs[name].version if name in self._blobs else 0
             if replaces not in (None, version):
                 return None
-            self._blobs[name] = Blob(version + 1, tag, data)
-        return version + 1
+            self._blobs[name] = blob._replace(version=max(version + 1, blob.version))
+            return self._blobs[name].version
+
+    def blob_names(self) -> list[str]:
+        return sorted(self._blobs)

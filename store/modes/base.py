@@ -13,6 +13,7 @@ from ..layout import SHARED, Layout, Region
 from ..merging import Merged
 from ..optimizers import Optimizer
 from ..records import Records
+from ..results import State
 from ..view import View
 
 
@@ -31,7 +32,8 @@ class Pool:
         return self.spec.setting(self.slots[0], key)
 
     def region(self, dim: int, **fields: Any) -> Region:
-        return Region(SHARED | self.setting("id"), self.slots, dim, self.setting("ttl"), **fields)
+        retired = all(self.spec.slots[slot].retired for slot in self.slots)
+        return Region(SHARED | self.setting("id"), self.slots, dim, 0 if retired else self.setting("ttl"), **fields)
 
     def require(self, least: int) -> None:
         if self.budget < least:
@@ -77,6 +79,10 @@ class Scheme(ABC):
     @abstractmethod
     def step(self, layout: Layout, step: Step) -> Records:
         """Return the records of the merged keys after the step."""
+
+    def state(self, ids: Ids, view: View, offsets: Int64Array) -> State:
+        """Say where one FID's vector comes from."""
+        return "shared" if (offsets >= 0).any() else "unseen"
 
     def erase(self, layout: Layout, ids: Ids, merged: Merged, view: View) -> tuple[Records, int]:
         """Return the records with these FIDs forgotten, and how many were known. Only for an `erasable` mode."""

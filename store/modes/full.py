@@ -10,6 +10,7 @@ from .. import rows
 from ..layout import Layout, Region
 from ..merging import Merged
 from ..records import Records
+from ..results import State
 from ..table import sizes_of
 from ..view import View
 from .base import Ids, Mode, Pool, Scheme, Step
@@ -30,8 +31,10 @@ class PrivateRows(Scheme):
             Region(
                 id=setting(slot, "id"),
                 slots=(slot,),
+                ttl=0 if pool.spec.slots[slot].retired else setting(slot, "ttl"),
+                spread=True,
                 half=setting(slot, "dtype") == "float16",
-                **{key: setting(slot, key) for key in ("dim", "ttl", "min_count", "counts")},
+                **{key: setting(slot, key) for key in ("dim", "min_count", "counts")},
             )
             for slot in pool.slots
         ]
@@ -44,6 +47,9 @@ class PrivateRows(Scheme):
 
     def step(self, layout: Layout, step: Step) -> Records:
         return rows.step(layout, step.view, step.merged, step.gradients, layout.init_scale, step.noise)
+
+    def state(self, ids: Ids, view: View, offsets: Int64Array) -> State:
+        return "trained" if offsets[0] >= 0 else "unseen"
 
     def erase(self, layout: Layout, ids: Ids, merged: Merged, view: View) -> tuple[Records, int]:
         known = np.flatnonzero(sizes_of(view.refs))

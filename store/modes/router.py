@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...featurizer import Spec
-from ...featurizer.arrays import Int32Array, Int64Array, kernel
-from ...featurizer.errors import InputError, SpecError, quote
+from ...featurizer.arrays import BoolArray, Int32Array, Int64Array, kernel
+from ...featurizer.errors import InputError, SpecError, UnknownSlot, quote
 from ...featurizer.hashing import HASH_BITS
+from ..bits import mix
 from ..layout import SHARED
 from ..optimizers import Optimizer
 from . import MODES
@@ -31,17 +32,35 @@ class Router:
     def __init__(self, spec: Spec, optimizer: Optimizer) -> None:
         self._pools: list[tuple[Mode, Sequence[Scheme]]] = []
         self._pool_of = np.full(SHARED, -1, np.int32)
+        self.pool_of_slot: dict[str, tuple[Mode, int, int]] = {}
         for mode, pool in _pools(spec, optimizer):
-            self._pool_of[[spec.setting(slot, "id") for slot in pool.slots]] = len(self._pools)
+            live = [spec.setting(slot, "id") for slot in pool.slots if not spec.slots[slot].retired]
+            self._pool_of[live] = len(self._pools)
             self._pools.append((mode, mode.fit(pool)))
+            self.pool_of_slot |= dict.fromkeys(pool.slots, (mode, pool.budget, pool.setting("id") * mode.budgeted))
         self.regions = [region for _, schemes in self._pools for scheme in schemes for region in scheme.regions]
-        self._names = {slot.id: name for name, slot in spec.slots.items()}
+        self.names = {slot.id: name for name, slot in spec.slots.items()}
+        self.private_ids = [region.id for region in self.regions if region.spread and not region.id & SHARED]
+        self._spread = np.zeros(2 * SHARED, bool)
+        self._spread[[region.id for region in self.regions if region.spread]] = True
+
+    def homes(self, fids: Int64Array, shards: int) -> Int64Array:
+        """Return the shard that has all the records of each FID."""
+        keys = np.empty_like(fids)
+        for group in self.route(Ids(fids)):
+            region = group.schemes[0].regions[0]
+            keys[group.places] = group.schemes[0].keys(group.ids) if region.spread else region.key()
+        return self.homes_of_keys(keys, shards)
+
+    def homes_of_keys(self, keys: Int64Array, shards: int) -> Int64Array:
+        return _homes(keys, self._spread, shards)
 
     def route(self, ids: Ids) -> list[Group]:
         counts, stranger = _count(ids.fids, self._pool_of, len(self._pools))
         if stranger >= 0:
             fid = int(ids.fids[stranger])
-            raise InputError(f"FID {fid} is of slot id {fid >> HASH_BITS}, and the store's spec has no such slot.")
+            why = "which is retired" if fid >> HASH_BITS in self.names else "and the store's spec has no such slot"
+            raise UnknownSlot(f"FID {fid} is of slot id {fid >> HASH_BITS}, {why}.")
         if len(self._pools) == 1:
             return [Group(*self._pools[0], slice(None), ids)] if len(ids.fids) else []
         order, groups, start = _order(ids.fids, self._pool_of, counts), [], 0
@@ -54,7 +73,7 @@ class Router:
         return groups
 
     def refusal(self, group: Group, verb: str) -> InputError:
-        slot = quote(self._names[int(group.ids.fids[0]) >> HASH_BITS])
+        slot = quote(self.names[int(group.ids.fids[0]) >> HASH_BITS])
         return InputError(
             f"In the mode of slot {slot}, a FID has no lasting row of its own to {verb}. Nothing was changed."
         )
@@ -64,7 +83,7 @@ def _pools(spec: Spec, optimizer: Optimizer) -> Iterator[tuple[Mode, Pool]]:
     """Slots without a budget of their own share the spec's: in one pool if their rows are alike, else by head count."""
     private: dict[Mode, list[str]] = defaultdict(list)
     common: dict[tuple[Any, ...], list[str]] = defaultdict(list)
-    for name in (feature.name for feature in spec.features if spec.slots[feature.name].id):
+    for _, name in sorted((slot.id, name) for name, slot in spec.slots.items() if slot.id):
         slot = spec.slots[name]
         mode = spec.setting(name, "mode").build(MODES, f"slots.{name}.mode" if slot.mode else "mode")
         if (slot.companions or slot.content) and not mode.coded:
@@ -111,3 +130,14 @@ def _order(fids: Int64Array, pool_of: Int32Array, counts: Int64Array) -> Int64Ar
         order[ends[pool]] = i
         ends[pool] += 1
     return order
+
+
+@kernel
+def _homes(keys: Int64Array, spread: BoolArray, shards: int) -> Int64Array:
+    homes = np.empty_like(keys)
+    for i, key in enumerate(keys):
+        # Redis's hashes are picked by the low bits of the same mix.
+        homes[i] = (
+            np.int64(mix(key if spread[key >> HASH_BITS] else key >> HASH_BITS & SHARED - 1) >> np.uint64(32)) % shards
+        )
+    return homes

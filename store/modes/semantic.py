@@ -29,7 +29,7 @@ class Semantic(Tiered):
 
     coded: ClassVar[bool] = True
 
-    prefix_share: Annotated[float, Field(ge=0.01, le=0.9)] = 0.25
+    prefix_share: Annotated[float, Field(ge=0.01, le=0.9)] = 0.1
     codes: Literal["meaning", "random"] = "meaning"
 
     def fit(self, pool: Pool) -> Sequence[Scheme]:

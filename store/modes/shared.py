@@ -47,9 +47,8 @@ class SharedRows(Scheme):
         self._join = _JOINS[("sum", "product", "concat").index(mode.join)]
         if self._join == _CONCAT and self._dim % mode.parts:
             raise SpecError(f"slots.{pool.slots[0]}: a dim of {self._dim} cannot be cut into {mode.parts} equal parts.")
-        self.regions = [
-            region := pool.region(self._dim // mode.parts if self._join == _CONCAT else self._dim, half=half)
-        ]
+        row_dim = self._dim // mode.parts if self._join == _CONCAT else self._dim
+        self.regions = [region := pool.region(row_dim, half=half, spread=mode.parts == 1)]
         row_bytes = stored_bytes(row_size(region.dim, half, pool.optimizer))
         pool.require(mode.fewest_rows * row_bytes)
         self._partition = mode.partition(min(pool.budget // row_bytes, 1 << _PART_SHIFT))

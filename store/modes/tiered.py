@@ -16,6 +16,7 @@ from .. import rows
 from ..layout import Layout, stored_bytes
 from ..merging import Merged, merge
 from ..records import Records
+from ..results import State
 from ..table import SIZE_MASK, sizes_of
 from ..view import View
 from . import pages
@@ -48,7 +49,7 @@ class Tiered(Mode):
 class Pages(Scheme):
     def __init__(self, pool: Pool, shape: pages.Shape, budget: int) -> None:
         self.shape, self._pages = shape, min(budget // stored_bytes(shape.words), 2**32)
-        self.regions = [pool.region(shape.dim, page_size=shape.words)]
+        self.regions = [pool.region(shape.dim, page_size=shape.words, spread=not shape.code_cells)]
 
     def keys(self, ids: Ids) -> Int64Array:
         return pages.page_numbers(ids.fids, self._pages, self.regions[0].key())
@@ -77,6 +78,10 @@ class Pages(Scheme):
         ):
             raise rows.overflow()
         return records
+
+    def state(self, ids: Ids, view: View, offsets: Int64Array) -> State:
+        (entry,) = pages.read_entries(self.shape, ids.fids, offsets, view.arena)[0]
+        return "unseen" if entry < 0 else "trained" if entry < self.shape.ways else "narrow"
 
     def erase(self, layout: Layout, ids: Ids, merged: Merged, view: View) -> tuple[Records, int]:
         records, firsts = self._copies(layout, view)

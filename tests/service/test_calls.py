@@ -95,9 +95,9 @@ FID = str(fid(1, "a"))
 @pytest.mark.parametrize(
     ("path", "body", "status", "message"),
     [
-        ("embeddings", '{"rows": [', 400, "not valid JSON"),
-        ("embeddings", "[" * 5000, 400, "not valid JSON"),
-        ("embeddings", b'{"rows": [{"user": "\xff"}]}', 400, "not valid JSON"),
+        ("embeddings", '{"rows": [', 422, "not valid JSON"),
+        ("embeddings", "[" * 5000, 413, "nested"),
+        ("embeddings", b'{"rows": [{"user": "\xff"}]}', 422, "not valid JSON"),
         ("embeddings", "[]", 422, "object"),
         ("embeddings", {}, 422, '"rows" or "fids"'),
         ("embeddings", {"row": []}, 422, 'Did you mean "rows"'),
@@ -106,6 +106,9 @@ FID = str(fid(1, "a"))
         ("embeddings", {"rows": [{"User": "a"}]}, 422, '"User"'),
         ("embeddings", {"rows": [{}, {"price": "1..5"}]}, 422, 'row 1, column "price"'),
         ("embeddings", {"rows": [{"tags": ["x"] * 10_001}]}, 413, "limit"),
+        ("embeddings", {"rows": [{"user": "x" * 70_000}]}, 413, "longer than"),
+        ("embeddings", {"rows": [{}] * 250_001}, 413, "too many"),
+        ("embeddings", {"rows": [{}] * 10_000, "context": {"tags": ["x"] * 10_000}}, 413, "fewer"),
         ("embeddings", {"rows": [], "slots": ["usr"]}, 422, 'Did you mean "user"'),
         ("embeddings", {"fids": [float(FID)]}, 422, "integers"),
         ("embeddings", {"fids": [FID, None]}, 422, "integers"),
@@ -138,7 +141,7 @@ def test_bad_arrow_is_refused(http):
 
 
 def test_body_past_the_limit_is_refused_even_in_chunks(http, monkeypatch):
-    monkeypatch.setattr(bodies, "MAX_BODY_BYTES", 1000)
+    monkeypatch.setattr(bodies, "MAX_JSON_BYTES", 1000)
     assert [http.post("/v1/fids", content=body).status_code for body in (b" " * 1001, iter([b" " * 600] * 2))] == [
         413
     ] * 2

@@ -263,7 +263,7 @@ def test_another_spec_is_refused_by_its_keys(new_store):
     assert new_store.again(store, same).spec == store.spec
     if new_store.kind != "memory":
         changed = Spec.from_dict(store.spec.to_dict() | {"dim": 8, "optimizer": {"lr": 0.5}})
-        with pytest.raises(SpecMismatch, match=r"dim is 8 here and 4 there; optimizer\.lr"):
+        with pytest.raises(SpecMismatch, match=r"dim from 4 to 8; optimizer\.lr"):
             new_store.again(store, changed)
 
 

@@ -81,8 +81,9 @@ def test_acknowledged_updates_survive_a_killed_writer(new_lasting_store):
         wait_until(lambda: int(process.stdout.readline()) > 30, 120)
         process.kill()
         acknowledged = max(map(int, ["31", *process.stdout.read().split()]))
-    (reached,) = set(level(store, ids(*range(50))))
-    assert reached in (acknowledged, acknowledged + 1)
+    reached = set(level(store, ids(*range(50))))
+    assert reached <= {acknowledged, acknowledged + 1}
+    assert len(reached) == 1 or new_lasting_store.kind == "cluster"  # there, an update is atomic shard by shard
 
 
 def test_deferred_renewal_is_written_by_the_time_of_closing(new_lasting_store, monkeypatch):

@@ -19,7 +19,7 @@ def payloads_of(records):
 
 
 def test_table_agrees_with_a_dictionary_through_growth_erasure_and_shrinking():
-    random, table, model = np.random.default_rng(0), Table(7, complete=True), {}
+    random, table, model = np.random.default_rng(0), Table(complete=True), {}
     for erased_share in [0.1] * 20 + [0.97] * 30:
         keys = np.unique(random.integers(1, 9000, 1500)) * random.choice([1, -1, 2**40])
         sizes = np.where(random.random(len(keys)) < erased_share, 0, random.choice([2, 3, 7], len(keys)))
@@ -33,7 +33,7 @@ def test_table_agrees_with_a_dictionary_through_growth_erasure_and_shrinking():
 
 
 def test_cache_drops_unused_rows_first_and_pinned_ones_never():
-    table, keys = Table(6, complete=False), np.arange(1, 9001)
+    table, keys = Table(complete=False), np.arange(1, 9001)
     table.write(records_of({key: [key] * 6 for key in keys[:1000].tolist()}))
     table.admit(records_of({key: [-key] * 6 for key in keys.tolist()}))
     table.find(keys[1000:2000])

@@ -1,4 +1,5 @@
--- ARGV: the previous number and token; the new token; ledger; request id; its life in ms; writer; records
+-- ARGV: the previous number and token; the new token; ledger; request id; its life in ms; writer; records;
+--       a new document and its digest, or ""
 -- Returns an Outcome.
 local head = redis.call("HMGET", HEAD, "number", "token")
 if not head[1] then return gone() end
@@ -12,6 +13,7 @@ if head[1] ~= ARGV[1] or head[2] ~= ARGV[2] or (line.writers[1] and line.writers
 local number = digits(head[1] + 1)
 redis.call("XADD", LOG, number .. "-0", "previous", head[2], "token", ARGV[3], "records", ARGV[8])
 redis.call("HSET", HEAD, "number", number, "token", ARGV[3], "ledger", ARGV[4])
+if ARGV[9] ~= "" then redis.call("HSET", HEAD, "document", ARGV[9], "digest", ARGV[10]) end
 if ARGV[5] ~= "" then
     redis.call("ZADD", REQUESTS, digits(now), ARGV[5])
     local expired = redis.call("ZCOUNT", REQUESTS, "-inf", digits(now - ARGV[6]))

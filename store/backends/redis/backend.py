@@ -1,12 +1,10 @@
-"""A namespace in Redis. `common.lua` lists its keys."""
+"""A shard in Redis. `common.lua` lists its keys."""
 
 import logging
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from importlib.resources import files
-from typing import Any
-from urllib.parse import quote
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import redis
@@ -16,6 +14,7 @@ from ....featurizer.errors import StoreUnavailable
 from ...records import Records
 from ...results import Blob
 from ..base import (
+    HOLD_SECONDS,
     PAGE_BYTES,
     PAGE_ENTRIES,
     PAGE_ROWS,
@@ -26,76 +25,64 @@ from ..base import (
     Head,
     Outcome,
     Reading,
+    digest,
     new_token,
 )
 from .grouping import HASHES, group, grouped_keys
+from .keys import NAMES, script_keys
+
+if TYPE_CHECKING:
+    from .server import RedisServer
 
 _log = logging.getLogger("fidstore")
 
 FOLD_LEASE_SECONDS = 5
 _LONGEST_WAIT_SECONDS = 60
-
-# Each script's file and flags. A full Redis refuses any script without one of these flags, even one that only deletes.
-_SCRIPTS = {
-    "create": ("create", ""),
-    "read": ("read", "flags=no-writes"),
-    "scan": ("scan", "flags=no-writes"),
-    "append": ("append", ""),
-    "append_even_if_full": ("append", "flags=allow-oom"),
-    "turn": ("turn", "flags=allow-oom"),
-    "get_blob": ("get_blob", "flags=no-writes"),
-    "put_blob": ("put_blob", ""),
-    "fold": ("fold", "flags=allow-oom"),
-}
-
-
-def head_key(name: str) -> str:
-    return f"fidstore:{{{quote(name, safe='')}}}"
-
-
-def _source(file: str, flags: str) -> str:
-    common, own = (files(__package__ or "").joinpath(f"{name}.lua").read_text() for name in ("common", file))
-    return f"#!lua {flags}".rstrip() + f"\n{common}\n{own}"
+_FOLD_PAGE_WORDS = 250_000
 
 
 class RedisBackend(Backend):
-    def __init__(
-        self,
-        client: redis.Redis,
-        name: str,
-        document: bytes,
-        names_key: str,
-        errors: Callable[[], AbstractContextManager[None]],
-    ) -> None:
-        self._client, self._name, self._document, self._names_key = client, name, document, names_key
-        self._errors = errors
-        self._keys = [f"{head_key(name)}{suffix}".encode() for suffix in ("", ":log", ":requests", ":blobs")]
-        self._scripts = {key: client.register_script(_source(*script)) for key, script in _SCRIPTS.items()}
-        self._writer = b""
+    def __init__(self, server: "RedisServer", name: str, head: str, document: bytes, shards: int) -> None:
+        self._server, self._name, self._keys = server, name, script_keys(head)
+        self._document, self._shards, self._writer = document, shards, b""
 
-    def create(self) -> None:
-        if not self._client.exists(self._keys[0]):  # so that a full Redis can still be opened
-            self._client.sadd(self._names_key, self._name)
-            self._scripts["create"](self._keys, [self._document, new_token()])
+    def describe(self) -> tuple[bytes | None, int, list[bytes]]:
+        with self._server.errors():
+            document, shards, blob_fields = self._server.run("describe", self._keys, [])
+        return document or None, int(shards or 0), blob_fields
+
+    def create(self) -> tuple[bytes, int]:
+        """Return the document and the number of shards that stand."""
+        document, shards, _ = self.describe()
+        if document is None:  # asked first, so that a full Redis can still be opened
+            with self._server.errors():
+                self._server.client.sadd(NAMES, self._name)
+                new = [self._document, digest(self._document), new_token(), self._shards]
+                document, shards = self._server.run("create", self._keys, new)
+        return document, int(shards)
 
     def _run(self, script: str, *arguments: Any) -> Any:
-        with self._errors():
+        with self._server.errors():
             try:
-                return self._scripts[script](self._keys, arguments)
+                return self._server.run(script, self._keys, arguments)
             except redis.ResponseError as error:
                 if not str(error).startswith("GONE"):
                     raise
             _log.warning("Redis has lost the namespace %r, by a flush or a restart. It starts again empty.", self._name)
             self.create()
-            return self._scripts[script](self._keys, arguments)
+            return self._server.run(script, self._keys, arguments)
 
-    def read(self, place: Head, keys: Int64Array) -> Reading:
+    def read(self, place: Head, known: bytes, keys: Int64Array) -> Reading:
         wanted = grouped_keys(keys).tobytes() if len(keys) else b""
         number, token, folded, ledger, now, document, entries, rows = self._run(
-            "read", *place, PAGE_BYTES, PAGE_ENTRIES, wanted
+            "read", *place, PAGE_BYTES, PAGE_ENTRIES, wanted, known
         )
+        self._document = document or self._document
         entries = [Entry(Head(number, token), records) for number, token, records in entries]
         return Reading(Head(number, token), folded, ledger, now, document or None, entries, rows)
+
+    def hold(self, holder: bytes, number: int | None) -> None:
+        self._run("hold", holder, "" if number is None else number, HOLD_SECONDS * 1000)
 
     def append(self, append: Append) -> Outcome:
         outcome = Outcome(
@@ -108,10 +95,12 @@ class RedisBackend(Backend):
                 REQUEST_ID_SECONDS * 1000,
                 self._writer,
                 append.records.words.data.cast("B"),
+                append.document,
+                digest(append.document) if append.document else b"",
             )
         )
         if outcome in (Outcome.DONE, Outcome.DONE_OTHERS_WAIT):
-            self._writer = b""
+            self._writer, self._document = b"", append.document or self._document
         return outcome
 
     @contextmanager
@@ -134,10 +123,11 @@ class RedisBackend(Backend):
     def fold(self, head: Head, records: Records, keep_from: int) -> bool:
         order, groups = group(records.keys)
         ordered, firsts, lease = records.take(order), np.append(0, np.cumsum(groups[:, 1])), new_token()
-        start = 0
+        start, words = 0, ordered.starts[firsts]
         while True:
-            stop = min(int(np.searchsorted(firsts, firsts[start] + PAGE_ROWS)), len(groups))
-            page = ordered.words[ordered.starts[firsts[start]] : ordered.starts[firsts[stop]]]
+            by_bytes = np.searchsorted(words, words[start] + _FOLD_PAGE_WORDS)
+            stop = int(min(np.searchsorted(firsts, firsts[start] + PAGE_ROWS), by_bytes, len(groups)))
+            page = ordered.words[words[start] : words[stop]]
             ends = ("" if start else "first", keep_from if stop == len(groups) else "")
             rows = (groups[start:stop].tobytes(), page.tobytes())
             if not self._run("fold", lease, FOLD_LEASE_SECONDS * 1000, *head, *ends, *rows):
@@ -149,11 +139,19 @@ class RedisBackend(Backend):
         found = self._run("get_blob", name, unless_tag)
         return Blob(found[0], found[1].decode(), found[2]) if found else None
 
-    def put_blob(self, name: str, tag: str, data: bytes, replaces: int | None) -> int | None:
-        return self._run("put_blob", name, "" if replaces is None else replaces, tag, data) or None
+    def put_blob(self, name: str, blob: Blob, replaces: int | None) -> int | None:
+        return (
+            self._run("put_blob", name, "" if replaces is None else replaces, blob.tag, blob.data, blob.version) or None
+        )
+
+    def blob_names(self) -> list[str]:
+        return sorted(field[4:].decode() for field in self.describe()[2] if field.startswith(b"tag:"))
 
     def scan(self) -> Iterator[bytes]:
-        number, cursor = 0, 0
+        number, cursor, pieces = 0, b"0", []
         while number < HASHES:
             number, cursor, rows = self._run("scan", number, cursor, HASHES, PAGE_ROWS)
-            yield rows
+            pieces.append(rows)
+            if cursor == b"0":  # HSCAN may give a field twice, so a hash stays within one page
+                yield b"".join(pieces)
+                pieces.clear()

@@ -1,8 +1,10 @@
--- Put before every script. All keys of a namespace have one hash tag.
---   KEYS[1]  head      a hash: document, number, token, folded, ledger, the writers' line, the fold's lease
+-- Put before every script. All keys of a shard have one hash tag.
+--   KEYS[1]  head      a hash: document, digest, shards, number, token, folded, ledger; the writers' line, lease, holds
 --   KEYS[2]  log       a stream: entry N has the id N-0 and the fields previous, token and records
 --   KEYS[3]  requests  a sorted set: request id by time
 --   KEYS[4]  blobs     a hash: the version, tag and data of each
+--   KEYS[5]  never     no such key. Naming it makes a Cluster answer TRYAGAIN while the shard is between two nodes,
+--                      where a script would take the hashes that have not arrived for empty ones.
 --   KEYS[1] .. ":rows:B"  hash B of the folded rows: key to payload
 -- Scripts do not roll back, so each checks everything before its first write.
 local HEAD, LOG, REQUESTS, BLOBS = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
@@ -32,6 +34,15 @@ local function add_record(pieces, key, payload)
     local size, count = #payload, #pieces
     lengths[size] = lengths[size] or struct.pack("<I4", size)
     pieces[count + 1], pieces[count + 2], pieces[count + 3] = key, lengths[size], payload
+end
+
+-- An export holds the log: { holder = { the first entry to keep, until when } }
+local function load_holds(now)
+    local holds = cjson.decode(redis.call("HGET", HEAD, "holds") or "{}")
+    for holder, hold in pairs(holds) do
+        if tonumber(hold[2]) < now then holds[holder] = nil end
+    end
+    return holds
 end
 
 -- The line of waiting writers is a list of { id, milliseconds wanted }. The first has the turn, until `ends`.

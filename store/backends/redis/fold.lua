@@ -34,6 +34,8 @@ end
 if ARGV[6] ~= "" then
     redis.call("HSET", HEAD, "folded", ARGV[3])
     redis.call("HDEL", HEAD, "lease", "lease_ends")
-    redis.call("XTRIM", LOG, "MINID", ARGV[6] .. "-0")
+    local keep_from = tonumber(ARGV[6])
+    for _, hold in pairs(load_holds(now)) do keep_from = math.min(keep_from, tonumber(hold[1])) end
+    redis.call("XTRIM", LOG, "MINID", digits(keep_from) .. "-0")
 end
 return 1

@@ -1,12 +1,13 @@
--- ARGV: the reader's number and token; the most bytes and entries to return; keys, in groups of (hash, count, keys)
-local head = redis.call("HMGET", HEAD, "number", "token", "folded", "ledger")
+-- ARGV: the reader's number and token; the most bytes and entries to return; keys, in groups of (hash, count, keys);
+--       the digest of the document that it knows
+local head = redis.call("HMGET", HEAD, "number", "token", "folded", "ledger", "digest")
 if not head[1] then return gone() end
 local last, folded = tonumber(head[1]), tonumber(head[3])
 
 local at, document, entries = tonumber(ARGV[1]), false, {}
-if at ~= last or ARGV[2] ~= head[2] then
+if at ~= last or ARGV[2] ~= head[2] or ARGV[6] ~= head[5] then
     local entry = at >= 0 and log_entry(at + 1)
-    if not entry or entry.previous ~= ARGV[2] then
+    if not entry or entry.previous ~= ARGV[2] or ARGV[6] ~= head[5] then
         at, document, entry = folded, redis.call("HGET", HEAD, "document"), nil
     end
     local room, most = tonumber(ARGV[3]), tonumber(ARGV[4])

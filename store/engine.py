@@ -1,0 +1,161 @@
+"""A store's calls, within one shard."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from ..featurizer import Spec
+from ..featurizer.arrays import Float32Array, Int64Array
+from ..featurizer.errors import InputError, UnknownSlot
+from . import rows
+from .counts import Tally
+from .explaining import explain
+from .forgetting import Renewals
+from .layout import DIM, NEVER, TTL
+from .ledger import Ledger
+from .modes.base import Ids
+from .modes.router import Group
+from .plan import Plan
+from .records import Records
+from .results import Explanation, Update
+from .schema import Schema
+from .shard import Change, Commit, SchemaChanged, Shard
+from .view import View
+
+_Call = TypeVar("_Call", bound=Callable[..., Any])
+
+
+def with_newest_schema(call: _Call) -> _Call:
+    """Run a call again if it was planned by a spec that another process has since changed."""
+
+    @wraps(call)
+    def run(self: Any, *arguments: Any, **options: Any) -> Any:
+        while True:
+            schema = self.shard.schema
+            try:
+                return call(self, *arguments, **options)
+            except SchemaChanged:
+                pass
+            except UnknownSlot:
+                self.shard.ledger()
+                if self.shard.schema is schema:
+                    raise
+
+    return cast(_Call, run)
+
+
+class Engine:
+    """A write takes `moment`, the event time in milliseconds or 0. With `dry_run` it only raises what it would."""
+
+    def __init__(self, shard: Shard) -> None:
+        self.shard, self.renewals = shard, Renewals(shard)
+
+    def _route(self, schema: Schema, ids: Ids) -> list[Group]:
+        """A remembered code decides which rows a FID reads, so the pages that hold codes are read first."""
+        groups = schema.router.route(ids)
+        if not (coded := [group for group in groups if group.mode.coded]):
+            return groups
+        plan = Plan(schema.layout, coded, distinct=False, first_only=True)
+        with self.shard.locked():
+            view = self.shard.view(schema, plan.keys)
+            return [each for each in groups if not each.mode.coded] + plan.remembered(
+                view, view.locate(schema.layout)[0]
+            )
+
+    @with_newest_schema
+    def lookup(self, ids: Ids, counts: bool, renew: bool = True) -> tuple[Float32Array, Float32Array | None]:
+        schema = self.shard.schema
+        plan = Plan(schema.layout, self._route(schema, ids), distinct=False)
+        with self.shard.locked() as cache:
+            view = self.shard.view(schema, plan.keys)
+            offsets, due = view.locate(schema.layout)
+            vectors = plan.vectors(view, offsets, len(ids.fids))
+            tallies = plan.counts(view, offsets, cache.ledger, len(ids.fids)) if counts else None
+            cache.activity["read"] += len(offsets)
+            cache.activity["unknown"] += int(np.count_nonzero(offsets < 0))
+            urgent = len(due) > 0 and self.renewals.urgent(due, view.now)
+        if renew and len(due):
+            self.renewals.add(due, view.now, urgent)
+        return vectors, tallies
+
+    @with_newest_schema
+    def update(self, update: Update, tally: Tally | None, moment: int, dry_run: bool = False) -> Commit:
+        schema = self.shard.schema
+        plan = Plan(schema.layout, self._route(schema, Ids(update.fids, update.codes)), distinct=True)
+
+        def change(view: View, ledger: Ledger) -> tuple[Records, Ledger] | None:
+            if update.mark is not None and ledger.has_passed(update.mark):
+                return None
+            return plan.step(view, update.gradients, tally, ledger._replace(mark=update.mark or ledger.mark))
+
+        return self._write(schema, plan.keys, change, update.request_id, moment, dry_run)
+
+    @with_newest_schema
+    def assign(
+        self, fids: Int64Array, vectors: Float32Array, request_id: str, moment: int, dry_run: bool = False
+    ) -> Commit:
+        schema = self.shard.schema
+        for group in schema.router.route(Ids(fids)):
+            if group.mode.budgeted:
+                raise schema.router.refusal(group, "assign")
+        dims = schema.layout.column(fids, DIM)
+        if len(fids) and vectors.shape[1] != schema.spec.width and (dims != vectors.shape[1]).any():
+            raise InputError(f"The vectors should have {dims.max()} numbers each; they have {vectors.shape[1]}.")
+        keys, from_end = np.unique(fids[::-1], return_index=True)
+
+        def change(view: View, ledger: Ledger) -> tuple[Records, Ledger]:
+            if view.now == 0 and (schema.layout.column(keys, TTL) < NEVER).any():
+                raise InputError(
+                    "No update has set the event clock, so the first would expire these rows. Give a time."
+                )
+            return rows.overwrite(schema.layout, view, vectors[len(fids) - 1 - from_end]), ledger
+
+        return self._write(schema, keys, change, request_id, moment, dry_run)
+
+    def _write(
+        self, schema: Schema, keys: Int64Array, change: Change, request_id: str, moment: int, dry_run: bool
+    ) -> Commit:
+        def change_on_time(view: View, ledger: Ledger) -> tuple[Records, Ledger] | None:
+            if moment > ledger.clock:
+                view, ledger = view._replace(now=moment), ledger._replace(clock=moment)
+            return change(view, ledger)
+
+        return self.shard.commit(
+            keys, change_on_time, schema=schema, request_id=request_id, grows=True, dry_run=dry_run
+        )
+
+    @with_newest_schema
+    def erase(self, fids: Int64Array, dry_run: bool = False) -> int:
+        schema, erased = self.shard.schema, 0
+        groups = schema.router.route(Ids(fids))
+        for group in groups:
+            if not group.mode.erasable:
+                raise schema.router.refusal(group, "erase")
+        plan = Plan(schema.layout, groups, distinct=True, first_only=True)
+
+        def change(view: View, ledger: Ledger) -> tuple[Records, Ledger] | None:
+            nonlocal erased
+            records, erased = plan.erase(view)
+            return (records, ledger) if len(records.keys) else None
+
+        # Until the log is folded, the backend's older copy of an erased row is still there.
+        self.shard.wants_fold |= self.shard.commit(plan.keys, change, schema=schema, dry_run=dry_run).written
+        return erased
+
+    @with_newest_schema
+    def explain(self, fid: int) -> Explanation:
+        schema, ids = self.shard.schema, Ids(np.array([fid]))
+        (group,) = schema.router.route(ids)
+        vectors, counts = self.lookup(ids, schema.layout.counted, renew=False)
+        with self.shard.locked() as cache:
+            view = self.shard.view(schema, group.schemes[0].keys(ids))
+            return explain(schema, group, view, cache.table.records(view.keys), vectors, counts)
+
+    @with_newest_schema
+    def apply(self, spec: Spec) -> None:
+        schema = self.shard.schema
+        self.renewals.flush()
+        self.shard.ledger()
+        self.shard.replace_schema(schema, lambda now: schema.changed_to(spec, now))
