@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test soak lint benchmark
 
 demo: .venv/installed
 	@$(BIN)/fidstore demo
@@ -10,6 +10,10 @@ demo: .venv/installed
 test: .venv/installed-dev
 	scripts/ensure-redis.sh
 	$(BIN)/pytest -n auto --maxprocesses 4
+
+soak: .venv/installed-dev
+	scripts/ensure-redis.sh
+	SOAK_EXAMPLES=500 $(BIN)/pytest -n auto tests/store/test_machine.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

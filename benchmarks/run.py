@@ -2,7 +2,9 @@
 
 import sys
 
+import modes
 import quality
+import scale
 import steps
 
 BENCHMARKS = {
@@ -10,6 +12,13 @@ BENCHMARKS = {
     "quality": quality.against_vowpal_wabbit,
     "models": quality.models,
     "encoders": quality.encoders,
+    "modes": modes.quality,
+    "meaning": modes.meaning,
+    "widths": modes.widths,
+    "mode-speed": modes.speed,
+    "budgets": modes.budgets,
+    "writers": scale.writers,
+    "sizes": scale.sizes,
 }
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ NO_KEYS = np.zeros(0, np.int64)
 
 
 Activity = Counter[str]
-"""Of keys `looked_up`, and those `fetched` from the backend; of rows `read`, and those `unknown`; and of `conflicts`."""
+"""Of keys `looked_up`, and those `fetched`; of rows `read`, and those `unknown`; and of `conflicts`."""
 
 
 class Logged(NamedTuple):

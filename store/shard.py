@@ -136,7 +136,7 @@ class Shard:
             if not self.fold(at_least=1):
                 time.sleep(0.02)
         with self.locked(self._writer):
-            if not self._contended:
+            if not (self._contended or self.backend.always_in_turn):
                 with self.locked():
                     if commit := attempt(False):
                         return commit

@@ -89,6 +89,8 @@ class Backend(ABC):
 
     in_process: ClassVar[bool] = False
     """Whether the store's table is the only copy of the rows."""
+    always_in_turn: ClassVar[bool] = False
+    """Whether an append may wait for other writers, and so must come after `turn`, where waiting stalls no lookup."""
 
     @abstractmethod
     def read(self, place: Head, known: bytes, keys: Int64Array) -> Reading:

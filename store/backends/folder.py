@@ -90,6 +90,8 @@ def _has_schema(sql: sqlite3.Connection) -> bool:
 
 
 class FolderBackend(Backend):
+    always_in_turn = True
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self._held: dict[bytes, tuple[int | None, float]] = {}

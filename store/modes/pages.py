@@ -314,7 +314,9 @@ def pack(
     cells, fits = words.view(np.uint16), True
     for i, place in enumerate(places):
         if place >= 0:
-            fits &= _store(shape, cells, place >> 16, place & 0xFFFF, floats, starts[i], mix(mix(noise) + np.uint64(i)))
+            page, entry = place >> 16, place & 0xFFFF
+            own_noise = mix(mix(noise) + np.uint64(cells[page + _MARKS + entry]))
+            fits &= _store(shape, cells, page, entry, floats, starts[i], own_noise)
     return fits
 
 
@@ -322,7 +324,9 @@ def pack(
 def erase(shape: Shape, words: Int32Array, firsts: Int64Array, fids: Int64Array) -> int:
     cells, erased = words.view(np.uint16), 0
     for i, fid in enumerate(fids):
-        erased += _find(shape, cells, 2 * firsts[i], fid) >= 0
-        while (entry := _find(shape, cells, 2 * firsts[i], fid)) >= 0:
+        entry = _find(shape, cells, 2 * firsts[i], fid)
+        erased += entry >= 0
+        while entry >= 0:  # a FID in a way may have its tag among the narrow entries too
             _free(shape, cells, 2 * firsts[i], entry)
+            entry = _find(shape, cells, 2 * firsts[i], fid)
     return erased

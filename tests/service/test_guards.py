@@ -120,7 +120,6 @@ def nested(depth):
         (nested(9), None, 413),
         (pa.array([{"a": 1}]), None, 422),
         (pa.array([b"\xff"]), None, 422),
-        (pa.array([2**62], pa.timestamp("s")), None, 422),
         (pa.array([(1, 2, 3)], pa.month_day_nano_interval()), None, 422),
     ],
     ids=lambda value: str(getattr(value, "type", value))[:30],

@@ -68,7 +68,7 @@ class Writers:
         self.processes[writer] = self._start(writer, self.done(writer))
 
     def assert_exact_sum(self, url=None):
-        assert [process.wait(250) for process in self.processes] == [0] * len(self.processes)
+        assert [process.wait(200) for process in self.processes] == [0] * len(self.processes)
         seeds = ([writer, step] for writer in range(len(self.processes)) for step in range(self._updates))
         expected = np.bincount(np.ravel([np.random.default_rng(seed).integers(2000, size=40) for seed in seeds]))
         with open_store(url or self._url) as store:
@@ -127,6 +127,7 @@ def test_sum_is_exact_when_connections_are_cut_before_the_reply(start_redis, sta
 
     def pump(source, target, cutting):
         with suppress(OSError), source:
+            source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while data := source.recv(2**16):
                 if cutting and chance.random() < 0.05:
                     cuts.append(data)
@@ -179,7 +180,7 @@ def test_update_that_fails_between_shards_is_finished_by_its_request_id(own_clus
         store.update(np.concatenate([fids, last, last]), np.vstack([np.ones((200, 4)), np.full((2, 4), 3e38)]))
     assert len(store) == 0
     first_head = store.shard.backend._keys[0]
-    refusing = next(node for node in own_cluster.masters() if first_head not in node.client.keys())
+    refusing = next(node for node in own_cluster.masters() if not node.client.keys(first_head))
     refusing.client.config_set("min-replicas-to-write", 9)
     with pytest.raises(StoreUnavailable, match="request_id") as raised:
         push(store, fids)

@@ -44,7 +44,7 @@ _FOLD_PAGE_WORDS = 250_000
 class RedisBackend(Backend):
     def __init__(self, server: "RedisServer", name: str, head: str, document: bytes, shards: int) -> None:
         self._server, self._name, self._keys = server, name, script_keys(head)
-        self._document, self._shards, self._writer = document, shards, b""
+        self._document, self._shards, self._writer, self._in_line = document, shards, new_token(), False
 
     def describe(self) -> tuple[bytes | None, int, list[bytes]]:
         with self._server.errors():
@@ -100,12 +100,12 @@ class RedisBackend(Backend):
             )
         )
         if outcome in (Outcome.DONE, Outcome.DONE_OTHERS_WAIT):
-            self._writer, self._document = b"", append.document or self._document
+            self._in_line, self._document = False, append.document or self._document
         return outcome
 
     @contextmanager
     def turn(self, seconds: float) -> Iterator[None]:
-        self._writer, deadline = new_token(), time.monotonic() + _LONGEST_WAIT_SECONDS
+        self._in_line, deadline = True, time.monotonic() + _LONGEST_WAIT_SECONDS
         try:
             while ahead := self._run("turn", self._writer, round(seconds * 1000)):
                 if time.monotonic() > deadline:
@@ -113,12 +113,12 @@ class RedisBackend(Backend):
                 time.sleep(0.0002 * ahead**2 if ahead < 8 else 0.01)
             yield
         except StoreUnavailable:
-            self._writer = b""  # its turn will run out
+            self._in_line = False  # a retry takes its place up again, or else its turn runs out
             raise
         finally:
-            if writer := self._writer:
-                self._writer = b""
-                self._run("turn", writer, 0)
+            if self._in_line:
+                self._in_line = False
+                self._run("turn", self._writer, 0)
 
     def fold(self, head: Head, records: Records, keep_from: int) -> bool:
         order, groups = group(records.keys)
