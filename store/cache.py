@@ -2,12 +2,13 @@
 
 import time
 from collections import Counter, deque
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ..featurizer.arrays import Int64Array
-from .backends.base import NOWHERE, PAGE_ROWS, Backend, Head, digest
+from .backends.base import NOWHERE, PAGE_BYTES, PAGE_ENTRIES, PAGE_ROWS, Backend, Entry, Head, digest
 from .ledger import Ledger
 from .merging import merge
 from .records import Records
@@ -22,7 +23,10 @@ Activity = Counter[str]
 
 
 class Logged(NamedTuple):
+    """A run of entries, up to `number`."""
+
     number: int
+    entries: int
     keys: Int64Array
     size: int
 
@@ -42,7 +46,7 @@ class Cache:
 
     def _drop(self) -> None:
         self.table.clear()
-        self.head, self.tail, self.tail_bytes = NOWHERE, deque[Logged](), 0
+        self.head, self.tail, self.tail_bytes, self.tail_entries = NOWHERE, deque[Logged](), 0, 0
         self.ledger, self._packed_ledger = Ledger.parse(b"", self._layout), b""
         self._ledger_head: Head | None = None  # differs from `head` after a catch-up that was cut short
 
@@ -64,8 +68,7 @@ class Cache:
                     self.adopt(schema)
                     self._drop()
                 kept = False
-            for entry in reading.entries:
-                self.advance(entry.head, self._layout.parse(entry.records))
+            self._replay(reading.entries)
             if not reading.entries or self.head == reading.head:
                 break
         if reading.ledger != self._packed_ledger:
@@ -77,6 +80,18 @@ class Cache:
             self.table.admit(Records.absent(keys))
         self.unpin(reading.folded)
         return kept
+
+    def follow(self) -> None:
+        """Catch up in part, so that less is left to do in this writer's turn."""
+        last = self.tail[-1] if self.tail else Logged(0, 1, NO_KEYS, PAGE_BYTES // 8)
+        self._replay(
+            self._backend.follow(self.head, min(1 + PAGE_BYTES * last.entries // (last.size + 1), PAGE_ENTRIES))
+        )
+
+    def _replay(self, entries: Sequence[Entry]) -> None:
+        if entries:
+            records = self._layout.parse(bytearray().join(entry.records for entry in entries))
+            self.advance(entries[-1].head, records, entries=len(entries))
 
     def load(self, keys: Int64Array, fresh: bool) -> Int64Array:
         """Return the refs of the keys, fetching those not cached. If `fresh`, they show every commit so far."""
@@ -105,13 +120,16 @@ class Cache:
         """If so, a key that is not cached does not exist, and need not be asked for."""
         return self.table.present == self.ledger.records
 
-    def advance(self, head: Head, records: Records, ledger: tuple[Ledger, bytes] | None = None) -> None:
-        """Apply the log's next entry."""
+    def advance(
+        self, head: Head, records: Records, ledger: tuple[Ledger, bytes] | None = None, entries: int = 1
+    ) -> None:
+        """Apply the log's next entry, or several."""
         self.head = NOWHERE  # if this is interrupted, the next read starts afresh
         self.table.write(records)
         if not self.table.complete:
-            self.tail.append(Logged(head.number, records.keys.copy(), records.words.nbytes))
+            self.tail.append(Logged(head.number, entries, records.keys.copy(), records.words.nbytes))
             self.tail_bytes += records.words.nbytes
+            self.tail_entries += entries
         if ledger is not None:
             (self.ledger, self._packed_ledger), self._ledger_head = ledger, head
         self.head = head
@@ -125,6 +143,7 @@ class Cache:
             while self.tail and self.tail[0].number <= folded:
                 entry = self.tail.popleft()
                 self.tail_bytes -= entry.size
+                self.tail_entries -= entry.entries
                 self.table.pin(entry.keys, False)
             self.table.pin(self.tail_keys(), True)
             self.head = head

@@ -124,7 +124,7 @@ class Layout:
         table = self.table if now is None else self.table_at(now)
         return table[:, column].take(self.region_of.take(keys >> HASH_BITS))
 
-    def parse(self, data: bytes) -> Records:
+    def parse(self, data: bytes | bytearray) -> Records:
         """Return stored bytes as records. Kernels check no bounds, so every size is checked here."""
         records = Records.parse(data)
         regions, sizes = self.region_of.take(records.keys >> HASH_BITS), records.sizes

@@ -44,8 +44,8 @@ class Records(NamedTuple):
         return cls.blank(keys, np.zeros(len(keys), np.int64))
 
     @classmethod
-    def parse(cls, data: bytes) -> "Records":
-        words = np.frombuffer(bytearray(data), np.int32, len(data) // 4)
+    def parse(cls, data: bytes | bytearray) -> "Records":
+        words = np.frombuffer(data if isinstance(data, bytearray) else bytearray(data), np.int32, len(data) // 4)
         keys, starts = _walk(words)
         if starts[-1] * 4 != len(data):
             raise StoreError("The stored rows are damaged. Restore them from a backup.")

@@ -22,6 +22,9 @@ MAX_UPDATE_BYTES = 256_000_000
 FOLD_AT_BYTES = 32_000_000
 FOLD_AT_ENTRIES = 4096
 _KEEP_BYTES = 2_000_000  # of folded entries, so that a reader who is a little behind keeps its cache
+# Handing the turn on costs more than a small update, so a writer that comes straight back keeps it for a while.
+_STRAIGHT_BACK_SECONDS = 0.002
+_SLICE_SECONDS = 0.04
 _TURN_SECONDS = (0.5, 1, 2, 4, 8, 16)
 
 Change = Callable[[View, Ledger], tuple[Records, Ledger] | None]
@@ -45,7 +48,7 @@ class Shard:
         self.written_at: float | None = None
         # Taken in this order. A writer who waits for its turn holds only the first, so lookups go on.
         self._writer, self._lock, self._folder = threading.Lock(), threading.Lock(), threading.Lock()
-        self._contended = False
+        self._contended, self._asked_at, self._turn_began = False, 0.0, 0.0
         self._outage: tuple[float, str] = (0.0, "")
 
     @contextmanager
@@ -136,23 +139,31 @@ class Shard:
             if not self.fold(at_least=1):
                 time.sleep(0.02)
         with self.locked(self._writer):
+            self._asked_at = time.monotonic()
             if not (self._contended or self.backend.always_in_turn):
                 with self.locked():
                     if commit := attempt(False):
                         return commit
             for seconds in _TURN_SECONDS:
-                with self.backend.turn(seconds), self.locked():
+                with self.backend.turn(seconds, self._follow), self.locked():
+                    self._turn_began = time.monotonic()
                     if commit := attempt(True):
                         return commit
         raise StoreUnavailable("Other writers came first each time, since this update is so slow. Send smaller ones.")
+
+    def _follow(self) -> None:
+        with self.locked() as cache:
+            cache.follow()
 
     def _append(
         self, records: Records, after: Ledger, request: bytes, grows: bool, new: Schema | None = None
     ) -> Commit | None:
         cache, before = self.cache, self.cache.ledger
-        append = Append(
-            cache.head, cache.head.following(), records, after.pack(), request, grows, new.packed if new else b""
-        )
+        now, document = time.monotonic(), new.packed if new else b""
+        eager = self._asked_at - (self.written_at or 0) < _STRAIGHT_BACK_SECONDS
+        busy = now - max(self._asked_at, self._turn_began)
+        linger = 2 * (busy + _STRAIGHT_BACK_SECONDS) if eager and now - self._turn_began < _SLICE_SECONDS else 0
+        append = Append(cache.head, cache.head.following(), records, after.pack(), request, grows, document, linger)
         outcome = self.backend.append(append)
         if outcome is Outcome.CONFLICT:
             cache.activity["conflicts"] += 1
@@ -167,7 +178,7 @@ class Shard:
 
     def backlog(self) -> float:
         """Return the length of the unfolded log, where 1 is due for folding."""
-        return max(self.cache.tail_bytes / FOLD_AT_BYTES, len(self.cache.tail) / FOLD_AT_ENTRIES)
+        return max(self.cache.tail_bytes / FOLD_AT_BYTES, self.cache.tail_entries / FOLD_AT_ENTRIES)
 
     def fold(self, at_least: float = 0, keep_bytes: int = _KEEP_BYTES) -> bool:
         """If the backlog is that long, write each of its rows once and trim the log. False if another process does."""
@@ -179,9 +190,9 @@ class Shard:
                 head, records = cache.head, cache.table.records(merge(cache.tail_keys()).keys)
                 keep_from = head.number + 1
                 for entry in reversed(cache.tail):
-                    if (keep_bytes := keep_bytes - entry.size - 100) < 0:
+                    if (keep_bytes := keep_bytes - entry.size - 100 * entry.entries) < 0:
                         break
-                    keep_from = entry.number
+                    keep_from = entry.number - entry.entries + 1
             done = self.backend.fold(head, records, keep_from)
             self.ledger()  # which unpins what was folded
             return done

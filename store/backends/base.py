@@ -6,7 +6,7 @@ A shard is a set of folded rows, a short log of record batches that are newer th
 import hashlib
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from enum import Enum
 from typing import ClassVar, NamedTuple
@@ -66,7 +66,10 @@ class Reading(NamedTuple):
 
 
 class Append(NamedTuple):
-    """An entry to put after `previous`. One that `grows` the table is refused when there is no room."""
+    """An entry to put after `previous`. One that `grows` the table is refused when there is no room.
+
+    With `linger`, a writer in its turn keeps that for so many seconds more, since its next append is about to come.
+    """
 
     previous: Head
     head: Head
@@ -74,7 +77,8 @@ class Append(NamedTuple):
     ledger: bytes
     request: bytes
     grows: bool
-    document: bytes = b""
+    document: bytes
+    linger: float
 
 
 class Outcome(Enum):
@@ -99,6 +103,10 @@ class Backend(ABC):
         `known` is the digest of the reader's document.
         """
 
+    def follow(self, place: Head, most: int) -> Sequence[Entry]:
+        """Return some of the entries after `place`, if that is cheaper than `read`. It promises nothing more."""
+        return ()
+
     @abstractmethod
     def hold(self, holder: bytes, number: int | None) -> None:
         """Keep the log from this entry on for `HOLD_SECONDS`, even if it is folded. None lets it go."""
@@ -108,8 +116,8 @@ class Backend(ABC):
         """Append, unless the request was seen before, the head has moved, or it is another writer's turn."""
 
     @abstractmethod
-    def turn(self, seconds: float) -> AbstractContextManager[object]:
-        """Wait in line, then keep other writers out until this thread appends, for `seconds` at least."""
+    def turn(self, seconds: float, meanwhile: Callable[[], object]) -> AbstractContextManager[object]:
+        """Wait in line, calling `meanwhile` now and then. Then keep other writers out, for `seconds` at least."""
 
     @abstractmethod
     def fold(self, head: Head, records: Records, keep_from: int) -> bool:

@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from urllib.parse import quote, unquote
@@ -148,7 +148,7 @@ class FolderBackend(Backend):
         return Outcome.DONE
 
     @contextmanager
-    def turn(self, seconds: float) -> Iterator[None]:
+    def turn(self, seconds: float, meanwhile: Callable[[], object]) -> Iterator[None]:
         with self._database.transaction(write=True):
             yield
 

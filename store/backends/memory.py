@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 
 from ...featurizer.arrays import Int64Array
@@ -55,7 +55,7 @@ class MemoryBackend(Backend):
         self._head, self._ledger = append.head, append.ledger
         return Outcome.DONE
 
-    def turn(self, seconds: float) -> AbstractContextManager[object]:
+    def turn(self, seconds: float, meanwhile: Callable[[], object]) -> AbstractContextManager[object]:
         return nullcontext()
 
     def fold(self, head: Head, records: Records, keep_from: int) -> bool:

@@ -78,7 +78,7 @@ def test_update_that_waits_for_its_turn_stalls_no_lookup(connect, new_lasting_st
     http, other = connect(store), new_lasting_store.again(store)
     store.update([], [])
     replies = []
-    with other.shard.backend.turn(20):
+    with other.shard.backend.turn(20, list):
         update = threading.Thread(
             target=lambda: replies.append(
                 http.post("/v1/gradients", json=LEARN | {"labels": None, "mark": {"run": "r", "sequence": 1}})

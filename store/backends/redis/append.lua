@@ -1,5 +1,5 @@
 -- ARGV: the previous number and token; the new token; ledger; request id; its life in ms; writer; records;
---       a new document and its digest, or ""
+--       a new document and its digest, or ""; for how many ms more the writer keeps its turn
 -- Returns an Outcome.
 local head = redis.call("HMGET", HEAD, "number", "token")
 if not head[1] then return gone() end
@@ -19,6 +19,7 @@ if ARGV[5] ~= "" then
     local expired = redis.call("ZCOUNT", REQUESTS, "-inf", digits(now - ARGV[6]))
     if expired > 0 then redis.call("ZREMRANGEBYRANK", REQUESTS, 0, math.min(expired, 64) - 1) end
 end
-leave_line(line, ARGV[7])
+local keeps_turn = ARGV[11] ~= "0" and line.writers[2]
+if keeps_turn then line.ends = now + ARGV[11] else leave_line(line, ARGV[7]) end
 save_line(line, now)
-return line.writers[1] and 1 or 0
+return line.writers[1] and not keeps_turn and 1 or 0

@@ -1,8 +1,9 @@
 """A shard in Redis. `common.lua` lists its keys."""
 
 import logging
+import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -81,6 +82,17 @@ class RedisBackend(Backend):
         entries = [Entry(Head(number, token), records) for number, token, records in entries]
         return Reading(Head(number, token), folded, ledger, now, document or None, entries, rows)
 
+    def follow(self, place: Head, most: int) -> list[Entry]:
+        """Without a script, which would copy and hash every byte while the writer in its turn waits."""
+        with self._server.errors():
+            found = self._server.client.xrange(self._keys[1], f"{place.number + 1}-0", "+", most)
+        entries = []
+        for _, fields in found:
+            if fields[b"previous"] != place.token or not fields[b"records"]:  # a break, or perhaps a new document
+                break
+            entries.append(Entry(place := Head(place.number + 1, fields[b"token"]), fields[b"records"]))
+        return entries
+
     def hold(self, holder: bytes, number: int | None) -> None:
         self._run("hold", holder, "" if number is None else number, HOLD_SECONDS * 1000)
 
@@ -97,6 +109,7 @@ class RedisBackend(Backend):
                 append.records.words.data.cast("B"),
                 append.document,
                 digest(append.document) if append.document else b"",
+                math.ceil(append.linger * 1000),
             )
         )
         if outcome in (Outcome.DONE, Outcome.DONE_OTHERS_WAIT):
@@ -104,13 +117,14 @@ class RedisBackend(Backend):
         return outcome
 
     @contextmanager
-    def turn(self, seconds: float) -> Iterator[None]:
-        self._in_line, deadline = True, time.monotonic() + _LONGEST_WAIT_SECONDS
+    def turn(self, seconds: float, meanwhile: Callable[[], object]) -> Iterator[None]:
+        self._in_line, began = True, time.monotonic()
         try:
             while ahead := self._run("turn", self._writer, round(seconds * 1000)):
-                if time.monotonic() > deadline:
+                if time.monotonic() > began + _LONGEST_WAIT_SECONDS:
                     raise StoreUnavailable(f"{ahead} other writers still wait for Redis. Try again later.")
-                time.sleep(0.0002 * ahead**2 if ahead < 8 else 0.01)
+                meanwhile()
+                time.sleep(min(0.0002 + (time.monotonic() - began) / 4, 0.002 if ahead == 1 else 0.012))
             yield
         except StoreUnavailable:
             self._in_line = False  # a retry takes its place up again, or else its turn runs out
