@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: demo test soak lint benchmark
+.PHONY: demo test browser-test soak lint benchmark
 
 demo: .venv/installed
 	@$(BIN)/fidstore demo
@@ -10,6 +10,9 @@ demo: .venv/installed
 test: .venv/installed-dev
 	scripts/ensure-redis.sh
 	$(BIN)/pytest -n auto --maxprocesses 4
+
+browser-test: .venv/installed-dev
+	$(BIN)/pytest -m browser
 
 soak: .venv/installed-dev
 	scripts/ensure-redis.sh

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from . import compare, demo, features, manage, predict, serve, train
+from . import compare, demo, features, manage, predict, serve, simulate, train
 
 app = typer.Typer(
     help="Feature IDs and embeddings that learn online.",
@@ -17,7 +17,7 @@ app = typer.Typer(
 )
 for command in (demo.demo, features.init, features.fit, features.fids, train.train, predict.predict, serve.serve):
     app.command()(command)
-for command in (compare.compare, compare.widths, manage.inspect, manage.apply, manage.export):
+for command in (simulate.simulate, compare.compare, compare.widths, manage.inspect, manage.apply, manage.export):
     app.command()(command)
 app.command("import")(manage.import_)
 

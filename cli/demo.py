@@ -49,10 +49,9 @@ def _train(folder: Path, rows: int, store: str) -> "Result":
     from .training import run
 
     stream, ceiling = ClickStream(), Metrics()
-    with (folder / "clicks.csv").open("wb") as file:
-        for number, chunk in enumerate(stream.chunks(rows)):
-            chunk.drop(TRUTH).write_csv(file, include_header=number == 0)
-            ceiling.add(chunk[TRUTH].to_numpy(), chunk["click"].to_numpy())
+    stream.write(folder / "clicks.csv", rows)
+    for chunk in stream.chunks(rows):
+        ceiling.add(chunk[TRUTH].to_numpy(), chunk["click"].to_numpy())
     print(
         f"Guessing scores an AUC of 0.5, and the true probabilities {ceiling.whole().auc or 0.5:.4f}.", file=sys.stderr
     )

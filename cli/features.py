@@ -15,12 +15,14 @@ def init(
     group: options.Group = None,
     weight: options.Weight = None,
     ignore: options.Ignore = None,
+    time_format: options.TimeFormat = None,
+    decimal: options.Decimal = None,
     name: options.Name = None,
 ) -> None:
     """Print a spec for a file, inferred from its first rows."""
     from ..featurizer.infer import Roles, infer_file
 
-    roles = Roles(label, time, group, weight, options.names(ignore))
+    roles = Roles(label, time, group, weight, options.names(ignore), time_format, decimal)
     sys.stdout.buffer.write(infer_file(file, roles, name or options.namespace_of(file)).encode())
 
 

@@ -36,6 +36,7 @@ class Result:
     seconds: float
     interrupted: bool
     example: dict[str, Any]
+    run: dict[str, Any]
 
 
 class Progress:
@@ -116,7 +117,7 @@ def as_lines(probabilities: np.ndarray) -> str:
 
 def print_result(result: Result, store: str, as_json: bool) -> None:
     if as_json:
-        facts = {key: value for key, value in asdict(result).items() if key not in ("whole", "example")}
+        facts = {key: value for key, value in asdict(result).items() if key not in ("whole", "example", "run")}
         print(json.dumps(asdict(result.whole) | facts))
     elif result.whole.rows:
         print_scores(result)
@@ -127,12 +128,20 @@ def print_result(result: Result, store: str, as_json: bool) -> None:
 
 
 def print_scores(result: Result) -> None:
+    print_table(score_table(result))
+    print(summary(result))
+
+
+def score_table(result: Result) -> list[list[Any]]:
     titles = {"rows": "rows", "AUC": "auc", "AUC within groups": "group_auc", "log-loss": "log_loss"}
     titles |= {"normalised entropy": "normalised_entropy", "calibration": "calibration"}
     rows = [[title, getattr(result.whole, key), getattr(result.recent, key)] for title, key in titles.items()]
-    print_table([["", "whole stream", "recent rows"], *(row for row in rows if row[1:] != [None, None])])
+    return [["", "whole stream", "recent rows"], *(row for row in rows if row[1:] != [None, None])]
+
+
+def summary(result: Result) -> str:
     skipped = f" Skipped {result.skipped:,} bad rows." if result.skipped else ""
-    print(f"Learned {result.model} in {result.seconds:.1f} s; the store has {result.stored_rows:,} rows.{skipped}")
+    return f"Learned {result.model} in {result.seconds:.1f} s; the store has {result.stored_rows:,} rows.{skipped}"
 
 
 def how_to_predict(result: Result, store: str) -> str:

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, BadParameter, Exit, Option
 
 from . import options
+from .tables import write_report
 
 
 def train(
@@ -19,6 +20,8 @@ def train(
     group: options.Group = None,
     weight: options.Weight = None,
     ignore: options.Ignore = None,
+    time_format: options.TimeFormat = None,
+    decimal: options.Decimal = None,
     store: options.StoreUrl = options.DEFAULT_STORE,
     name: options.Name = None,
     model: Annotated[str | None, Option(help="lr, fm, deepfm or dcn, the default.")] = None,
@@ -32,6 +35,7 @@ def train(
     again: Annotated[bool, Option("--again", help="Learn rows that this store has learned before.")] = False,
     device: options.Device = "cpu",
     seed: Annotated[int, Option(min=0, max=2**53, help="For the dense model's first weights.")] = 0,
+    report: options.Report = None,
     as_json: options.Json = False,
 ) -> None:
     """Learn online: predict each batch, then learn from it, and publish the model to the store."""
@@ -48,14 +52,14 @@ def train(
 
     from ..featurizer.infer import Roles
     from .job import Job
-    from .reporting import print_result
+    from .reporting import print_result, score_table, summary
     from .training import run
 
     job = Job(
         sources=sources,
         stream=stream,
         spec=spec,
-        roles=Roles(label, time, group, weight, options.names(ignore)),
+        roles=Roles(label, time, group, weight, options.names(ignore), time_format, decimal),
         store=store,
         name=name,
         trainer={"model": model, "negative_rate": negative_rate, "device": device, "seed": seed},
@@ -68,5 +72,7 @@ def train(
     )
     result = run(job)
     print_result(result, job.store, as_json)
+    if result.whole.rows:
+        write_report(report, f"Training: {result.name}", summary(result), score_table(result), [result.run])
     if result.interrupted and not job.is_live:
         raise Exit(130)

@@ -59,6 +59,7 @@ def run(job: Job) -> Result:
             stored_rows=len(store),
             seconds=time.perf_counter() - started,
             interrupted=stop.is_set(),
+            run=trainer.describe(trainer.network.design.model),
             example=spec.example_row(),
         )
 

@@ -73,6 +73,18 @@ class Metrics:
     def whole(self) -> Scores:
         return _scores(sum(self._parts, self._past))
 
+    def calibration_curve(self, parts: int = 10) -> list[list[float]]:
+        """Return the mean prediction and the click rate of each tenth of the rows, from the least likely up."""
+        negatives, positives = sum(self._parts, self._past)[_HISTOGRAMS:].reshape(2, _BINS)
+        weights, predicted = negatives + positives, 1 / (1 + np.exp(-np.linspace(-_REACH, _REACH, 2 * _BINS + 1)[1::2]))
+        part = ((np.cumsum(weights) - weights / 2) * parts / (weights.sum() or 1)).astype(np.int64)
+        totals = [np.bincount(part, each) for each in (weights, weights * predicted, positives)]
+        return [
+            [float(guess / weight), float(clicks / weight)]
+            for weight, guess, clicks in zip(*totals, strict=True)
+            if weight
+        ]
+
     def recent(self) -> Scores:
         return _scores(np.sum(self._parts, axis=0))
 

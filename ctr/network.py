@@ -45,15 +45,15 @@ class Core(nn.Module):
     def __init__(self, model: str, shape: Shape, encoders: list[tuple[Encoder, list[int], list[int]]]) -> None:
         super().__init__()
         self.model = MODELS[model](shape)
-        self.encoders, self._places = nn.ModuleList(), []
+        self.encoders, self.places = nn.ModuleList(), []
         for encoder, numbers, fields in encoders:
             if (module := encoder.module(len(numbers), shape.dim)) is not None:
                 self.encoders.append(module)
-                self._places.append((numbers, fields))
+                self.places.append((numbers, fields))
 
     def forward(self, inputs: Inputs) -> Tensor:
         vectors = inputs.vectors
-        for module, (numbers, fields) in zip(self.encoders, self._places, strict=True):
+        for module, (numbers, fields) in zip(self.encoders, self.places, strict=True):
             vectors = vectors.index_add(
                 1, torch.tensor(fields, device=vectors.device), module(inputs.scores[:, numbers])
             )

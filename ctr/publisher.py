@@ -5,9 +5,11 @@ from types import TracebackType
 from typing import Any, Self
 
 import numpy as np
+import orjson
 
 from ..featurizer.errors import InputError, StoreError, quote
 from ..store import Mark, Store
+from .history import HISTORY_BLOB
 from .lease import Lease
 from .published import MODEL_BLOB, Published
 from .trainer import Trainer
@@ -61,6 +63,7 @@ class PublishingTrainer(Trainer):
             self._lease.confirm()
             data = Published(self.network.design, self.state()).pack()
             self.version = self.store.put_blob(MODEL_BLOB, data, replaces=self.version)
+            self.store.put_blob(HISTORY_BLOB, orjson.dumps({"title": "", "curve": self.history.curve()}))
             self._published_rows, self._due = self.network.base_rate.rows, time.monotonic() + PUBLISH_SECONDS
         return self.version
 

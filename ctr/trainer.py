@@ -13,6 +13,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from ..featurizer import Batch, Featurizer, InputError
 from ..featurizer.errors import quote
 from ..store import Mark, Store
+from .history import History, soft_buckets
 from .metrics import Metrics
 from .models import DEFAULT_MODEL
 from .network import Design, Inputs, Network
@@ -59,7 +60,7 @@ class Trainer:
         self._averages = list(self.network.core.parameters())
         self._adam = torch.optim.Adam(self._weights, betas=(0.8, 0.999), fused=True) if self._weights else None
         self._replay: Replay | None = None
-        self._seed = seed
+        self._seed, self.history = seed, History(store)
 
     def predict(self, rows: Any) -> np.ndarray:
         """Return each row's probability, and learn nothing."""
@@ -130,9 +131,14 @@ class Trainer:
     def _score(self, batch: Batch, predicted: np.ndarray) -> None:
         assert batch.labels is not None
         weights = np.where(batch.labels > 0, 1, 1 / self.network.design.negative_rate)
-        self.metrics.add(
-            predicted, batch.labels, weights if batch.weights is None else weights * batch.weights, batch.groups
-        )
+        weights = weights if batch.weights is None else weights * batch.weights
+        self.metrics.add(predicted, batch.labels, weights, batch.groups)
+        self.history.add(predicted, batch.labels, weights)
+
+    def describe(self, title: str) -> dict[str, Any]:
+        """Return this run as plain data, which `fidstore.service.charts` draws."""
+        curves = {"curve": self.history.curve(), "calibration": self.metrics.calibration_curve()}
+        return {"title": title, **curves, "soft_buckets": soft_buckets(self.network)}
 
     def state(self) -> dict[str, Tensor]:
         """Return what `restore` needs. The entries under `network.` are all that a prediction needs."""

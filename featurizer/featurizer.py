@@ -89,7 +89,9 @@ class Featurizer:
 
         numbers = np.empty((len(self._numbers), count))
         for position, feature in enumerate(self._numbers):
-            numbers[position] = values.numbers(sources[feature.column or ""], feature.column or "")
+            numbers[position] = values.numbers(
+                sources[feature.column or ""], feature.column or "", decimal=feature.decimal
+            )
         jagged = self._hash_texts(sources, count) | self._hash_numbers(numbers, held_out)
         for feature in self._crosses:
             jagged[feature.name] = cross(feature, [jagged[part] for part in feature.cross], count)
@@ -160,7 +162,7 @@ class Featurizer:
             case "labels":
                 return outcomes.labels(cells, column)
             case "weights":
-                return outcomes.weights(cells, column)
+                return outcomes.weights(cells, column, self.spec.decimal)
             case "times":
                 return outcomes.times(cells, column, self.spec.time_format)
         return outcomes.groups(cells, column)

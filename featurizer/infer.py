@@ -1,22 +1,25 @@
-"""A spec for a file, from a sample of its first rows. No label is looked at."""
+"""A spec for a file, from a sample of its first rows. Labels decide nothing but a warning."""
 
 import re
 import sys
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain, pairwise
+from itertools import chain
 from os import PathLike
 from typing import Any
 
 import numpy as np
 import tomlkit
 
+from . import clues, outcomes
 from .buckets import Buckets, Log, Quantile
-from .errors import InputError, quote
+from .errors import CellError, InputError, quote
 from .files import read_rows
 from .sample import Sample, take_sample
 from .text import EXACT_BELOW, to_number, to_text
+from .values import numbers as read_numbers
 
 FEW_VALUES = 256  # whole numbers with no more distinct values than this each get a row
 
@@ -24,20 +27,21 @@ _ID_WORD = re.compile(
     r"(ids?|uid|uuid|guid|key|code|hash|sku|asin|isbn|ip|zip|zipcode|postcode|phone|user|item|ad|movie|product|article"
     r"|session|campaign|customer|visitor|advertiser|creative|site|app|shop)(id)?"
 )
-_TIME = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d|1\d{9}(\d{3})?(\.\d+)?$")
 _LIST_SEPARATORS = "|;^,"
 _BOOLEAN_WORDS = frozenset(("true", "false", "yes", "no"))
 
 
 @dataclass(frozen=True)
 class Roles:
-    """The columns that are not features."""
+    """The columns that are not features, and how the file spells times and numbers, if that is known."""
 
     label: str | None = None
     time: str | None = None
     group: str | None = None
     weight: str | None = None
     ignore: Sequence[str] = ()
+    time_format: str | None = None
+    decimal: str | None = None
 
     @property
     def named(self) -> dict[str, str]:
@@ -65,11 +69,17 @@ def infer_file(path: str | PathLike[str], roles: Roles, name: str) -> str:
 def infer_spec(sample: Sample, roles: Roles, name: str) -> str:
     """Return a commented spec, as TOML."""
     document = tomlkit.document()
-    document.update({"name": name, **roles.named, "dim": 8, "counts": True})
-    slots = tomlkit.table(is_super_table=True)
     features = {column: cells for column, cells in sample.items() if column not in roles.columns}
+    decimal = roles.decimal or clues.decimal_mark(features | {"": sample.get(roles.weight or "", [])})
+    time_format = roles.time_format or (roles.time and clues.time_format(sample.get(roles.time, []), roles.time))
+    spellings = {key: value for key, value in {"time_format": time_format, "decimal": decimal}.items() if value}
+    document.update({"name": name, **roles.named, **spellings, "dim": 8, "counts": True})
+    labels = None
+    with suppress(CellError):  # whoever learns from the file reports it
+        labels = outcomes.labels(sample.get(roles.label or "", []), "")
+    slots = tomlkit.table(is_super_table=True)
     for column, cells in features.items():
-        for guess in _guesses(column, cells):
+        for guess in _guesses(column, cells, decimal):
             if guess.keys is None:
                 document.add(tomlkit.comment(f"{quote(column)} is left out: {guess.reason}"))
                 continue
@@ -77,14 +87,25 @@ def infer_spec(sample: Sample, roles: Roles, name: str) -> str:
             while slot != column and (slot in features or slot in slots):
                 slot += "_"
             table.update({"id": len(slots) + 1, **({} if slot == column else {"column": column}), **guess.keys})
-            slots[slot] = table.comment(guess.reason)
+            slots[slot] = table.comment(_warning(cells, guess, labels, decimal) or guess.reason)
     if not slots:
         raise InputError("There are no rows, or no columns left to learn from.")
     document["slots"] = slots
     return tomlkit.dumps(document)
 
 
-def _guesses(column: str, cells: list[Any]) -> list[_Guess]:
+def _warning(cells: list[Any], guess: _Guess, labels: np.ndarray | None, decimal: str | None) -> str | None:
+    texts, kind = list(map(str, cells)), (guess.keys or {}).get("type")
+    numbers = read_numbers(cells, "", decimal=decimal) if kind in ("number", "int") else None
+    if labels is not None and len(labels) == len(cells) and clues.gives_label_away(texts, numbers, labels):
+        return "WARNING: this gives the label away. If it is not known before the click, --ignore it."
+    whole = numbers is None or (numbers == np.trunc(numbers)).all()
+    if whole and len(set(texts)) == len(texts) >= 100:
+        return "WARNING: unique per row in the sample, so it may teach nothing. If no value comes again, --ignore it."
+    return None
+
+
+def _guesses(column: str, cells: list[Any], decimal: str | None) -> list[_Guess]:
     is_list = any(isinstance(cell, list) for cell in cells)
     items = chain.from_iterable(cell if isinstance(cell, list) else [cell] for cell in cells) if is_list else cells
     try:
@@ -100,20 +121,13 @@ def _guesses(column: str, cells: list[Any]) -> list[_Guess]:
         return [_Guess({}, f"lists, of {len(texts):,} distinct values in the sample")]
     if {text.strip().lower() for text in texts} <= _BOOLEAN_WORDS:
         return [_Guess({"type": "bool"}, "true or false")]
-    if not _is_named_like_an_id(column) and _look_like_times(texts):
+    if not _is_named_like_an_id(column) and clues.look_like_times(texts):
         return [_Guess(None, "it looks like a time, which never comes again. To run on event time, give it as --time.")]
     try:
-        numbers = np.array([to_number(text) for text in texts])
+        numbers = np.array([to_number(text, decimal) for text in texts])
     except ValueError:
         return [_text_guess(texts)]
     return _number_guesses(column, texts, numbers)
-
-
-def _look_like_times(texts: Counter[str]) -> bool:
-    """Whether they are dates or Unix times that mostly rise, as those of a log do and those of birthdays do not."""
-    if len(texts) < 20 or not all(map(_TIME.match, texts)):
-        return False
-    return sum(earlier < later for earlier, later in pairwise(texts)) > 0.8 * len(texts)
 
 
 def _text_guess(texts: Counter[str]) -> _Guess:
@@ -131,7 +145,7 @@ def _number_guesses(column: str, texts: Counter[str], numbers: np.ndarray) -> li
     values = np.repeat(numbers[known], np.array(list(texts.values()))[known])
     distinct = len(np.unique(values))
     seen = f"{distinct:,} distinct values in the sample"
-    if any(re.match(r"0[0-9]", text) for text in texts) or not distinct:
+    if any(re.match(r"0[0-9]+$", text) for text in texts) or not distinct:
         return [_Guess({}, f"IDs, since some have leading zeros; {seen}")]
     if not (np.isfinite(values) & (values == np.trunc(values))).all():
         return [_quantity(values)]

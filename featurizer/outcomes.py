@@ -35,8 +35,8 @@ def labels(column: Column, name: str) -> Float32Array:
     return (values > 0).astype(np.float32)
 
 
-def weights(column: Column, name: str) -> Float32Array:
-    values = numbers(column, name, _number_or_nan)
+def weights(column: Column, name: str, decimal: str | None = None) -> Float32Array:
+    values = numbers(column, name, decimal=decimal)
     _require((values >= 0) & (values <= MAX_WEIGHT), column, name, "a weight. Write a number from 0 to 1e9.")
     return values.astype(np.float32)
 

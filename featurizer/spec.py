@@ -99,6 +99,7 @@ class Feature:
     type: ValueType
     encoder: Buckets | None
     dense: bool
+    decimal: str | None
     split: str | None
     pooling: Pooling
     max_length: int | None
@@ -116,6 +117,7 @@ class Spec(Options):
     group: Name | None = None
     time: Name | None = None
     time_format: Name | None = None
+    decimal: Literal[",", "."] | None = None
     seed: Annotated[int, Field(ge=0, lt=2**53)] = 0
     init_scale: Annotated[float, Field(ge=0, le=1000)] = 0.01
 
@@ -227,6 +229,7 @@ class Spec(Options):
             type=owner.type or "text",
             encoder=encoder,
             dense=slot.dense,
+            decimal=self.decimal,
             split=slot.split,
             pooling=slot.pooling,
             max_length=slot.max_length,

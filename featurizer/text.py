@@ -2,6 +2,7 @@
 
 import datetime
 import math
+import re
 import sys
 import uuid
 from collections.abc import Callable
@@ -13,6 +14,10 @@ import numpy as np
 from .errors import quote
 
 EXACT_BELOW = 2**53
+# A number with a decimal comma; one with commas between its thousands; and one that may be either.
+COMMA_NUMBER = re.compile(r"[-+]?([0-9]+|[1-9][0-9]{0,2}(\.[0-9]{3})+)(,[0-9]+)?([eE][-+]?[0-9]+)?")
+COMMA_GROUPS = re.compile(r"[-+]?([0-9]+|[1-9][0-9]{0,2}(,[0-9]{3})+)(\.[0-9]+)?")
+AMBIGUOUS_COMMA = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
 _MAX_DIGITS = 4_000
 _TRUTH = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), "true") | dict.fromkeys(
     ("false", "f", "no", "n", "0", "0.0"), "false"
@@ -65,13 +70,27 @@ def _is_whole(number: Decimal) -> bool:
     return number.is_finite() and number.adjusted() < _MAX_DIGITS and number == number.to_integral_value()
 
 
-def to_int_text(value: Any) -> str:
+def _with_point(value: Any, decimal: str | None) -> str:
+    """Return a number's text with a decimal point and no thousands marks. `decimal` is the mark, if it is known."""
+    text = to_text(value).strip()
+    if not isinstance(value, str) or ("," not in text and decimal != ","):
+        return text
+    if decimal is None and AMBIGUOUS_COMMA.fullmatch(text):
+        raise ValueError(
+            f'the comma in {quote(text)} may mark decimals or thousands. Set decimal = "," or "." in the spec.'
+        )
+    if decimal != "." and COMMA_NUMBER.fullmatch(text):
+        return text.replace(".", "").replace(",", ".")
+    return text.replace(",", "") if decimal != "," and COMMA_GROUPS.fullmatch(text) else text
+
+
+def to_int_text(value: Any, decimal: str | None = None) -> str:
     """Return the text for an `int` slot, where text is parsed first.
 
     >>> [to_int_text(value) for value in ("042", "42.0", " +42", 42.0, "")]
     ['42', '42', '42', '42', '']
     """
-    text = to_text(value).strip()
+    text = _with_point(value, decimal)
     if text.lower() in ("", "nan"):
         return ""
     try:
@@ -96,17 +115,17 @@ def to_bool_text(value: Any) -> str:
     return text and _TRUTH[text]
 
 
-def to_number(value: Any) -> float:
+def to_number(value: Any, decimal: str | None = None) -> float:
     """Return the value for a `number` slot; missing is NaN.
 
-    >>> [to_number(value) for value in ("1e3", " 042 ", True, "")]
-    [1000.0, 42.0, 1.0, nan]
+    >>> [to_number(value) for value in ("1e3", " 042 ", "1,5", "1,234.5", True, "")]
+    [1000.0, 42.0, 1.5, 1234.5, 1.0, nan]
     """
     if isinstance(value, float | np.floating | Decimal):
         return float(value)
     if type(value) is int:
         return float(max(-sys.float_info.max, min(value, sys.float_info.max)))
-    text = to_text(value).strip().lower()
+    text = _with_point(value, decimal).lower()
     try:
         return float({"": "nan", "true": "1", "false": "0"}.get(text, text).replace("_", "?"))
     except ValueError:

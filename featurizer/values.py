@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import chain
 from types import NoneType
 from typing import Any, TypeVar
@@ -16,7 +17,7 @@ from .columns import Column
 from .errors import CellError, LimitError, quote
 from .hashing import Texts
 from .spec import MAX_LIST_LENGTH, Feature
-from .text import EXACT_BELOW, TEXT_RULES, to_number, to_text
+from .text import EXACT_BELOW, TEXT_RULES, to_int_text, to_number, to_text
 
 _LISTS = (list, tuple, np.ndarray)
 _Result = TypeVar("_Result")
@@ -37,10 +38,12 @@ def each(rule: Callable[[Any], _Result], column: Column, name: str) -> list[_Res
     return results
 
 
-def numbers(column: Column, name: str, rule: Callable[[Any], float] = to_number) -> Float64Array:
+def numbers(
+    column: Column, name: str, rule: Callable[..., float] = to_number, decimal: str | None = None
+) -> Float64Array:
     """Return a column as floats, NaN where missing. `rule` reads the cells that are not plainly numbers."""
     if isinstance(column, pl.Series):
-        if column.dtype.is_integer() or column.dtype.is_float() or column.dtype == pl.String:
+        if column.dtype.is_integer() or column.dtype.is_float() or (column.dtype == pl.String and decimal != ","):
             cast = column.cast(pl.Float64, strict=False)
             if cast.null_count() == column.null_count():
                 return cast.to_numpy()
@@ -49,7 +52,7 @@ def numbers(column: Column, name: str, rule: Callable[[Any], float] = to_number)
             return np.array(column, np.float64)
         except OverflowError:
             pass
-    return np.array(each(rule, column, name), np.float64)
+    return np.array(each(partial(rule, decimal=decimal) if decimal else rule, column, name), np.float64)
 
 
 def texts(feature: Feature, column: Column) -> tuple[Texts, Int32Array | None]:
@@ -63,6 +66,8 @@ def texts(feature: Feature, column: Column) -> tuple[Texts, Int32Array | None]:
         column = column.to_list()
 
     name, rule = feature.column or "", TEXT_RULES[feature.type]
+    if feature.type == "int" and feature.decimal:
+        rule = partial(to_int_text, decimal=feature.decimal)
     if plain:
         kinds = set(map(type, column))
         if feature.type == "text" and kinds <= {str, NoneType}:

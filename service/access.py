@@ -9,7 +9,7 @@ from starlette.datastructures import Headers
 
 _HEALTH_PATHS = ("/healthz", "/readyz")
 _PAGES = ("/", "/docs", "/openapi.json")  # they hold no data
-_READING_POSTS = ("/v1/fids", "/v1/embeddings", "/v1/predict")
+_READING_POSTS = ("/v1/fids", "/v1/embeddings", "/v1/predict", "/v1/explain")
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any
 import prometheus_client
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import PlainTextResponse, RedirectResponse
+from fastapi.responses import PlainTextResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
@@ -18,6 +18,7 @@ from ..store import Store, StoreFull, StoreUnavailable, VersionConflict
 from . import bodies, openapi, routes, schemas
 from .access import Access
 from .calls import Calls
+from .console import add_console
 from .gate import Gate
 from .metrics import Meters
 
@@ -62,6 +63,7 @@ def create_app(store: Store, access: Access | None = None, *, closes_store: bool
     # Anyone may read the document, so behind a token it does not show the spec's columns.
     routes.add_batch_calls(api, Calls(store, meters), None if access.has_token else store.spec)
     routes.add_store_calls(api, store)
+    add_console(api, store, meters)
 
     @api.get("/metrics", response_class=PlainTextResponse)
     def metrics() -> Response:
@@ -83,7 +85,6 @@ def create_app(store: Store, access: Access | None = None, *, closes_store: bool
         return schemas.Status(status="ready")
 
     app.include_router(api)
-    app.add_api_route("/", lambda: RedirectResponse("docs"), include_in_schema=False)
     if access.has_token:
         app.openapi()["security"] = [{"token": []}]
         app.openapi()["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}

@@ -11,9 +11,18 @@ from ..featurizer.errors import InputError
 from ..featurizer.featurizer import Outcomes
 from ..store import Mark, Store
 from ..store.checks import check_fids
+from ..store.explaining import explain_row
 from .bodies import MAX_VALUE_LENGTH, check_reply, fids_reply, json_reply, pooled_reply, reply
 from .metrics import Meters
-from .schemas import AssignRequest, EmbeddingsRequest, EraseRequest, FidsRequest, GradientsRequest, PredictRequest
+from .schemas import (
+    AssignRequest,
+    EmbeddingsRequest,
+    EraseRequest,
+    ExplainRequest,
+    FidsRequest,
+    GradientsRequest,
+    PredictRequest,
+)
 
 if TYPE_CHECKING:
     from ..ctr import Predictor
@@ -83,6 +92,9 @@ class Calls:
 
     def erase(self, request: EraseRequest, arrow: bool) -> Response:
         return json_reply({"erased": self.store.erase(request.fids)})
+
+    def explain_row(self, request: ExplainRequest, arrow: bool) -> Response:
+        return json_reply(explain_row(self.store, request.row))
 
     def predict(self, request: PredictRequest, arrow: bool) -> Response:
         network, version = self.predictor.newest()

@@ -38,6 +38,8 @@ def _example(spec: Spec, asked: type[Options]) -> dict[str, Any]:
     fids = {"fids": [str(spec.features[0].id << 48)]}
     if asked is schemas.EraseRequest:
         return fids
+    if asked is schemas.ExplainRequest:
+        return {"row": spec.example_row()}
     if asked not in (schemas.GradientsRequest, schemas.AssignRequest):
         return {"rows": [spec.example_row()]}
     vectors = {"gradients" if asked is schemas.GradientsRequest else "embeddings": [[0.0] * spec.width]}

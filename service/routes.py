@@ -13,6 +13,7 @@ from ..store.wire import ARROW
 from . import bodies, openapi, schemas
 from .calls import Calls
 
+_TABLES = (schemas.EmbeddingsReply, schemas.PredictReply, schemas.FidsReply)
 _BYTES = "application/octet-stream"
 
 
@@ -33,7 +34,7 @@ def add_batch_calls(api: APIRouter, calls: Calls, example_spec: Spec | None) -> 
             summary=summary,
             operation_id=call.__name__,
             response_model=reply,
-            responses={} if reply in (Applied, schemas.Erased) else {200: {"content": openapi.binary(ARROW)}},
+            responses={200: {"content": openapi.binary(ARROW)}} if reply in _TABLES else {},
             openapi_extra=openapi.request_body(asked, example_spec),
         )
 
@@ -42,6 +43,13 @@ def add_batch_calls(api: APIRouter, calls: Calls, example_spec: Spec | None) -> 
     add("POST /v1/predict", "Predict clicks", calls.predict, schemas.PredictRequest, schemas.PredictReply)
     add("POST /v1/fids", "Turn rows into FIDs", calls.fids, schemas.FidsRequest, schemas.FidsReply)
     add("PUT /v1/embeddings", "Assign vectors", calls.assign, schemas.AssignRequest, Applied)
+    add(
+        "POST /v1/explain",
+        "Explain raw values",
+        calls.explain_row,
+        schemas.ExplainRequest,
+        list[schemas.ExplainedValue],
+    )
     add("POST /v1/erase", "Forget FIDs", calls.erase, schemas.EraseRequest, schemas.Erased)
 
 

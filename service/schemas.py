@@ -3,11 +3,13 @@
 The bulk of a request, its rows, FIDs and gradients, is checked once, by the featurizer and the store.
 """
 
+from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, Field, SkipValidation, model_validator
 
 from ..featurizer.options import Options
+from ..store import Explanation, Stats
 
 Fid = Annotated[str, Field(pattern=r"^[0-9]{1,19}$", description="A decimal string, since FIDs pass 2^53.")]
 Vector = list[float]
@@ -97,6 +99,26 @@ class PredictRequest(Options):
 class PredictReply(BaseModel):
     probabilities: list[float]
     model_version: int
+
+
+class ExplainRequest(Options):
+    row: dict[str, Any] = Field(description="Some raw values. Each slot whose columns are all here is explained.")
+
+
+@dataclass(frozen=True)
+class ExplainedValue(Explanation):
+    text: str | None
+
+
+class Overview(BaseModel):
+    name: str
+    columns: list[str]
+    stats: Stats
+    cache_hit_rate: float | None
+    row_hit_rate: float | None
+    median_seconds: float | None
+    p99_seconds: float | None
+    history_version: int | None
 
 
 class Stored(BaseModel):

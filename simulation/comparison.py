@@ -29,12 +29,13 @@ class Score:
 
 @dataclass(frozen=True)
 class Outcome:
-    """Means over the seeds. `bytes` is what the store held at the end."""
+    """Means over the seeds. `bytes` is what the store held at the end. `run` is the first, for a report."""
 
     title: str
     budget: int | None
     bytes: int
     scores: dict[str, Score]
+    run: dict[str, Any]
 
 
 class Comparison:
@@ -78,15 +79,19 @@ class Comparison:
     def run(self, title: str, spec: Spec) -> Outcome:
         spec = with_encoders(spec, fit_edges(spec, self._path))
         runs = [self._learn(spec, seed) for seed in range(self._seeds)]
-        scores = {kind: _mean([scores[place] for scores, _ in runs]) for place, kind in enumerate(KINDS)}
-        return Outcome(title, spec.budget, round(fmean(size for _, size in runs)), scores)
+        scores = {kind: _mean([scores[place] for scores, *_ in runs]) for place, kind in enumerate(KINDS)}
+        size, name = round(fmean(size for _, size, _ in runs)), f"{title}, {spec.budget:,}" if spec.budget else title
+        run = runs[0][2] | {"title": name, "family": title, "bytes": size, "log_loss": scores["all"].log_loss}
+        return Outcome(title, spec.budget, size, scores, run)
 
-    def _learn(self, spec: Spec, seed: int) -> tuple[list[Scores], int]:
+    def _learn(self, spec: Spec, seed: int) -> tuple[list[Scores], int, dict[str, Any]]:
         by_kind, done = [Metrics() for _ in KINDS[1:]], 0
         with open_store("memory://", Spec.from_dict(spec.to_dict() | {"seed": spec.seed + seed})) as store:
             trainer = Trainer(store, seed=seed, **self._options)
             for batch in self.batches(spec, trainer.network.design.slots):
                 predicted, kinds = trainer.learn(batch), self._kinds[done : (done := done + len(batch))]
+                if trainer.history.is_due(len(batch)) and spec.time:
+                    store.sweep()  # the background sweep keeps to the wall clock, which a replay outruns
                 assert batch.labels is not None
                 for place, metrics in enumerate(by_kind, start=1):
                     own = kinds == place
@@ -94,7 +99,7 @@ class Comparison:
                         predicted[own], batch.labels[own], None if batch.weights is None else batch.weights[own]
                     )
             store.sweep()
-            return [each.whole() for each in (trainer.metrics, *by_kind)], store.stats().bytes
+            return [each.whole() for each in (trainer.metrics, *by_kind)], store.stats().bytes, trainer.describe("")
 
 
 def _mean(runs: list[Scores]) -> Score:
@@ -104,8 +109,8 @@ def _mean(runs: list[Scores]) -> Score:
     return Score(runs[0].rows, mean([run.auc for run in runs]), mean([run.log_loss for run in runs]))
 
 
-def recommend(outcomes: Sequence[Outcome]) -> Outcome:
-    """Return the best at the smallest budget whose best is good enough; with no budgets, the best."""
+def recommend(outcomes: Sequence[Outcome], *, smallest: bool) -> Outcome:
+    """Return the best; or with `smallest`, the best of the smallest that are good enough."""
 
     def loss(outcome: Outcome) -> float:
         return outcome.scores["all"].log_loss or 0
@@ -113,4 +118,4 @@ def recommend(outcomes: Sequence[Outcome]) -> Outcome:
     candidates = [each for each in outcomes if each.budget is not None] or outcomes
     best, worst = min(map(loss, candidates)), max(map(loss, candidates))
     good = [each for each in candidates if loss(each) <= best + GOOD_ENOUGH * (worst - best)]
-    return min(good, key=lambda each: (each.budget or 0, loss(each)))
+    return min(good, key=lambda each: ((each.budget or each.bytes) * smallest, loss(each)))

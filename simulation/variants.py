@@ -1,5 +1,6 @@
 """A spec, varied in one way at a time."""
 
+import itertools
 import tomllib
 from typing import Any
 
@@ -33,6 +34,22 @@ def with_encoder(spec: Spec, encoder: str) -> Spec:
     for slot in numbers:
         slot |= {"type": "number", "encoder": encoder, "dense": False}
     return Spec.from_dict(table)
+
+
+def forgetting(spec: Spec, ttls: list[str], min_counts: list[str]) -> list[tuple[str, Spec]]:
+    """Return the spec with each pair of these in all slots, and a title for it."""
+    if ttls and spec.time is None:
+        raise InputError("A ttl is tried by the log's own times. Name their column with --time.")
+    tried = {"ttl": ttls, "min_count": [_value(count, count) for count in min_counts]}
+    tried = {key: values for key, values in tried.items() if values}
+    settings = (dict(zip(tried, values, strict=True)) for values in itertools.product(*tried.values()))
+    return [
+        (
+            ", ".join(f"{key} {value}" for key, value in each.items()),
+            Spec.from_dict(_without(spec, tuple(tried)) | each),
+        )
+        for each in settings
+    ]
 
 
 def with_slot_keys(spec: Spec, keys: dict[str, dict[str, Any]]) -> Spec:

@@ -37,11 +37,20 @@ class LocalStore(Store):
         schema = Schema(document.pack())
         backends = server.open(document.spec.name, schema.packed)
         self._engines = [Engine(Shard(each, Cache(each, schema, cache_bytes // len(backends)))) for each in backends]
-        self._keeper = Keeper(self._engines)
+        self._server, self._keeper = server, Keeper(self._engines)
         self._close = weakref.finalize(self, _close, self._keeper, server)
 
     def close(self) -> None:
         self._close()
+
+    def drop(self) -> None:
+        """Delete the namespace, which no other process may have open, and close."""
+        try:
+            self._keeper.stop()
+            self._server.drop(self.spec.name)
+        finally:
+            self._close.detach()
+            self._server.close()
 
     @property
     def engines(self) -> list[Engine]:

@@ -11,7 +11,7 @@ from .modes.router import Router
 from .optimizers import OPTIMIZERS
 
 # What may change on live data, at the top level or in a slot. So may an optimizer's options, but not its kind.
-_FREE = frozenset(("ttl", "min_count", "label", "weight", "group", "time_format", "column"))
+_FREE = frozenset(("ttl", "min_count", "label", "weight", "group", "time_format", "decimal", "column"))
 
 
 class Schema:

@@ -156,4 +156,8 @@ class Server(ABC):
         """Return the shards of a namespace, which is created with `document` if it is new."""
 
     @abstractmethod
+    def drop(self, name: str) -> None:
+        """Delete a namespace that nobody has open."""
+
+    @abstractmethod
     def close(self) -> None: ...

@@ -80,6 +80,10 @@ class FolderServer(Server):
                 sql.execute("INSERT INTO document VALUES (?)", (document,))
         return [FolderBackend(database)]
 
+    def drop(self, name: str) -> None:
+        self.close()  # the last connection to close removes SQLite's side files
+        self._file(name).unlink()
+
     def close(self) -> None:
         for database in self._databases:
             database.close()

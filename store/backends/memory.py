@@ -25,6 +25,9 @@ class MemoryServer(Server):
     def open(self, name: str, document: bytes) -> list[Backend]:
         return [MemoryBackend()]
 
+    def drop(self, name: str) -> None:
+        pass
+
     def close(self) -> None:
         pass
 

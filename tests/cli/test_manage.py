@@ -96,3 +96,13 @@ def test_widths_print_a_spec_that_fits_the_budget(fidstore, clicks, method):
         sizes.append(json.loads(fidstore("inspect", "--name", name, "--json").out)["bytes"])
     assert 0.65 * sizes[0] < sizes[1] <= 0.7 * sizes[0]
     assert Spec.loads(text).slots["device"].dim > Spec.loads(text).slots["user_id"].dim
+
+
+def test_ttl_and_min_count_are_swept_on_a_log_by_its_own_times(fidstore, clicks):
+    arguments = ["compare", "clicks.csv", "--label", "click", "--ttls", "never,10s", "--min-counts", "1,9", "--json"]
+    assert "--time" in fidstore(*arguments, fails=True).err
+    sizes = {
+        each["title"]: each["bytes"] for each in json.loads(fidstore(*arguments, "--time", "timestamp").out)["outcomes"]
+    }
+    assert sizes["ttl never, min_count 1"] > sizes["ttl 10s, min_count 1"] > sizes["ttl 10s, min_count 9"]
+    assert "not a report" in fidstore(*arguments, "--report", "clicks.csv", fails=True).err

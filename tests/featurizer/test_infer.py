@@ -1,7 +1,8 @@
 import numpy as np
+import polars as pl
 import pytest
 
-from fidstore.featurizer import Featurizer, Spec
+from fidstore.featurizer import Featurizer, InputError, Spec
 from fidstore.featurizer.infer import Roles, infer_spec
 
 RANDOM = np.random.default_rng(0)
@@ -44,3 +45,46 @@ def test_label_and_rising_times_are_not_features():
     spec, _ = infer(at=1_700_000_000 + 7 * np.arange(ROWS))
     assert list(spec.slots) == ["other"]
     assert spec.counts
+
+
+def comment_on(cells, labels):
+    text = infer_spec({"x": list(map(str, cells)), "y": list(labels)}, Roles("y"), "test")
+    return next(line for line in text.splitlines() if line.startswith("[slots.x]"))
+
+
+def test_columns_that_are_unique_or_give_the_label_away_are_pointed_out():
+    labels = RANDOM.random(ROWS) < 0.1
+    assert "unique per row" in comment_on([f"r{n}" for n in range(ROWS)], labels)
+    assert "gives the label away" in comment_on(np.where(labels, "paid", ""), labels)
+    assert "gives the label away" in comment_on(labels * RANDOM.random(ROWS), labels)
+    assert "WARNING" not in comment_on(labels + RANDOM.normal(0, 1, ROWS), labels)
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["01/02/2024", "13/02/2024"], "%d/%m/%Y"),
+        (["2/1/2024 9:30 PM", "2/13/2024 1:00 AM"], "%m/%d/%Y %I:%M %p"),
+        (["20240201"], "%Y%m%d"),
+        (["14102100", "14102123"], "%y%m%d%H"),
+        (["2024-02-01"], None),
+        (["1706745600"], None),
+    ],
+)
+def test_spelling_of_times_is_inferred(cells, expected):
+    assert Spec.loads(infer_spec({"t": cells, "x": cells}, Roles(time="t"), "test")).time_format == expected
+
+
+def test_ambiguous_dates_and_commas_are_not_guessed():
+    with pytest.raises(InputError, match="--time-format"):
+        infer_spec({"t": ["01/02/2024"], "x": ["a"]}, Roles(time="t"), "test")
+    with pytest.raises(InputError, match="--decimal"):
+        infer_spec({"x": ["1,234", "5"]}, Roles(), "test")
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"), [(["1,234", "0,5", "2.000"], [1.234, 0.5, 2000]), (["1,234", "0.5"], [1234, 0.5])]
+)
+def test_other_cells_settle_what_a_comma_means(cells, numbers):
+    spec = Spec.loads(infer_spec({"x": cells}, Roles(), "test"))
+    assert Featurizer(spec)({"x": pl.Series(cells)}).numbers[:, 0].tolist() == numbers

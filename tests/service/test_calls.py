@@ -177,11 +177,12 @@ def test_every_documented_example_is_accepted(http, store):
         for method, operation in methods.items():
             if body := operation.get("requestBody", {}).get("content", {}).get("application/json"):
                 reply = http.request(method, path, json=body["example"]).raise_for_status().json()
-                name = operation["responses"]["200"]["content"]["application/json"]["schema"]["$ref"].split("/")[-1]
-                schema = document["components"]["schemas"][name]
+                schema = operation["responses"]["200"]["content"]["application/json"]["schema"]
+                schema, reply = (schema["items"], reply[0]) if "items" in schema else (schema, reply)
+                schema = document["components"]["schemas"][schema["$ref"].split("/")[-1]]
                 assert set(schema["required"]) <= reply.keys() <= schema["properties"].keys()
                 tried += 1
-    assert tried == 6
+    assert tried == 7
     assert "#/$defs" not in json.dumps(document)
     assert Spec.from_dict(http.get("/v1/spec").json()) == store.spec
 

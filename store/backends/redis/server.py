@@ -17,7 +17,8 @@ from redis.retry import Retry
 from ....featurizer.errors import InputError, StoreError, StoreFull, StoreUnavailable
 from ..base import Backend, Server
 from .backend import RedisBackend
-from .keys import NAMES, head_key
+from .grouping import HASHES
+from .keys import NAMES, head_key, script_keys
 
 TIMEOUT_SECONDS = 3
 CLUSTER_SHARDS = 12
@@ -132,6 +133,13 @@ class RedisServer(Server):
                     f"Redis at {self} has maxmemory-policy {info['maxmemory_policy']}, and would drop rows when full. "
                     "Set it to noeviction."
                 )
+
+    def drop(self, name: str) -> None:
+        shards = RedisBackend(self, name, head_key(name, 0, 1), b"", 1).describe()[1]
+        with self.errors():
+            for head in (head_key(name, shard, shards) for shard in reversed(range(shards))):
+                self.client.unlink(*(f"{head}:rows:{number}" for number in range(HASHES)), *script_keys(head))
+            self.client.srem(NAMES, name)
 
     def close(self) -> None:
         self.client.close()

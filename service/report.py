@@ -1,0 +1,18 @@
+"""One HTML file that needs nothing else."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import jinja2
+import orjson
+
+from .charts import Run, charts_of
+
+PAGES = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent / "pages"), autoescape=True)
+
+
+def write_report(path: Path, title: str, summary: str, table: Sequence[Sequence[str]], runs: Sequence[Run]) -> None:
+    """`table` starts with its header. The runs are drawn, and are also in the page as JSON."""
+    charts, data = [chart.svg() for chart in charts_of(runs)], orjson.loads(orjson.dumps(runs))
+    page = PAGES.get_template("report.html").render(title=title, summary=summary, table=table, charts=charts, runs=data)
+    path.write_text(page, encoding="utf-8", errors="replace")

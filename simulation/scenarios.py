@@ -1,0 +1,72 @@
+"""The questions that a team asks before it adopts online learning. A new one is an entry in `SCENARIOS`."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from .stream import ClickStream
+
+
+@dataclass(frozen=True)
+class Learner:
+    """`settings` are the spec's. It learns every row at once, unless:
+
+    it gathers rows and learns them `every` so many; stops at `until` rows; or waits `wait` seconds for each click,
+    and takes a later one for none.
+    """
+
+    title: str
+    settings: dict[str, Any] = field(default_factory=dict)
+    every: int = 1
+    until: int | None = None
+    wait: float = 0
+
+
+@dataclass(frozen=True)
+class Scenario:
+    question: str
+    stream: ClickStream
+    learners: list[Learner]
+    rows: int = 50_000
+
+    def with_rows(self, rows: int) -> "Scenario":
+        """A sudden shift keeps its place in the run."""
+        shift_at = self.stream.shift_at and self.stream.shift_at * rows // self.rows
+        return replace(self, rows=rows, stream=replace(self.stream, shift_at=shift_at))
+
+
+_SMALL = ClickStream(users=500, items=300)
+_CHURNING = replace(_SMALL, user_lifetime=20_000, item_lifetime=4_000, popularity=0.3)
+_LONG_TAILED = replace(_SMALL, users=50_000, items=20_000, popularity=1.05)
+_NO_COUNTS = {"counts": False}
+
+SCENARIOS = {
+    "drift": Scenario(
+        "Tastes drift, and change at once halfway. What does learning online gain over a model that is not kept up?",
+        replace(_SMALL, drift_rows=40_000, shift_at=25_000),
+        [Learner("online"), Learner("refreshed every 10,000", every=10_000), Learner("frozen at 10,000", until=10_000)],
+    ),
+    "ttl": Scenario(
+        "IDs die, and half are given to someone new. What does forgetting save, and what does it cost?",
+        replace(_CHURNING, recycling=0.5),
+        [Learner("never forgets"), *(Learner(f"ttl {ttl}", {"ttl": ttl}) for ttl in ("10m", "3m", "30s"))],
+    ),
+    "min-count": Scenario(
+        "Most IDs come once or twice. How many rows does min_count save, and at what loss?",
+        _LONG_TAILED,
+        [Learner(f"min_count {count}", {"min_count": count}) for count in (1, 2, 5, 50)],
+    ),
+    "collisions": Scenario(
+        "What does a row of its own for each ID gain over a hashed table?",
+        replace(_SMALL, users=3000, items=2000),
+        [
+            Learner("a row for each ID", _NO_COUNTS),
+            *(Learner(f"hashed into {size}", {"mode": "hash", "budget": size}) for size in ("400KB", "40KB", "4KB")),
+        ],
+    ),
+    "delay": Scenario(
+        "Clicks come a minute late on average. Learn at once and miss some, or wait and fall behind?",
+        replace(_SMALL, drift_rows=20_000, click_delay=60),
+        [Learner("no delay"), *(Learner(f"waits {wait} s", wait=wait) for wait in (20, 200, 1500))],
+    ),
+    "stream": Scenario("How near to the truth does one online learner come?", ClickStream(), [Learner("online")]),
+}
