@@ -89,9 +89,7 @@ class Featurizer:
 
         numbers = np.empty((len(self._numbers), count))
         for position, feature in enumerate(self._numbers):
-            numbers[position] = values.numbers(
-                sources[feature.column or ""], feature.column or "", decimal=feature.decimal
-            )
+            numbers[position] = values.slot_numbers(feature, sources[feature.column or ""])
         jagged = self._hash_texts(sources, count) | self._hash_numbers(numbers, held_out)
         for feature in self._crosses:
             jagged[feature.name] = cross(feature, [jagged[part] for part in feature.cross], count)

@@ -36,7 +36,7 @@ def fit_edges(spec: Spec, path: str | PathLike[str]) -> dict[str, dict[str, Any]
         labels = outcomes.labels(sample[label], label) if label else None
         for feature in features:
             assert isinstance(feature.encoder, Edges) and feature.column is not None
-            numbers = values.numbers(sample.get(feature.column, []), feature.column, decimal=spec.decimal)
+            numbers = values.slot_numbers(feature, sample.get(feature.column, []))
             found = feature.encoder.fit(np.clip(numbers, -sys.float_info.max, sys.float_info.max), labels)
             fitted[feature.name] = _encoder(spec, feature.name) | found
     return fitted

@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from os import PathLike
 from typing import Any
@@ -19,7 +19,6 @@ from .errors import CellError, InputError, quote
 from .files import read_rows
 from .sample import Sample, take_sample
 from .text import EXACT_BELOW, to_number, to_text
-from .values import numbers as read_numbers
 
 FEW_VALUES = 256  # whole numbers with no more distinct values than this each get a row
 
@@ -27,6 +26,8 @@ _ID_WORD = re.compile(
     r"(ids?|uid|uuid|guid|key|code|hash|sku|asin|isbn|ip|zip|zipcode|postcode|phone|user|item|ad|movie|product|article"
     r"|session|campaign|customer|visitor|advertiser|creative|site|app|shop)(id)?"
 )
+_MISSING_WORDS = frozenset(("na", "n/a", "#n/a", "null", "none", "\\n", "-", "?"))
+_MOST_SLIPS = 0.05
 _LIST_SEPARATORS = "|;^,"
 _BOOLEAN_WORDS = frozenset(("true", "false", "yes", "no"))
 
@@ -96,7 +97,7 @@ def infer_spec(sample: Sample, roles: Roles, name: str) -> str:
 
 def _warning(cells: list[Any], guess: _Guess, labels: np.ndarray | None, decimal: str | None) -> str | None:
     texts, kind = list(map(str, cells)), (guess.keys or {}).get("type")
-    numbers = read_numbers(cells, "", decimal=decimal) if kind in ("number", "int") else None
+    numbers = np.array([_number(text, decimal) for text in texts], float) if kind in ("number", "int") else None
     if labels is not None and len(labels) == len(cells) and clues.gives_label_away(texts, numbers, labels):
         return "WARNING: this gives the label away. If it is not known before the click, --ignore it."
     whole = numbers is None or (numbers == np.trunc(numbers)).all()
@@ -123,11 +124,22 @@ def _guesses(column: str, cells: list[Any], decimal: str | None) -> list[_Guess]
         return [_Guess({"type": "bool"}, "true or false")]
     if not _is_named_like_an_id(column) and clues.look_like_times(texts):
         return [_Guess(None, "it looks like a time, which never comes again. To run on event time, give it as --time.")]
-    try:
-        numbers = np.array([to_number(text, decimal) for text in texts])
-    except ValueError:
+    numbers = {text: _number(text, decimal) for text in texts}
+    others = [text for text, number in numbers.items() if number is None]
+    missing = [text for text in others if text.strip().lower() in _MISSING_WORDS]
+    # A few slips do not make a column of quantities text. Reading the file will name them.
+    slips = sum(texts[text] for text in others if text not in missing)
+    fractions = sum(texts[text] for text, number in numbers.items() if number and number % 1)
+    if len(others) == len(texts) or slips > _MOST_SLIPS * fractions:
         return [_text_guess(texts)]
-    return _number_guesses(column, texts, numbers)
+    good = Counter({text: count for text, count in texts.items() if numbers[text] is not None})
+    guesses = _number_guesses(column, good, np.array([numbers[text] for text in good]))
+    return [replace(guess, keys={**(guess.keys or {}), "missing": missing}) if missing else guess for guess in guesses]
+
+
+def _number(text: str, decimal: str | None) -> float | None:
+    with suppress(ValueError):
+        return to_number(text, decimal)
 
 
 def _text_guess(texts: Counter[str]) -> _Guess:

@@ -38,6 +38,7 @@ class Slot(Options):
     type: ValueType | None = None
     encoder: Choice | None = None
     dense: bool = False
+    missing: list[Name] | None = None
     split: Name | None = None
     pooling: Pooling = "mean"
     max_length: Annotated[int, Field(ge=1, le=MAX_LIST_LENGTH)] | None = None
@@ -71,7 +72,7 @@ class Slot(Options):
         if self.companions is not None:
             self._refuse("has companions", "content")
         if self.cross is not None:
-            self._refuse("is a cross", "column", "type", "split")
+            self._refuse("is a cross", "column", "type", "missing", "split")
         if self.type != "number":
             self._refuse('lacks type = "number"', "encoder")
         if self.dense and self.type not in ("number", "int"):
@@ -100,6 +101,7 @@ class Feature:
     encoder: Buckets | None
     dense: bool
     decimal: str | None
+    missing: tuple[str, ...]
     split: str | None
     pooling: Pooling
     max_length: int | None
@@ -230,6 +232,7 @@ class Spec(Options):
             encoder=encoder,
             dense=slot.dense,
             decimal=self.decimal,
+            missing=tuple(slot.missing or ()),
             split=slot.split,
             pooling=slot.pooling,
             max_length=slot.max_length,

@@ -55,9 +55,23 @@ def numbers(
     return np.array(each(partial(rule, decimal=decimal) if decimal else rule, column, name), np.float64)
 
 
+def slot_numbers(feature: Feature, column: Column) -> Float64Array:
+    return numbers(_blanked(feature, column), feature.column or "", decimal=feature.decimal)
+
+
+def _blanked(feature: Feature, column: Column) -> Column:
+    """Empty the cells that hold one of the slot's words for missing."""
+    if not feature.missing:
+        return column
+    if isinstance(column, pl.Series):
+        is_text = column.dtype in (pl.String, pl.Categorical, pl.Enum)
+        return column.cast(pl.String).replace(dict.fromkeys(feature.missing)) if is_text else column
+    return [None if isinstance(cell, str) and cell in feature.missing else cell for cell in column]
+
+
 def texts(feature: Feature, column: Column) -> tuple[Texts, Int32Array | None]:
     """Return a column's texts, row after row, and how many each row has: None when every row has one."""
-    plain = feature.split is None and feature.pooling != "none"
+    plain, column = feature.split is None and feature.pooling != "none", _blanked(feature, column)
     if isinstance(column, pl.Series):
         if plain and (cast := _cast(column, feature)) is not None:
             return cast, None

@@ -39,7 +39,7 @@ class Chart(NamedTuple):
     def svg(self) -> str:
         with _LOCK, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, with its own fonts
-            figure = Figure(figsize=(5.6, 3.4), layout="constrained")
+            figure = Figure(figsize=(5.6, 3.7), layout="constrained")
             axes = figure.subplots()
             drawn = [axes.plot(x, y, style, linewidth=1.5, markersize=4)[0] for _, x, y, style in self.lines]
             axes.set(title=_printable(self.title), xlabel=self.x_label, xscale="log" if self.log_x else "linear")
@@ -49,7 +49,8 @@ class Chart(NamedTuple):
                     axis.set_major_formatter(EngFormatter(sep=""))
                     axis.set_minor_formatter("")
             if any(line.name for line in self.lines):
-                axes.legend(drawn, [_printable(line.name) for line in self.lines], frameon=False, fontsize=8)
+                names = [_printable(line.name) for line in self.lines]
+                figure.legend(drawn, names, loc="outside lower center", ncols=3, frameon=False, fontsize=8)
             text = io.StringIO()
             figure.savefig(text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
         return text.getvalue()[text.getvalue().index("<svg") :]

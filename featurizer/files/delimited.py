@@ -23,6 +23,7 @@ class _Layout(NamedTuple):
     separator: str
     header: list[str]
     skipped_lines: int
+    spaced: bool  # whether a space follows every separator, and so is no part of a cell
 
 
 class DelimitedFile(RowFile):
@@ -54,7 +55,9 @@ class DelimitedFile(RowFile):
                 for block in blocks:
                     self._refuse_swallowed_rows(block, layout)
                     frame = pl.DataFrame(block)
-                    if all(column.null_count for column in block.columns):
+                    if layout.spaced:
+                        frame = frame.with_columns(pl.exclude("0").str.strip_prefix(" ").replace("", None))
+                    if all(column.null_count() for column in frame.iter_columns()):
                         frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
                     yield frame.select(pl.nth(at).alias(name) for name, at in positions.items())
         except pa.ArrowInvalid:
@@ -75,7 +78,7 @@ class DelimitedFile(RowFile):
         A sniffer knows no names, and takes rows that do not fit its guess for a title, dropping them in silence.
         """
         layouts = [
-            _Layout(separator, [cell.strip() for cell in next(csv.reader([line], delimiter=separator))], number)
+            _layout(line, separator, number)
             for number, line in enumerate(lines, start=1)
             if line.strip(f" \n{SEPARATORS}")
             for separator in SEPARATORS
@@ -105,9 +108,15 @@ class DelimitedFile(RowFile):
                         )
 
 
+def _layout(line: str, separator: str, number: int) -> _Layout:
+    cells = next(csv.reader([line], delimiter=separator))
+    spaced = len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:]) and not cells[0].startswith(" ")
+    return _Layout(separator, [cell.strip() for cell in cells], number, spaced)
+
+
 def _by_position(first_row: _Layout) -> _Layout:
     width = len(first_row.header)
     counts = [[str(start + at) for at in range(width)] for start in (0, 1)]
     if width > 2 and first_row.header in counts:  # pandas writes unnamed columns so
         return first_row
-    return _Layout(first_row.separator, counts[1], first_row.skipped_lines - 1)
+    return first_row._replace(header=counts[1], skipped_lines=first_row.skipped_lines - 1)

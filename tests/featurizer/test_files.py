@@ -27,6 +27,7 @@ def read(content, name="rows.csv", featurizer=FEATURIZER, **options):
         " Price \tUSER\tother\n10\t007\tx\n\ta|b\ty\n",
         "Clicks, by user\n\nuser,price\n\n007,10\n,\n  \na|b,\n\n",
         "Clicks,\n,\nuser,price\n007,10\na|b,\n",
+        "price, user\n10, 007\n, a|b\n",
         "sep=;\nuser;price\n007;10\na|b;\n",
     ],
 )

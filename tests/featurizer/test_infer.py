@@ -88,3 +88,13 @@ def test_ambiguous_dates_and_commas_are_not_guessed():
 def test_other_cells_settle_what_a_comma_means(cells, numbers):
     spec = Spec.loads(infer_spec({"x": cells}, Roles(), "test"))
     assert Featurizer(spec)({"x": pl.Series(cells)}).numbers[:, 0].tolist() == numbers
+
+
+def test_word_for_missing_or_a_slip_does_not_turn_numbers_into_text():
+    prices = [f"{price:.2f}" for price in RANDOM.lognormal(3, 1, ROWS - 1)]
+    spec, sample = infer(x=["NA", *prices])
+    for rows in (sample, pl.DataFrame(sample)):
+        assert np.isnan(Featurizer(spec)(rows).numbers[:2, 0]).tolist() == [True, False]
+    spec, sample = infer(x=["12..5", *prices])
+    with pytest.raises(InputError, match="not a number"):
+        Featurizer(spec)(sample)
