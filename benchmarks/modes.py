@@ -116,17 +116,19 @@ def speed() -> None:
 
 
 def budgets(budget: int = 2_000_000) -> None:
-    """Five million IDs that never repeat. Redis's figure is its `used_memory_dataset`, with the log folded."""
+    """Five million IDs that never repeat. Redis's figure is its `used_memory`, with the log folded."""
     rows, gradients = [], np.full((50_000, workload.DIM), 0.01, np.float32)
     for mode in (*MODES, "semantic"):
-        with fresh_redis() as url, redis.Redis.from_url(url) as client, open_store(url, _spec(mode, budget)) as store:
-            most, in_redis = 0, []
-            for step in range(1, 101):
-                fids = (3 << 48) + step * len(gradients) + np.arange(len(gradients))
-                store.update(fids, gradients, codes=fids % 2**32)
-                most = max(most, store.stats().bytes)
-                if step in (20, 100):
+        most, in_redis = 0, []
+        with fresh_redis() as url, redis.Redis.from_url(url) as client:
+            for steps in (range(20), range(20, 100)):
+                with open_store(url, _spec(mode, budget)) as store:
+                    for step in steps:
+                        fids = (3 << 48) + step * len(gradients) + np.arange(len(gradients))
+                        store.update(fids, gradients, codes=fids % 2**32)
+                        most = max(most, store.stats().bytes)
                     store.compact()
-                    in_redis.append(f"{client.info()['used_memory_dataset']:,}")
+                time.sleep(0.5)  # for Redis to free the connection's buffers
+                in_redis.append(f"{client.info()['used_memory']:,}")
         rows.append([mode, f"{most:,}", *in_redis])
     print_table(["Mode", f"Most bytes, of {budget:,}", "Redis after 1 million", "after 5 million"], rows)

@@ -266,7 +266,11 @@ def test_redis_and_the_cache_level_off_under_endless_ids(start_redis, stack, mon
         if second % 20 == 19:
             store.sweep()
             sizes.append(
-                [redis.client.info()["used_memory_dataset"], len(store.shard.cache.table), store.stats().bytes]
+                [
+                    sum(map(redis.client.memory_usage, redis.client.scan_iter())),
+                    len(store.shard.cache.table),
+                    store.stats().bytes,
+                ]
             )
     assert (np.array(sizes[-1]) < 1.25 * np.max(sizes[1:3], axis=0)).all()
     assert redis.client.zcard(store.shard.backend._keys[2]) <= 2
