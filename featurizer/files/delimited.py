@@ -16,7 +16,7 @@ from .base import RowFile
 
 SEPARATORS = "\t,;|"
 HEADER_WITHIN_LINES = 50
-_BLOCK_BYTES = 2**21
+_BLOCK_BYTES = 2**20
 
 
 class _Layout(NamedTuple):

@@ -17,6 +17,7 @@ from ..results import Blob
 
 REQUEST_ID_SECONDS = 600
 HOLD_SECONDS = 60
+FOLD_LEASE_SECONDS = 5
 PAGE_BYTES = 2_000_000  # of log entries in one read
 PAGE_ENTRIES = 512
 PAGE_ROWS = 2048  # fetched, folded or scanned in one call

@@ -15,6 +15,7 @@ from ...featurizer.errors import StoreError
 from ..records import Records
 from ..results import Blob
 from .base import (
+    FOLD_LEASE_SECONDS,
     HOLD_SECONDS,
     PAGE_BYTES,
     PAGE_ENTRIES,
@@ -30,13 +31,16 @@ from .base import (
     digest,
     new_token,
 )
-from .sqlite import Database
+from .sqlite import DISK_PAGE_BYTES, Database
 
 _SUFFIX = ".fidstore"
-_RESERVE_BYTES = 4_000_000
+_RESERVE_BYTES = 16_000_000
+_FOLD_ROWS = 16_384
 _SCHEMA = (
     "CREATE TABLE document (document BLOB)",
     "CREATE TABLE head (digest BLOB, number INTEGER, token BLOB, folded INTEGER, unfolded_bytes INTEGER, ledger BLOB)",
+    "CREATE TABLE lease (holder BLOB, ends REAL)",
+    "INSERT INTO lease VALUES (NULL, 0)",
     "CREATE TABLE holds (holder BLOB PRIMARY KEY, number INTEGER, ends REAL)",
     "CREATE TABLE log (number INTEGER PRIMARY KEY, previous BLOB, token BLOB, records BLOB)",
     "CREATE TABLE rows (key INTEGER PRIMARY KEY, record BLOB)",
@@ -157,21 +161,19 @@ class FolderBackend(Backend):
             yield
 
     def fold(self, head: Head, records: Records, keep_from: int) -> bool:
-        order = np.argsort(records.keys)
-        kept, erased = records.take(order[records.sizes[order] > 0]), records.keys[records.sizes == 0]
-        rows = zip(kept.keys.tolist(), kept.pieces(), strict=True)
-        with self._database.transaction(write=True) as sql:
-            claim = (
-                "UPDATE head SET folded = :n WHERE folded < :n AND (SELECT token FROM log WHERE number = :n) = :token"
-            )
-            if not sql.execute(claim, {"n": head.number, "token": head.token}).rowcount:
-                return False
-            (held,) = sql.execute("SELECT min(number) FROM holds WHERE ends >= ?", (time.time(),)).fetchone()
-            sql.execute("DELETE FROM log WHERE number < ?", (keep_from if held is None else min(held, keep_from),))
-            unfolded = "SELECT total(length(records)) FROM log WHERE number > ?"
-            sql.execute(f"UPDATE head SET unfolded_bytes = ({unfolded})", (head.number,))
-            sql.executemany("DELETE FROM rows WHERE key = ?", zip(np.sort(erased).tolist()))
-            sql.executemany("INSERT OR REPLACE INTO rows VALUES (?, ?)", rows)
+        """A page at a time: SQLite logs each disk page that a transaction touches, and writers wait for it."""
+        order, lease, start = np.argsort(records.keys), new_token(), 0
+        row_cost = 4 * (DISK_PAGE_BYTES + 4 * int(records.sizes.max(initial=0)))
+        while True:
+            # At worst each row lies on a page of its own, and that must not take the room that is left.
+            size = min(_FOLD_ROWS, 1 + self._database.free_bytes() // row_cost)
+            with self._database.transaction(write=True) as sql:
+                if not _renew_lease(sql, lease, head, first=start == 0):
+                    return False
+                _write_rows(sql, records.take(order[start : start + size]))
+                if (start := start + size) >= len(order):
+                    _finish_fold(sql, head, keep_from)
+                    break
         if keep_from > head.number:
             self._database.shrink()
         return True
@@ -206,6 +208,30 @@ class FolderBackend(Backend):
     def blob_names(self) -> list[str]:
         with self._database.transaction() as sql:
             return [name for (name,) in sql.execute("SELECT name FROM blobs ORDER BY name").fetchall()]
+
+
+def _renew_lease(sql: sqlite3.Connection, lease: bytes, head: Head, first: bool) -> bool:
+    """The lease is the fence: a fold that was paused, and lost it to another, writes nothing more."""
+    holder, ends, folded = sql.execute("SELECT holder, ends, folded FROM lease, head").fetchone()
+    in_log = sql.execute("SELECT token FROM log WHERE number = ?", (head.number,)).fetchone() == (head.token,)
+    if holder != lease and not (first and ends < time.time() and folded < head.number and in_log):
+        return False
+    sql.execute("UPDATE lease SET holder = ?, ends = ?", (lease, time.time() + FOLD_LEASE_SECONDS))
+    return True
+
+
+def _write_rows(sql: sqlite3.Connection, page: Records) -> None:
+    kept = page.take(np.flatnonzero(page.sizes))
+    sql.executemany("DELETE FROM rows WHERE key = ?", zip(page.keys[page.sizes == 0].tolist()))
+    sql.executemany("INSERT OR REPLACE INTO rows VALUES (?, ?)", zip(kept.keys.tolist(), kept.pieces(), strict=True))
+
+
+def _finish_fold(sql: sqlite3.Connection, head: Head, keep_from: int) -> None:
+    (held,) = sql.execute("SELECT min(number) FROM holds WHERE ends >= ?", (time.time(),)).fetchone()
+    sql.execute("DELETE FROM log WHERE number < ?", (keep_from if held is None else min(held, keep_from),))
+    unfolded = "SELECT total(length(records)) FROM log WHERE number > :n"
+    sql.execute(f"UPDATE head SET folded = :n, unfolded_bytes = ({unfolded})", {"n": head.number})
+    sql.execute("UPDATE lease SET ends = 0")
 
 
 def _entries(sql: sqlite3.Connection, after: int) -> list[Entry]:

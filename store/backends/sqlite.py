@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ...featurizer.errors import StoreError, StoreFull, StoreUnavailable
 
+DISK_PAGE_BYTES = 16_384
 _BUSY_SECONDS = 30
 
 
@@ -46,14 +47,20 @@ class Database:
         sql = sqlite3.connect(self._path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
         try:
             _use_write_ahead_log(sql)
-            sql.executescript("PRAGMA synchronous = FULL; PRAGMA cache_size = -32000; PRAGMA secure_delete = FAST")
+            sql.executescript(
+                "PRAGMA synchronous = FULL; PRAGMA secure_delete = FAST; PRAGMA cache_size = -32000;"
+                "PRAGMA wal_autocheckpoint = 256"
+            )
         except sqlite3.Error:
             sql.close()
             raise
         return sql
 
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(self._path).free
+
     def require_room(self, size: int) -> None:
-        if (free := shutil.disk_usage(self._path).free) < size:
+        if (free := self.free_bytes()) < size:
             raise StoreFull(
                 f"The disk of {self._path} is full: its last {free:,} bytes are kept for erasing and sweeping. "
                 "Nothing was written."
@@ -62,7 +69,9 @@ class Database:
     def shrink(self) -> None:
         """Give free pages back to the disk, as far as that can be done without waiting for another connection."""
         with suppress(sqlite3.OperationalError), closing(sqlite3.connect(self._path, 0, isolation_level=None)) as sql:
-            sql.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
+            sql.executescript("PRAGMA wal_checkpoint(TRUNCATE)")
+            for _ in range(0, sql.execute("PRAGMA freelist_count").fetchone()[0], 128):  # moving pages takes room too
+                sql.executescript("PRAGMA incremental_vacuum(128); PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
         while self._idle:
@@ -76,7 +85,7 @@ def _use_write_ahead_log(sql: sqlite3.Connection) -> None:
         try:
             if sql.execute("PRAGMA journal_mode").fetchall() != [("wal",)]:  # setting these would wait for a writer
                 sql.executescript(
-                    "PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL"
+                    f"PRAGMA page_size = {DISK_PAGE_BYTES}; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL"
                 )
             return
         except sqlite3.OperationalError as error:

@@ -16,6 +16,7 @@ import pytest
 
 from fidstore.featurizer import InputError
 from fidstore.store import StoreFull, StoreUnavailable, open_store, shard
+from fidstore.store.backends import folder
 from fidstore.store.backends.redis import backend
 
 from ..conftest import make_spec
@@ -288,6 +289,24 @@ def test_nearly_full_disk_refuses_updates_and_still_erases(stack, monkeypatch):
     store.close()
     assert sum(path.stat().st_size for path in Path("data").iterdir()) < size / 5
     assert level(stack.enter_context(open_store("data")), ids(0, 1)) == [1, 0]
+
+
+def test_fold_leaves_room_on_a_nearly_full_disk(stack, monkeypatch):
+    store, fids, logged = stack.enter_context(open_store("data", make_spec(dim=64, **EXACT))), ids(*range(60_000)), []
+    push(store, fids)
+    store.compact()
+    push(store, fids[::20])  # a little on every page of a database of 17 MB
+    real = folder._write_rows
+
+    def write_rows(sql, page):
+        logged.append(next(Path("data").glob("*-wal")).stat().st_size)
+        real(sql, page)
+
+    monkeypatch.setattr(folder, "_write_rows", write_rows)
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: namedtuple("Usage", "free")(16_000_000))
+    store.compact()
+    assert len(logged) > 5 and max(logged) < 10_000_000
+    assert level(stack.enter_context(open_store("data")), fids[19:21]) == [1, 2]
 
 
 def test_tls_with_an_acl_user(start_redis):

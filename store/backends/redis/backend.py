@@ -15,6 +15,7 @@ from ....featurizer.errors import StoreUnavailable
 from ...records import Records
 from ...results import Blob
 from ..base import (
+    FOLD_LEASE_SECONDS,
     HOLD_SECONDS,
     PAGE_BYTES,
     PAGE_ENTRIES,
@@ -37,7 +38,6 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger("fidstore")
 
-FOLD_LEASE_SECONDS = 5
 _LONGEST_WAIT_SECONDS = 60
 _FOLD_PAGE_WORDS = 250_000
 
