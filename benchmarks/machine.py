@@ -20,6 +20,8 @@ PEERS_FOLDER = Path(os.environ.get("FIDSTORE_PEERS", HERE.parent / ".tools" / "p
 # One `pip install` for each list.
 PEERS = {
     "tfra": [["tensorflow-cpu==2.16.2", "tf-keras==2.16.0"], ["--no-deps", "tensorflow-recommenders-addons==0.8.1"]],
+    "fbgemm": [["torch==2.13.0", "numpy"], ["--no-deps", "fbgemm-gpu-cpu==1.8.0"]],
+    "feast": [["feast[redis]==0.69.*"]],
     "vw": [["vowpalwabbit==9.11.*"]],
 }
 

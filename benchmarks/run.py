@@ -2,13 +2,17 @@
 
 import sys
 
+import featurizing
 import modes
 import quality
 import scale
+import serving
 import steps
 
 BENCHMARKS = {
     "steps": steps.main,
+    "featurizing": featurizing.main,
+    "serving": serving.main,
     "quality": quality.against_vowpal_wabbit,
     "models": quality.models,
     "encoders": quality.encoders,

@@ -1,4 +1,4 @@
-"""Time fidstore's step: `step_fidstore.py URL SEED`."""
+"""Time fidstore's step: `step_fidstore.py URL SEED [CACHE]`."""
 
 import sys
 
@@ -8,10 +8,10 @@ from fidstore.featurizer import Spec
 from fidstore.store import open_store
 
 
-def main(url: str, seed: str) -> None:
+def main(url: str, seed: str, cache: str = "256MB") -> None:
     columns = [f"C{slot}" for slot in range(len(workload.CARDINALITIES))]
     gradients = workload.gradients(int(seed))
-    with open_store(url, Spec.for_columns(columns, dim=workload.DIM, optimizer="adagrad")) as store:
+    with open_store(url, Spec.for_columns(columns, dim=workload.DIM, optimizer="adagrad"), cache=cache) as store:
 
         def step(fids: object) -> None:
             store.lookup(fids)

@@ -1,0 +1,29 @@
+"""Time FBGEMM's table-batched embeddings, TorchRec's kernel: `step_fbgemm.py URL SEED`."""
+
+import sys
+
+import torch
+import workload
+from fbgemm_gpu.split_embedding_configs import EmbOptimType
+from fbgemm_gpu.split_table_batched_embeddings_ops_common import EmbeddingLocation
+from fbgemm_gpu.split_table_batched_embeddings_ops_training import ComputeDevice, SplitTableBatchedEmbeddingBagsCodegen
+
+MOST_ROWS = 100_000  # in a slot
+
+
+def main(url: str, seed: str) -> None:
+    sizes = [min(count, MOST_ROWS) for count in workload.CARDINALITIES]
+    tables = [(size, workload.DIM, EmbeddingLocation.HOST, ComputeDevice.CPU) for size in sizes]
+    module = SplitTableBatchedEmbeddingBagsCodegen(tables, optimizer=EmbOptimType.EXACT_ADAGRAD, learning_rate=0.05)
+    moduli, offsets = torch.tensor(sizes).repeat_interleave(workload.ROWS), torch.arange(len(sizes) * workload.ROWS + 1)
+    gradients = torch.from_numpy(workload.gradients(int(seed))).view(workload.ROWS, -1)
+    workload.measure(
+        lambda rows: module(rows, offsets).backward(gradients),
+        torch.no_grad()(lambda rows: module(rows, offsets)),
+        lambda: None,
+        [torch.from_numpy(fids) % moduli for fids in workload.batches(int(seed))],
+    )
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
