@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -70,7 +71,7 @@ class Batch:
     def split(self, per_fid: Sequence[Any]) -> dict[str, list[Any]]:
         """Cut one value per FID into `{slot: [values of each row]}`."""
         ends, rows = self.offsets.tolist(), len(self)
-        runs = [per_fid[start:stop] for start, stop in zip(ends, ends[1:], strict=False)]  # noqa: RUF007
+        runs = [per_fid[start:stop] for start, stop in pairwise(ends)]
         return {name: runs[slot * rows : (slot + 1) * rows] for slot, name in enumerate(self.slots)}
 
     def __getitem__(self, rows: slice) -> "Batch":
@@ -137,7 +138,10 @@ class Batch:
         matrix: Any = cells
         sizes = [depth * len(self) for depth in self.depths]
         # torch's split has one backward step for all its views; a slice each would have one per slot.
-        blocks = np.split(matrix, np.cumsum(sizes)[:-1]) if isinstance(matrix, np.ndarray) else matrix.split(sizes)
+        if isinstance(matrix, np.ndarray):
+            blocks = [matrix[start:stop] for start, stop in pairwise(accumulate(sizes, initial=0))]
+        else:
+            blocks = matrix.split(sizes)
         views = {}
         for feature, depth, block in zip(self.features, self.depths, blocks, strict=True):
             view = block.reshape(len(self), depth, matrix.shape[1]) if feature.pooling == "none" else block

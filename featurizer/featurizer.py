@@ -7,6 +7,7 @@ from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
+import polars as pl
 
 from . import outcomes, values
 from .arrays import Float64Array
@@ -135,9 +136,9 @@ class Featurizer:
             if sum(len(texts) * times for (texts, _), times in zip(read, repeats, strict=True)) > MAX_FIDS:
                 raise LimitError(f"These rows have more than {MAX_FIDS:,} values. Give fewer at a time.")
         if self._longest_value is not None:
-            sizes = [texts.str.len_chars().to_numpy() for texts, _ in read if not isinstance(texts, list)]
+            sizes = [texts.str.len_chars().to_numpy() for texts, _ in read if type(texts) is pl.Series]
             longest = max(
-                map(len, chain.from_iterable(texts for texts, _ in read if isinstance(texts, list))), default=0
+                map(len, chain.from_iterable(texts for texts, _ in read if type(texts) is not pl.Series)), default=0
             )
             if longest > self._longest_value or any((each > self._longest_value).any() for each in sizes):
                 raise LimitError(f"A value is longer than {self._longest_value:,} characters.")

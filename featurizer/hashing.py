@@ -13,7 +13,7 @@ from .arrays import Int64Array, UInt64Array
 HASH_BITS = 48
 HASH_MASK = (1 << HASH_BITS) - 1
 
-Texts = list[str] | pl.Series
+Texts = Sequence[str] | pl.Series
 
 _HASH_COLUMN = polars_hash.col("text").fill_null("").nchash.cityhash64()  # pyright: ignore[reportAttributeAccessIssue]
 _K2 = np.uint64(0x9AE16A3B2F90404F)
@@ -31,15 +31,15 @@ def fid(slot_id: int, text: str) -> int:
 
 def hash_texts(groups: Sequence[Texts]) -> list[UInt64Array]:
     """Return the CityHash64 of each text, group by group. All lists share one library call, and all Series another."""
-    lists = [group for group in groups if isinstance(group, list)]
-    series = [group for group in groups if not isinstance(group, list)]
+    lists = [group for group in groups if type(group) is not pl.Series]
+    series = [group for group in groups if type(group) is pl.Series]
     from_lists = np.fromiter(map(CityHash64, chain.from_iterable(lists)), np.uint64, sum(map(len, lists)))
     from_series = from_lists
     if series:
         from_series = pl.concat(series, rechunk=False).to_frame("text").select(_HASH_COLUMN).to_series().to_numpy()
     hashes, used, result = (from_series, from_lists), [0, 0], []
     for group in groups:
-        kind = isinstance(group, list)
+        kind = type(group) is not pl.Series
         start = used[kind]
         used[kind] += len(group)
         result.append(hashes[kind][start : used[kind]])

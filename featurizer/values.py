@@ -79,6 +79,14 @@ def texts(feature: Feature, column: Column) -> tuple[Texts, Int32Array | None]:
             return exploded
         column = column.to_list()
 
+    if plain and feature.type == "text" and column and type(column[0]) is str:
+        try:
+            "".join(column)  # the quickest way to learn that every cell is text
+        except TypeError:
+            pass
+        else:
+            return column, None
+
     name, rule = feature.column or "", TEXT_RULES[feature.type]
     if feature.type == "int" and feature.decimal:
         rule = partial(to_int_text, decimal=feature.decimal)

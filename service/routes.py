@@ -1,6 +1,7 @@
 """The calls under /v1."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -12,19 +13,23 @@ from ..store import Applied, Explanation, Stats, Store
 from ..store.wire import ARROW
 from . import bodies, openapi, schemas
 from .calls import Calls
+from .dispatch import Dispatcher
 
 _TABLES = (schemas.EmbeddingsReply, schemas.PredictReply, schemas.FidsReply)
 _BYTES = "application/octet-stream"
 
 
 def add_batch_calls(api: APIRouter, calls: Calls, example_spec: Spec | None) -> None:
+    dispatcher, lookups = Dispatcher(), (calls.embeddings, calls.fids)
+
     def add(route: str, summary: str, call: Callable[..., Response], asked: type[Options], reply: type) -> None:
         def answer(body: bytes, request: Request) -> Response:
             parsed = bodies.parse(asked, body, request.headers.get("content-type", ""), calls.store.spec)
             return call(parsed, ARROW in request.headers.get("accept", ""))
 
         async def endpoint(request: Request) -> Response:
-            return await run_in_threadpool(answer, await bodies.receive(request), request)
+            body = await bodies.receive(request)
+            return await dispatcher.run(partial(answer, body, request), len(body), call in lookups)
 
         method, path = route.split()
         api.add_api_route(

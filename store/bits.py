@@ -11,7 +11,7 @@ from numba.extending import intrinsic
 from ..featurizer.arrays import Int32Array, inlined
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-AHEAD = 16  # how many keys ahead a loop asks for memory
+AHEAD = 24  # how many keys ahead a loop asks for memory
 
 
 @inlined

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..featurizer.arrays import Float32Array, Int32Array, Int64Array, kernel
-from .bits import mix
+from .bits import GOLDEN
 
 
 class Merged(NamedTuple):
@@ -32,7 +32,7 @@ def _merge(keys: Int64Array) -> tuple[Int64Array, Int32Array, Int64Array]:
     distinct, occurrences, places = np.empty_like(keys), np.empty_like(keys), np.empty(len(keys), np.int32)
     count = 0
     for i, key in enumerate(keys):
-        at = mix(key) >> np.uint64(64 - bits)
+        at = np.uint64(key ^ key >> 29) * GOLDEN >> np.uint64(64 - bits)
         while known[at] >= 0 and distinct[np.uint64(known[at])] != key:
             at = (at + np.uint64(1)) & np.uint64(len(known) - 1)
         if known[at] < 0:

@@ -218,6 +218,9 @@ def _put(
         known, old = index[at, 0] != 0, index[at, 1]
         if known and not replace:
             continue
+        if known and size and size_of(old) == size and old & _PINNED == flags:
+            copy_words(words, starts[i] + HEADER, arena, old >> OFFSET_SHIFT, size)
+            continue
         if drop_absent and size == 0:
             if known:
                 _remove(index, meta, arena, at)

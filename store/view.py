@@ -41,8 +41,9 @@ def age(arena: Int32Array, ref: Any, now: int) -> Any:
 @inlined
 def fetch_ahead(arena: Int32Array, offsets: Int64Array, i: int, words: Any) -> None:
     if i + AHEAD < len(offsets):
-        for word in range(0, words + 15, 16):
-            prefetch(arena, offsets[i + AHEAD] + min(word, words - 1))
+        first = offsets[i + AHEAD]  # the processor follows by itself into a row of more than four cache lines
+        for word in (0, min(16, words - 1), min(32, words - 1), words - 1):
+            prefetch(arena, first + word)
 
 
 @kernel
@@ -51,9 +52,13 @@ def _locate(
 ) -> tuple[Int64Array, Int64Array]:
     offsets, due, count = np.empty_like(keys), np.empty_like(keys), 0
     for i in range(len(keys)):
+        offsets[i] = (refs[i] >> OFFSET_SHIFT) + STAMP if size_of(refs[i]) > STAMP else -1
+    shortest = NEVER
+    for region in range(len(regions)):
+        shortest = min(shortest, regions[region, TTL])
+    for i in range(len(keys) if shortest < NEVER else 0):
         region = np.uint64(region_of[keys[i] >> HASH_BITS])
         ttl = regions[region, TTL]
-        offsets[i] = (refs[i] >> OFFSET_SHIFT) + STAMP if size_of(refs[i]) > STAMP else -1
         if ttl != NEVER and offsets[i] >= 0:
             prefetch(arena, refs[min(i + AHEAD, len(keys) - 1)] >> OFFSET_SHIFT)
             idle = age(arena, refs[i], now)

@@ -1,8 +1,11 @@
 import json
+import signal
 import socket
 import subprocess
 import sys
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -13,8 +16,10 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from fidstore.featurizer import Spec, fid
 from fidstore.service import Access, bodies, gate
+from fidstore.store import open_store
 from fidstore.store.wire import ARROW
 
+from ..conftest import make_spec
 from ..servers import environment, served, wait_until
 from .conftest import ROWS
 
@@ -89,6 +94,18 @@ def test_update_that_waits_for_its_turn_stalls_no_lookup(connect, new_lasting_st
         assert (http.post("/v1/embeddings", json={"fids": [FID]}).status_code, replies) == (200, [])
     update.join()
     assert replies[0].status_code == 200
+
+
+def test_hung_redis_does_not_keep_stalling_the_service(connect, start_redis, stack):
+    redis = start_redis()
+    http = connect(stack.enter_context(open_store(f"{redis.url}?socket_timeout=0.5", make_spec())))
+    redis.process.send_signal(signal.SIGSTOP)
+    stack.callback(redis.process.send_signal, signal.SIGCONT)
+    with ThreadPoolExecutor(30) as pool:
+        started = time.monotonic()
+        replies = list(pool.map(lambda _: http.post("/v1/embeddings", json={"fids": [FID]}), range(30)))
+    assert {reply.status_code for reply in replies} == {503}
+    assert time.monotonic() - started < 30 * 0.5 / 2
 
 
 def test_overload_is_a_quick_503(http, monkeypatch):
