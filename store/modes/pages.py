@@ -166,6 +166,7 @@ def read_entries(
     """Return each FID's entry, or -1; and the code that it holds, or 0."""
     entries, codes, cells = np.full_like(fids, -1), np.zeros_like(fids), arena.view(np.uint16)
     for i in range(len(fids)):
+        fetch_ahead(arena, offsets, i, 48)
         if offsets[i] >= 0:
             entries[i] = _find(shape, cells, 2 * offsets[i], fids[i])
         if entries[i] >= 0:

@@ -66,7 +66,8 @@ class Pages(Scheme):
         own_firsts, codes = np.empty_like(fids.keys), np.zeros_like(fids.keys)
         own_firsts[fids.places] = firsts[step.merged.places]
         if step.ids.codes is not None:
-            np.maximum.at(codes, fids.places, step.ids.codes)
+            given = step.ids.codes != 0
+            codes[fids.places[given]] = step.ids.codes[given]
         fresh = layout.init_scale, layout.optimizer.initial_state
         # FIDs with one tag have one entry, so their gradients are merged once more.
         entries = merge(pages.admit(self.shape, records.words, own_firsts, fids.keys, codes, fids.occurrences, *fresh))
