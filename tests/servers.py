@@ -71,7 +71,7 @@ class RedisProcess:
 class Cluster:
     """Three masters, each with a replica."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, failover_ms=30_000):
         self.nodes = []
         try:
             for number in range(6):
@@ -82,7 +82,7 @@ class Cluster:
                     "--cluster-port",
                     str(free_port()),
                     "--cluster-node-timeout",
-                    "2000",
+                    str(failover_ms),
                 ]
                 self.nodes.append(RedisProcess(folder / str(number), *options, "--repl-diskless-sync-delay", "0"))
             self.manage("create", *(f"127.0.0.1:{node.port}" for node in self.nodes), "--cluster-replicas", 1)

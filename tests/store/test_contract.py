@@ -8,6 +8,7 @@ import pytest
 
 from fidstore.featurizer import Featurizer, InputError, Spec
 from fidstore.store import Mark, SpecMismatch, StoreError, VersionConflict
+from fidstore.store.warming import warm_up
 
 from ..servers import wait_until
 from .rows import EXACT, ids, initial, level, push
@@ -105,11 +106,12 @@ def test_each_slot_has_its_own_ttl_and_the_sweep_frees_the_forgotten(new_store):
 
 
 def test_wall_clock_forgets_and_sweeps_in_the_background(new_store):
-    store = new_store(ttl="1s", **EXACT)
+    store = new_store(ttl="2s", **EXACT)
+    warm_up(store.spec)  # compiling would take longer than the ttl
     push(store, ids(1, 2))
     started = time.monotonic()
     wait_until(lambda: level(store, ids(1)) == [1] and len(store) == 1)
-    assert time.monotonic() - started > 0.8
+    assert time.monotonic() - started > 1.6
     assert level(store, ids(1, 2)) == [1, 0]
 
 

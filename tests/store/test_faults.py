@@ -191,7 +191,8 @@ def test_update_that_fails_between_shards_is_finished_by_its_request_id(own_clus
     assert set(level(store, fids)) == {1}
 
 
-def test_cluster_goes_on_after_a_master_dies(own_cluster, stack):
+def test_cluster_goes_on_after_a_master_dies(stack, tmp_path):
+    own_cluster = stack.enter_context(closing(Cluster(tmp_path, failover_ms=3000)))
     store, fids = stack.enter_context(open_store(own_cluster.url, make_spec(**EXACT))), ids(*range(200))
     push(store, fids)
     for master in own_cluster.masters():
