@@ -29,7 +29,7 @@ QUADRATIC = [
     *(f"-q :: -l {rate}" for rate in (0.2, 0.5)),
     *(f"-q :: --ftrl --ftrl_alpha {rate}" for rate in (0.005, 0.03)),
 ]
-_DRIVER = "import sys, vowpalwabbit; vowpalwabbit.Workspace(sys.argv[1]).finish()"
+VW_DRIVER = "import sys, vowpalwabbit; vowpalwabbit.Workspace(sys.argv[1]).finish()"
 
 
 def write_for_vw(log: Log, path: Path) -> tuple[np.ndarray, np.ndarray]:
@@ -55,7 +55,7 @@ def vowpal_wabbit(log: Log, scratch: Path) -> list[Scores]:
     def score(number: int, setting: str) -> Scores:
         output, metrics = scratch / f"{number}.txt", Metrics()
         options = f"-d {scratch / 'rows.vw'} --quiet -b 24 --loss_function logistic -p {output} {setting}"
-        subprocess.run([python, "-c", _DRIVER, options], check=True)
+        subprocess.run([python, "-c", VW_DRIVER, options], check=True)
         metrics.add(1 / (1 + np.exp(-np.loadtxt(output)[predicting])), labels)
         return metrics.whole()
 

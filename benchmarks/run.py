@@ -8,11 +8,13 @@ import quality
 import scale
 import serving
 import steps
+import training
 
 BENCHMARKS = {
     "steps": steps.main,
     "featurizing": featurizing.main,
     "serving": serving.main,
+    "training": training.main,
     "quality": quality.against_vowpal_wabbit,
     "models": quality.models,
     "encoders": quality.encoders,

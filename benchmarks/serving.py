@@ -24,10 +24,10 @@ JSON = "application/json"
 
 
 @contextmanager
-def _server(command: list[Any], health: str, folder: str) -> Iterator[None]:
+def server(command: list[Any], health: str, folder: str) -> Iterator[None]:
     with subprocess.Popen(
         list(map(str, command)), cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    ) as server:
+    ) as process:
         try:
             for _ in range(600):
                 with suppress(httpx2.TransportError):
@@ -36,7 +36,7 @@ def _server(command: list[Any], health: str, folder: str) -> Iterator[None]:
                 time.sleep(0.1)
             yield
         finally:
-            server.kill()
+            process.kill()
 
 
 def _requests_per_second(url: str, body: dict, accept: str, folder: str) -> float:
@@ -58,9 +58,7 @@ def main() -> None:
             with open_store(redis, SPEC) as store:
                 store.update(fids, np.ones((len(fids), SPEC.dim)))
             url = f"http://127.0.0.1:{(port := free_port())}"
-            with _server(
-                [sys.executable, "-m", "fidstore.cli", "serve", "--store", redis, "--port", port], url, folder
-            ):
+            with server([sys.executable, "-m", "fidstore.cli", "serve", "--store", redis, "--port", port], url, folder):
                 ours = [
                     _requests_per_second(f"{url}/v1/embeddings", {"rows": rows[:count]}, accept, folder)
                     for count, accept in cases
@@ -68,7 +66,7 @@ def main() -> None:
         with fresh_redis() as redis:
             np.save(Path(folder, "fids.npy"), np.unique(fids))
             url, theirs = f"http://127.0.0.1:{(port := free_port())}", {}
-            with _server(
+            with server(
                 [peer_python("feast"), HERE / "serve_feast.py", redis, port, "fids.npy"], f"{url}/health", folder
             ):
                 for count in (1, 100):

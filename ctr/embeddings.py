@@ -136,9 +136,8 @@ class RemoteEmbeddings(torch.nn.Module):
             gradients.append(gradient * np.float32(scale) if scale != 1 else gradient)
         by_row = [batch.labels for batch in batches]
         if labels is not None:
-            given = labels.detach().cpu() if isinstance(labels, torch.Tensor) else labels
             ends = np.cumsum([len(batch) for batch in batches])
-            by_row = np.split(as_floats(given, (ends[-1],), "The labels, one for each row,", kinds="fiub"), ends[:-1])
+            by_row = np.split(as_floats(labels, (ends[-1],), "The labels, one for each row,", kinds="fiub"), ends[:-1])
         coded = any(batch.codes is not None for batch in batches)
         weighted = any(batch.weights is not None for batch in batches)
         times = [batch.times for batch in batches if batch.times is not None]
@@ -159,8 +158,12 @@ class RemoteEmbeddings(torch.nn.Module):
         self._pending.clear()
         self._unsent.clear()
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy, such as an average of the model, must not send this one's gradients too."""
+        return super().__getstate__() | {"_pending": {}, "_unsent": []}
+
     def __del__(self) -> None:
-        if self._pending:
+        if self.__dict__.get("_pending"):
             warnings.warn(
                 "RemoteEmbeddings has gradients that were never sent. Call step() after backward().", stacklevel=1
             )

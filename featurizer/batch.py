@@ -141,7 +141,7 @@ class Batch:
         if isinstance(matrix, np.ndarray):
             blocks = [matrix[start:stop] for start, stop in pairwise(accumulate(sizes, initial=0))]
         else:
-            blocks = matrix.split(sizes)
+            blocks = matrix.unsafe_split(sizes)  # whose results, unlike those of split, may be changed in place
         views = {}
         for feature, depth, block in zip(self.features, self.depths, blocks, strict=True):
             view = block.reshape(len(self), depth, matrix.shape[1]) if feature.pooling == "none" else block
@@ -179,7 +179,7 @@ class Batch:
 def as_floats(values: Any, shape: tuple[int | None, ...], what: str, kinds: str = "fiu") -> Float32Array:
     """Return a contiguous float32 array of a shape, in which None is any length, or say what is wrong."""
     try:
-        array = np.asarray(values)
+        array = np.asarray(values.detach().cpu().float() if hasattr(values, "detach") else values)  # torch
     except (ValueError, TypeError, RuntimeError):
         array = np.array(None)
     if array.size == 0 and 0 in shape:

@@ -44,6 +44,8 @@ class ColumnPicker:
             return self._from_columns(rows.columns, rows.to_dict())
         if hasattr(rows, "iloc") and hasattr(rows, "columns"):  # pandas
             return self._from_columns(list(rows.columns), rows)
+        if hasattr(rows, "column_names") and hasattr(rows, "schema"):  # pyarrow, whose other columns are left alone
+            return self._from_columns(rows.column_names, rows)
         if hasattr(rows, "__arrow_c_stream__"):
             return self(_from_arrow(rows, pl.DataFrame))
         raise InputError(
@@ -86,6 +88,7 @@ class ColumnPicker:
 
 
 def as_column(name: str, values: Any) -> Column:
+    values = values.detach().cpu().numpy() if hasattr(values, "detach") else values  # torch
     if isinstance(values, list | tuple | range | pl.Series):
         return values
     if isinstance(values, np.ndarray) and values.ndim:

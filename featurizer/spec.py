@@ -158,7 +158,10 @@ class Spec(Options):
     @classmethod
     def for_columns(cls, columns: Iterable[str], **settings: Any) -> Self:
         """Hash each column as text. Slot ids count from 1 in the order given."""
-        slots = {column: {"id": number} for number, column in enumerate(columns, start=1)}
+        names = [columns] if isinstance(columns, str) else list(columns)
+        slots = {column: {"id": number} for number, column in enumerate(names, start=1)}
+        if len(slots) < len(names):
+            raise SpecError("A column is named twice.")
         return cls.from_dict({**settings, "slots": slots})
 
     def to_dict(self) -> dict[str, Any]:
@@ -245,7 +248,7 @@ class Spec(Options):
         """Return the named live slots in batch order, or all of them."""
         if slots is None:
             return self.features
-        wanted, known = set(slots), [feature.name for feature in self.features]
+        wanted, known = {slots} if isinstance(slots, str) else set(slots), [feature.name for feature in self.features]
         if unknown := wanted.difference(known):
             raise InputError(f"There is no slot {quote(min(unknown))}. {suggest(min(unknown), known)}")
         if not wanted:

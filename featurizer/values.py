@@ -104,7 +104,7 @@ def texts(feature: Feature, column: Column) -> tuple[Texts, Int32Array | None]:
 def _items(cell: Any, feature: Feature, rule: Callable[[Any], str]) -> list[str]:
     items: Sequence[Any]
     if isinstance(cell, _LISTS):
-        items = cell.tolist() if isinstance(cell, np.ndarray) and cell.ndim else cell  # pyright: ignore
+        items = np.atleast_1d(cell).tolist() if isinstance(cell, np.ndarray) else cell
     elif text := to_text(cell):
         items = text.split(feature.split) if feature.split else [cell]
     else:

@@ -91,7 +91,8 @@ def add_store_calls(api: APIRouter, store: Store) -> None:
         """The newest version of a blob, such as the model. The body is empty if it has the tag `unless_tag`."""
         if (blob := store.get_blob(name, unless_tag=unless_tag)) is None:
             return Response(status_code=204)
-        return Response(blob.data, 200, {"fidstore-version": str(blob.version), "fidstore-tag": blob.tag}, _BYTES)
+        headers = {"fidstore-version": str(blob.version), "fidstore-tag": blob.tag, "x-content-type-options": "nosniff"}
+        return Response(blob.data, 200, headers, _BYTES)
 
     @api.put("/v1/blob", openapi_extra={"requestBody": {"content": openapi.binary(_BYTES)}})
     async def put_blob(request: Request, name: str, replaces: int | None = None) -> schemas.Stored:

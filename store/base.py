@@ -128,6 +128,13 @@ class Store(ABC):
     def __bool__(self) -> bool:
         return True
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """A copy of a model uses the same store."""
+        return self
+
+    def __reduce__(self) -> Any:
+        raise StoreError("An open store cannot be pickled. Open it in each process, and save a model's state_dict().")
+
     def __enter__(self) -> Self:
         return self
 

@@ -112,6 +112,7 @@ class Cache:
             if not len(missed) and not fresh:
                 return refs
             self.activity["fetched"] += len(missed)
+            missed = self._backend.arrange(missed) if len(missed) > PAGE_ROWS else missed
             pages = [missed[start : start + PAGE_ROWS] for start in range(0, max(len(missed), 1), PAGE_ROWS)]
             if all(map(self.refresh, pages)):
                 return self.table.find(keys) if len(missed) or self.head != head else refs

@@ -28,9 +28,9 @@ def check_fids(fids: Any, width: int) -> Int64Array:
 def _as_fids(fids: Any) -> Int64Array:
     try:
         if isinstance(fids, list | tuple):
-            if not {bool, float}.isdisjoint(kinds := set(map(type, fids))):
+            if not all(issubclass(kind, str | int | np.integer) and kind is not bool for kind in set(map(type, fids))):
                 raise TypeError
-            fids = list(map(int, fids)) if kinds <= {str, int} else fids
+            fids = list(map(int, fids))
         array = np.asarray(fids)
         if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
             raise TypeError

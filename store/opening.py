@@ -1,6 +1,7 @@
 """From a URL to a store."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -89,6 +90,8 @@ def _connected(location: str | os.PathLike[str]) -> Iterator[Server]:
     """Give a server, which is closed only if the block fails."""
     url = os.fspath(location)
     scheme, separator, _ = url.partition("://")
+    if re.fullmatch(r"[\w.-]+:[0-9]{2,5}", url):
+        raise InputError(f"{url} looks like a server. Write redis://{url} or http://{url}; or for a folder, ./{url}.")
     if not separator and url:
         server = FolderServer(Path(url))
     elif scheme.lower() == "memory":

@@ -81,6 +81,8 @@ class Table:
         if self._loose_bytes() > size:
             while (excess := self._loose_bytes() - size * 4 // 5) > 0:
                 _evict(self._index, self._meta, self.arena, excess, secrets.randbits(63))
+            if len(self._index) > 16 * max(len(self), _SMALLEST):  # it grew for a long log, and each pass reads it all
+                self._rebuild(2 * len(self), compact=False)
 
     def shrink(self) -> None:
         """Give memory back if at least half of the arena is free."""

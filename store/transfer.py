@@ -66,7 +66,9 @@ def export_store(store: Store, path: str | os.PathLike[str]) -> int:
             for part, data in snapshot(engine.shard):
                 if part == "ledger":
                     ledgers.append(Ledger.parse(data, engine.shard.layout))
-                elif len(waiting[part].__iadd__(data)) >= _GROUP_BYTES:
+                    continue
+                waiting[part] += data
+                if len(waiting[part]) >= _GROUP_BYTES:
                     write(part, bytes(waiting[part]))
                     waiting[part].clear()
             for part, data in waiting.items():

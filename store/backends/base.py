@@ -104,6 +104,10 @@ class Backend(ABC):
         `known` is the digest of the reader's document.
         """
 
+    def arrange(self, keys: Int64Array) -> Int64Array:
+        """Return keys in the order in which pages of them are cheapest to read."""
+        return keys
+
     def follow(self, place: Head, most: int) -> Sequence[Entry]:
         """Return some of the entries after `place`, if that is cheaper than `read`. It promises nothing more."""
         return ()

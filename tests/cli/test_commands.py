@@ -87,6 +87,8 @@ def test_demo_learns_and_its_advice_works(fidstore):
         ("train clicks.csv --label click --store redis://127.0.0.1:{closed}", "not available"),
         ("train clicks.csv --label click --store http://127.0.0.1:{closed}", "not available"),
         ("train clicks.csv --label click --store mysql://x", "no store of the kind"),
+        ("train clicks.csv --label click --store localhost:6379", "redis://localhost:6379"),
+        ("serve --columns a,a", "twice"),
         ("train clicks.csv --spec bad.toml", 'Did you mean "ttl"'),
         ("train clicks.csv --spec {spec} --label device", 'has label "click"'),
         ("train late.csv --spec {spec}", 'late.csv, row 60001, column "price"'),

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -88,3 +90,15 @@ def test_step_that_failed_is_sent_again_by_the_next(start_redis, stack):
     redis.start()
     embeddings.step()
     np.testing.assert_array_equal(level(store, FIDS), [2, 1.5, 0.5])
+
+
+def test_vectors_may_be_changed_in_place_and_the_module_copied(memory_store):
+    store = memory_store(**EXACT)
+    embeddings = RemoteEmbeddings(store)
+    vectors = embeddings(ROWS)
+    vectors["user"].mul_(3)
+    total(vectors).mean().backward()
+    twin = copy.deepcopy(embeddings)
+    assert (twin.store, twin.step()) == (store, None)
+    embeddings.step()
+    assert level(store, FIDS) == [6, 1.5, 0.5]

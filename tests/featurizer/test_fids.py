@@ -7,7 +7,9 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
+import torch
 from cityhash import CityHash64, CityHash64WithSeed
 
 from fidstore.featurizer import CellError, Featurizer, InputError, LimitError, Spec, fid
@@ -192,3 +194,9 @@ def test_context_is_the_same_as_repeating_it():
 def test_malformed_rows_are_refused(rows):
     with pytest.raises(InputError):
         Featurizer(make_spec())(rows)
+
+
+def test_tensors_and_tables_with_unused_odd_columns_are_rows_too():
+    featurizer, odd = Featurizer(make_spec(), slots="user"), pa.array([(1, 2, 3)], pa.month_day_nano_interval())
+    for rows in ({"user": torch.tensor([7])}, [{"user": np.array(7)}], pa.table({"user": [7], "odd": odd})):
+        assert featurizer(rows).fids.tolist() == [fid(1, "7")]

@@ -82,6 +82,9 @@ class RedisBackend(Backend):
         entries = [Entry(Head(number, token), records) for number, token, records in entries]
         return Reading(Head(number, token), folded, ledger, now, document or None, entries, rows)
 
+    def arrange(self, keys: Int64Array) -> Int64Array:
+        return keys[group(keys)[0]]
+
     def follow(self, place: Head, most: int) -> list[Entry]:
         """Without a script, which would copy and hash every byte while the writer in its turn waits."""
         with self._server.errors():

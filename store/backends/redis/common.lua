@@ -5,7 +5,7 @@
 --   KEYS[4]  blobs     a hash: the version, tag and data of each
 --   KEYS[5]  never     no such key. Naming it makes a Cluster answer TRYAGAIN while the shard is between two nodes,
 --                      where a script would take the hashes that have not arrived for empty ones.
---   KEYS[1] .. ":rows:B"  hash B of the folded rows: key to payload
+--   KEYS[1] .. ":rows:B"  hash B, in four digits, of the folded rows: key to payload
 -- Scripts do not roll back, so each checks everything before its first write.
 local HEAD, LOG, REQUESTS, BLOBS = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 local ROWS = HEAD .. ":rows:"
@@ -30,10 +30,11 @@ local function log_entry(number)
 end
 
 local lengths = {}
-local function add_record(pieces, key, payload)
-    local size, count = #payload, #pieces
+local function add_record(pieces, filled, key, payload)
+    local size = #payload
     lengths[size] = lengths[size] or struct.pack("<I4", size)
-    pieces[count + 1], pieces[count + 2], pieces[count + 3] = key, lengths[size], payload
+    pieces[filled + 1], pieces[filled + 2], pieces[filled + 3] = key, lengths[size], payload
+    return filled + 3
 end
 
 -- An export holds the log: { holder = { the first entry to keep, until when } }

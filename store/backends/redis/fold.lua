@@ -16,7 +16,7 @@ redis.call("HSET", HEAD, "lease", ARGV[1], "lease_ends", digits(now + ARGV[2]))
 
 local groups, records, position, read = ARGV[7], ARGV[8], 1, struct.unpack
 for group = 1, #groups, 8 do
-    local hash, count = read("<I4I4", groups, group)
+    local hash, count = read("<c4I4", groups, group)
     local kept, erased, filled = {}, {}, 0
     for _ = 1, count do
         local key, payload

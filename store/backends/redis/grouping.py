@@ -11,15 +11,19 @@ LARGEST_GROUP = 1024  # Lua's unpack takes fewer than 8,000 values
 
 @kernel
 def group(keys: Int64Array) -> tuple[Int64Array, Int32Array]:
-    """Return the order of the keys, and a (hash, count) for each group of them in that order."""
+    """Return the order of the keys, and a (hash, count) for each group of them in that order.
+
+    The hash is given as its four ASCII digits, since Lua is slow to print a number.
+    """
     hashes, ends = np.empty_like(keys), np.zeros(HASHES + 1, np.int64)
     for i in range(len(keys)):
         hashes[i] = mix(keys[i]) % np.uint64(HASHES)
         ends[hashes[i] + 1] += 1
     groups, count = np.empty((HASHES + len(keys) // LARGEST_GROUP, 2), np.int32), 0
     for number in range(HASHES):
+        name = 0x30303030 + number // 1000 + (number // 100 % 10 << 8) + (number // 10 % 10 << 16) + (number % 10 << 24)
         for taken in range(0, ends[number + 1], LARGEST_GROUP):
-            groups[count, 0], groups[count, 1] = number, min(ends[number + 1] - taken, LARGEST_GROUP)
+            groups[count, 0], groups[count, 1] = name, min(ends[number + 1] - taken, LARGEST_GROUP)
             count += 1
         ends[number + 1] += ends[number]
     order = np.empty_like(keys)

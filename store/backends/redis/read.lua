@@ -20,16 +20,16 @@ if at ~= last or ARGV[2] ~= head[2] or ARGV[6] ~= head[5] then
     end
 end
 
-local pieces, wanted, position, sub = {}, ARGV[5], 1, string.sub
+local pieces, filled, keys, wanted, position, sub = {}, 0, {}, ARGV[5], 1, string.sub
 while at == last and position <= #wanted do
-    local hash, count, keys = nil, nil, {}
-    hash, count, position = struct.unpack("<I4I4", wanted, position)
+    local hash, count
+    hash, count, position = struct.unpack("<c4I4", wanted, position)
     for i = 1, count do
         keys[i], position = sub(wanted, position, position + 7), position + 8
     end
-    local payloads = redis.call("HMGET", ROWS .. hash, unpack(keys))
+    local payloads = redis.call("HMGET", ROWS .. hash, unpack(keys, 1, count))
     for i = 1, count do
-        if payloads[i] then add_record(pieces, keys[i], payloads[i]) end
+        if payloads[i] then filled = add_record(pieces, filled, keys[i], payloads[i]) end
     end
 end
 return { last, head[2], folded, head[4], now_ms(), document, entries, table.concat(pieces) }

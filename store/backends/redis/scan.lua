@@ -1,8 +1,8 @@
 -- ARGV: the hash and cursor to go on from; the number of hashes; about how many rows to return
 local hash, cursor, pieces = tonumber(ARGV[1]), ARGV[2], {}
 repeat
-    local page = redis.call("HSCAN", ROWS .. hash, cursor, "COUNT", 256)
-    for i = 1, #page[2], 2 do add_record(pieces, page[2][i], page[2][i + 1]) end
+    local page = redis.call("HSCAN", ROWS .. string.format("%04d", hash), cursor, "COUNT", 256)
+    for i = 1, #page[2], 2 do add_record(pieces, #pieces, page[2][i], page[2][i + 1]) end
     cursor = page[1]
     if cursor == "0" then hash = hash + 1 end
     -- A call that began within a hash ends with it, so that the caller soon has whole hashes.

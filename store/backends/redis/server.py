@@ -138,7 +138,7 @@ class RedisServer(Server):
         shards = RedisBackend(self, name, head_key(name, 0, 1), b"", 1).describe()[1]
         with self.errors():
             for head in (head_key(name, shard, shards) for shard in reversed(range(shards))):
-                self.client.unlink(*(f"{head}:rows:{number}" for number in range(HASHES)), *script_keys(head))
+                self.client.unlink(*(f"{head}:rows:{number:04}" for number in range(HASHES)), *script_keys(head))
             self.client.srem(NAMES, name)
 
     def close(self) -> None:
