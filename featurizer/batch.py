@@ -141,7 +141,9 @@ class Batch:
         if isinstance(matrix, np.ndarray):
             blocks = [matrix[start:stop] for start, stop in pairwise(accumulate(sizes, initial=0))]
         else:
-            blocks = matrix.unsafe_split(sizes)  # whose results, unlike those of split, may be changed in place
+            blocks = matrix.unsafe_split_with_sizes(
+                sizes
+            )  # whose results, unlike those of split, may be changed in place
         views = {}
         for feature, depth, block in zip(self.features, self.depths, blocks, strict=True):
             view = block.reshape(len(self), depth, matrix.shape[1]) if feature.pooling == "none" else block
