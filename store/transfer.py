@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from ..featurizer import Spec
 from ..featurizer.errors import InputError, StoreError, quote
+from .backends.base import digest
 from .base import Store
 from .document import Document
 from .ledger import COUNTED, EXPIRED, Ledger
@@ -23,9 +24,10 @@ from .results import Mark
 from .schema import Schema
 from .snapshot import snapshot
 
-_DOCUMENT, _ID = b"fidstore.document", b"fidstore.export"
+_DOCUMENT, _DIGEST, _ID = b"fidstore.document", b"fidstore.digest", b"fidstore.export"
 # `part` is "rows", "changes" (records that replace those, in order), "ledger" or "blob" (with a name and a version).
 _COLUMNS = pa.schema({"part": pa.string(), "name": pa.string(), "version": pa.int64(), "data": pa.large_binary()})
+_DAMAGE = (pa.ArrowException, OSError, ValueError, IndexError)
 _GROUP_BYTES = 4_000_000
 _NOT_EXPORTED = ("trainer",)  # the lease of a trainer at work
 
@@ -49,7 +51,9 @@ def export_store(store: Store, path: str | os.PathLike[str]) -> int:
     local = direct(store, "exported")
     local.shard.ledger()
     schema, ledgers = local.shard.schema, []
-    columns = _COLUMNS.with_metadata({_DOCUMENT: schema.packed, _ID: secrets.token_hex(8)})
+    columns = _COLUMNS.with_metadata(
+        {_DOCUMENT: schema.packed, _DIGEST: digest(schema.packed), _ID: secrets.token_hex(8)}
+    )
     with (
         replacing(Path(path)) as partial,
         pq.ParquetWriter(
@@ -85,25 +89,28 @@ def export_store(store: Store, path: str | os.PathLike[str]) -> int:
 
 def import_store(path: str | os.PathLike[str], url: str | os.PathLike[str], *, name: str | None = None) -> Store:
     """Make a new namespace from an export, and return it open. The whole file is checked before anything is written."""
-    with _reading(path) as file:
+    with _open_export(path) as file:
         metadata = file.schema_arrow.metadata or {}
         if _DOCUMENT not in metadata or file.schema_arrow != _COLUMNS:
             raise InputError(f"{path} is not an export of a namespace. To import a slot's vectors, give --slot.")
+        if metadata.get(_DIGEST) != digest(metadata[_DOCUMENT]):  # Parquet's checksums do not cover its footer
+            raise _damaged(path)
         spec, history = Document.parse(metadata[_DOCUMENT])
         document = Document(Spec.from_dict(spec.to_dict() | {"name": name or spec.name}), history)
         layout = Schema(document.pack()).layout
-        for _, _, data in _parts(file, "rows", "changes"):
+        for _, _, data in _parts(file, path, "rows", "changes"):
             layout.parse(data)
-        ledger = Ledger.parse(next(_parts(file, "ledger"))[2], layout)
-        sum(1 for _ in _parts(file, "blob"))
+        ledger = Ledger.parse(b"".join(data for *_, data in _parts(file, path, "ledger")) or b"absent", layout)
+        for _ in _parts(file, path, "blob"):  # reading checks them
+            pass
 
         store, mark = open_document(url, document), Mark(IMPORTING, 0, metadata.get(_ID, b"").decode())
         try:
             _claim(store, mark)
             for part in ("rows", "changes"):
-                for _, _, data in _parts(file, part):
+                for _, _, data in _parts(file, path, part):
                     _put(store, layout.parse(data))
-            for blob_name, version, data in _parts(file, "blob"):
+            for blob_name, version, data in _parts(file, path, "blob"):
                 store._put_blob(blob_name, data, None, at_least=version)
             _finish(store, ledger)
         except BaseException:
@@ -112,24 +119,27 @@ def import_store(path: str | os.PathLike[str], url: str | os.PathLike[str], *, n
         return store
 
 
-@contextmanager
-def _reading(path: str | os.PathLike[str]) -> Iterator[pq.ParquetFile]:
+def _open_export(path: str | os.PathLike[str]) -> pq.ParquetFile:
     if not Path(path).is_file():
         raise InputError(f"{path}: there is no such file.")
     try:
-        with pq.ParquetFile(path, page_checksum_verification=True, pre_buffer=False) as file:
-            yield file
-    except StoreError:
-        raise
-    except (pa.ArrowException, OSError, StopIteration, UnicodeDecodeError):
-        raise InputError(f"{path} is cut short or damaged, or is no export. Nothing was imported.") from None
+        return pq.ParquetFile(path, page_checksum_verification=True, pre_buffer=False)
+    except _DAMAGE:
+        raise _damaged(path) from None
 
 
-def _parts(file: pq.ParquetFile, *wanted: str) -> Iterator[tuple[str, int, bytes]]:
-    for group in range(file.num_row_groups):
-        if file.read_row_group(group, ["part"])["part"][0].as_py() in wanted:
-            (row,) = file.read_row_group(group).to_pylist()
-            yield row["name"], row["version"], row["data"]
+def _parts(file: pq.ParquetFile, path: str | os.PathLike[str], *wanted: str) -> Iterator[tuple[str, int, bytes]]:
+    try:
+        for group in range(file.num_row_groups):
+            if file.read_row_group(group, ["part"])["part"][0].as_py() in wanted:
+                (row,) = file.read_row_group(group).to_pylist()
+                yield row["name"], row["version"], row["data"]
+    except _DAMAGE:
+        raise _damaged(path) from None
+
+
+def _damaged(path: str | os.PathLike[str]) -> InputError:
+    return InputError(f"{path} is cut short or damaged, or is no export. Nothing was imported.")
 
 
 def _claim(store: LocalStore, mark: Mark) -> None:

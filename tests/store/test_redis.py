@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from fidstore.store import StoreError, StoreFull, StoreUnavailable, open_store
+from fidstore.store import Mark, StoreError, StoreFull, StoreUnavailable, open_store
 
 from ..conftest import make_spec
 from ..servers import free_port
@@ -79,3 +79,12 @@ def test_wrong_password_is_a_clear_error(start_redis):
         open_store(server.url, make_spec())
     with open_store(server.url.replace("//", "//:right@"), make_spec()) as store:
         assert len(store) == 0
+
+
+def test_mark_that_redis_has_lost_does_not_make_an_update_a_repeat(start_redis, stack):
+    server = start_redis()
+    store = stack.enter_context(open_store(server.url, make_spec(**EXACT)))
+    push(store, ids(1), mark=Mark("run", 1))
+    server.client.flushall()
+    assert not push(store, ids(1), mark=Mark("run", 1)).repeated
+    assert level(store, ids(1)) == [1]

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pyarrow.parquet as pq
 import pytest
 
 from fidstore.featurizer import InputError
@@ -112,3 +113,11 @@ def test_vectors_are_those_of_the_live_rows_each_once(new_lasting_store):
         ((1 << 48) + 1, "user", [2, 2]),
         ((2 << 48) + 7, "item", [1] * 4),
     ]
+
+
+def test_export_whose_spec_was_altered_is_refused(exported):
+    table = pq.read_table(exported)
+    altered = {key: value.replace(b'"seed":0', b'"seed":1') for key, value in table.schema.metadata.items()}
+    pq.write_table(table.replace_schema_metadata(altered), exported, row_group_size=1)
+    with pytest.raises(InputError, match="damaged"):
+        import_store(exported, "data")
