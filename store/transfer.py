@@ -104,7 +104,7 @@ def import_store(path: str | os.PathLike[str], url: str | os.PathLike[str], *, n
         for _ in _parts(file, path, "blob"):  # reading checks them
             pass
 
-        store, mark = open_document(url, document), Mark(IMPORTING, 0, metadata.get(_ID, b"").decode())
+        store, mark = open_document(url, document), Mark(IMPORTING, 0, metadata.get(_ID, b"").hex())
         try:
             _claim(store, mark)
             for part in ("rows", "changes"):
