@@ -15,9 +15,6 @@ from .sample import Sample
 from .text import AMBIGUOUS_COMMA, COMMA_GROUPS, COMMA_NUMBER, to_text
 
 _TIME = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d|1\d{9}(\d{3})?(\.\d+)?$|\d\d?[./]\d\d?[./]\d{2,4} \d\d?:\d\d")
-_DATES = ("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%d-%m-%Y", "%m-%d-%Y", "%d/%m/%y", "%m/%d/%y", "%d.%m.%y")
-_WORDY_DATES = ("%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y")
-_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 _DIGIT_FORMATS = {8: ("%Y%m%d", "%y%m%d%H"), 10: ("%Y%m%d%H",), 12: ("%Y%m%d%H%M",), 14: ("%Y%m%d%H%M%S",)}
 _TELLING_AUC = 0.98
 _FEWEST_ROWS = 100
@@ -30,7 +27,7 @@ def time_format(cells: list[Any], column: str) -> str | None:
         # As Unix seconds, 20240201 and 14102100 would be in 1970, and 2024020110 in the future.
         formats = _DIGIT_FORMATS.get(len(texts[0]), ()) if len(texts[0]) == 8 or texts[0].startswith("20") else ()
     else:
-        formats = [date + clock for date in (*_DATES, *_WORDY_DATES) for clock in _CLOCKS]
+        formats = outcomes.TIME_FORMATS
     readings: dict[bytes, str] = {}
     for each in formats:
         with suppress(CellError):

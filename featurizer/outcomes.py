@@ -2,7 +2,9 @@
 
 import datetime
 import math
-from functools import partial
+import re
+from contextlib import suppress
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -17,8 +19,12 @@ from .values import each, numbers
 MAX_WEIGHT = 1e9
 
 _LABEL_HELP = "Write 0 or 1, -1 or 1, true or false, or yes or no."
-_TIME_HELP = "Write Unix seconds or milliseconds, or an ISO date, or give the spec a time_format."
+_TIME_HELP = "If its day and month could be swapped, or it is spelt another way, give the spec a time_format."
 _WORDS = {"true": 1.0, "t": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "f": 0.0, "no": 0.0, "n": 0.0}
+_DATES = ("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%d-%m-%Y", "%m-%d-%Y", "%d/%m/%y", "%m/%d/%y", "%d.%m.%y")
+_WORDY_DATES = ("%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y")
+_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+TIME_FORMATS = [date + clock for date in (*_DATES, *_WORDY_DATES) for clock in _CLOCKS]
 # 1e11 is the year 5138 in seconds and 1973 in milliseconds, so a time's size gives its unit.
 _UNIT_FROM = np.array([1e11, 1e14, 1e17])
 _UNITS = np.array([1, 1e3, 1e6, 1e9])
@@ -52,7 +58,11 @@ def times(column: Column, name: str, time_format: str | None = None) -> Float64A
         values = values / _UNITS[np.searchsorted(_UNIT_FROM, values, side="right")]
     else:
         values = np.array(each(partial(_time, time_format=time_format), column, name), np.float64)
-    expected = f"a time like {quote(time_format)}." if time_format else f"a time from 1970 on. {_TIME_HELP}"
+    expected = (
+        f"a time like {quote(time_format)}."
+        if time_format
+        else f"a time, from 1970 on, that is beyond doubt. {_TIME_HELP}"
+    )
     _require((values >= 0) & (values < math.inf), column, name, expected)
     return values
 
@@ -81,12 +91,30 @@ def _time(cell: Any, time_format: str | None = None) -> float:
     try:
         text = to_text(cell).strip()
         if time_format is None or isinstance(cell, datetime.date | np.datetime64):
-            moment = datetime.datetime.fromisoformat(text)
+            moment = _only_reading(text)
         else:
             moment = datetime.datetime.strptime(text, time_format)
     except ValueError:
         return math.nan
     return (moment if moment.tzinfo else moment.replace(tzinfo=datetime.UTC)).timestamp()
+
+
+def _only_reading(text: str) -> datetime.datetime:
+    """Return an ISO date, or one in another spelling that can mean only one thing."""
+    with suppress(ValueError):
+        return datetime.datetime.fromisoformat(text)
+    readings = set()
+    for spelling in _formats_like(re.sub(r"\w", "", text[:64])):
+        with suppress(ValueError):
+            readings.add(datetime.datetime.strptime(text, spelling))
+    (moment,) = readings
+    return moment
+
+
+@lru_cache(maxsize=64)
+def _formats_like(punctuation: str) -> list[str]:
+    """With a year of two digits, a lone cell does not show which end the year is at."""
+    return [text for text in TIME_FORMATS if re.sub("%.", "", text) == punctuation and "%y" not in text]
 
 
 def _require(good: BoolArray, column: Column, name: str, expected: str) -> None:
