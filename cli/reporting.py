@@ -16,7 +16,7 @@ import rich.progress
 
 from ..ctr import Metrics, Scores
 from ..featurizer import InputError
-from ..store.opening import is_service
+from ..store.opening import is_in_memory, is_service
 from .options import DEFAULT_STORE
 from .tables import print_table, shown
 
@@ -123,7 +123,7 @@ def print_result(result: Result, store: str, as_json: bool) -> None:
         print_scores(result)
     if not result.whole.rows and result.learned_before:
         print("Nothing is left to learn. To learn these rows once more, give --again.", file=sys.stderr)
-    elif result.model_version and not store.lower().startswith("memory://"):
+    elif result.model_version and not is_in_memory(store):
         print(f"\n{how_to_predict(result, store)}", file=sys.stderr)
 
 

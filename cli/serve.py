@@ -36,11 +36,12 @@ def serve(
     from ..service import Access
     from ..service.server import Worker, bind, make_server, run_workers, url_of
     from ..store import open_store
+    from ..store.opening import is_in_memory
 
     if spec and columns:
         raise BadParameter("give --spec or --columns, not both.")
     given = Spec.for_columns(options.names(columns)) if columns else spec and Spec.load(spec)
-    if workers > 1 and store.lower().startswith("memory://"):
+    if workers > 1 and is_in_memory(store):
         raise BadParameter("each worker would have a memory:// store of its own. Give a folder or a Redis.")
     tokens = (os.environ.get(name) or None for name in ("FIDSTORE_TOKEN", "FIDSTORE_READ_TOKEN"))
     access = Access(next(tokens), next(tokens), tuple(map(str.lower, options.names(allow_host))))

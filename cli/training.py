@@ -18,6 +18,7 @@ from ..featurizer import Featurizer, InputError, Spec
 from ..featurizer.files import read_batches
 from ..store import Store, open_store
 from ..store.checks import refuse_future
+from ..store.opening import is_in_memory
 from .job import Job
 from .reporting import PredictionsFile, Progress, Result
 
@@ -79,7 +80,7 @@ def _check(job: Job, spec: Spec, reading: Spec, slots: list[str] | None) -> int 
     """Raise whatever would stop the job, before a lasting store is changed. Return the files' rows, if counted."""
     with open_store("memory://", spec) as scratch:
         Trainer(scratch, **{key: value for key, value in job.trainer.items() if value is not None})
-    if job.is_live or job.store.lower().startswith("memory://"):
+    if job.is_live or is_in_memory(job.store):
         return None
     featurizer, rows = Featurizer(reading, slots=slots, outcomes="required"), 0
     for file in job.files:

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from ..featurizer import Spec
+from ..featurizer.hashing import HASH_BITS
 from ..featurizer.options import Options
 from ..store.wire import ARROW
 from . import schemas
@@ -35,7 +36,7 @@ def _inlined_schema(asked: type[Options]) -> dict[str, Any]:
 
 
 def _example(spec: Spec, asked: type[Options]) -> dict[str, Any]:
-    fids = {"fids": [str(spec.features[0].id << 48)]}
+    fids = {"fids": [str(spec.features[0].id << HASH_BITS)]}
     if asked is schemas.EraseRequest:
         return fids
     if asked is schemas.ExplainRequest:

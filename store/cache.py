@@ -47,7 +47,7 @@ class Cache:
     def _drop(self) -> None:
         self.table.clear()
         self.head, self.tail, self.tail_bytes, self.tail_entries = NOWHERE, deque[Logged](), 0, 0
-        self.ledger, self._packed_ledger = Ledger.parse(b"", self._layout), b""
+        self.ledger, self._packed_ledger = Ledger.empty(self._layout), b""
         self._ledger_head: Head | None = None  # differs from `head` after a catch-up that was cut short
 
     def wall_time(self) -> int:

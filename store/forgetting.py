@@ -10,7 +10,7 @@ from ..featurizer.arrays import BoolArray, Int64Array
 from ..featurizer.errors import StoreFull
 from ..featurizer.hashing import HASH_BITS
 from .layout import NEVER, TTL, WAITING_TTL
-from .ledger import EXPIRED, ROWS, WAITING, Ledger
+from .ledger import EXPIRED, WAITING, Ledger
 from .merging import merge
 from .records import STAMP, Records
 from .scanning import scan_records
@@ -113,7 +113,7 @@ def _erase(shard: Shard, keys: Int64Array, waiting_before: int) -> int:
         return (Records.absent(view.keys[still]), ledger.plus(EXPIRED, regions, 1)) if still.any() else None
 
     commit = shard.commit(keys, change)
-    return commit.before.total(ROWS) - commit.after.total(ROWS)
+    return commit.before.rows - commit.after.rows
 
 
 def _forgotten(shard: Shard, records: Records, now: int, waiting_before: int) -> BoolArray:

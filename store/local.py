@@ -116,7 +116,7 @@ class LocalStore(Store):
     def _applied(self, commits: list[Commit], request_id: str, fids: int) -> Applied:
         self._keeper.notice_write()
         written = any(commit.written for commit in commits)
-        created = sum(commit.after.total(ROWS) - commit.before.total(ROWS) for commit in commits)
+        created = sum(commit.after.rows - commit.before.rows for commit in commits)
         return Applied(request_id, not written, fids if written else 0, max(created, 0))
 
     def _event_time(self, times: Float64Array | None) -> int:
@@ -148,7 +148,7 @@ class LocalStore(Store):
             regions.append(RegionStats(list(region.slots), counts[ROWS], counts[WAITING], counts[EXPIRED], held))
         partial = ledgers[0].mark if ledgers[0].mark != ledger.mark else None
         held, now = sum(region.bytes for region in regions), self.shard.now() / 1000
-        return Stats(ledger.total(ROWS), ledger.total(WAITING), held, now, ledger.mark, partial, regions)
+        return Stats(ledger.rows, ledger.total(WAITING), held, now, ledger.mark, partial, regions)
 
     def activity(self) -> Activity:
         """Return what this process has done since it opened the store."""

@@ -70,6 +70,10 @@ def is_service(url: str | os.PathLike[str]) -> bool:
     return os.fspath(url).lower().startswith(("http://", "https://"))
 
 
+def is_in_memory(url: str) -> bool:
+    return url.lower().startswith("memory://")
+
+
 def direct(store: Store, verb: str) -> LocalStore:
     if not isinstance(store, LocalStore):
         raise not_over_http(verb)
@@ -94,7 +98,7 @@ def _connected(location: str | os.PathLike[str]) -> Iterator[Server]:
         raise InputError(f"{url} looks like a server. Write redis://{url} or http://{url}; or for a folder, ./{url}.")
     if not separator and url:
         server = FolderServer(Path(url))
-    elif scheme.lower() == "memory":
+    elif is_in_memory(url):
         server = MemoryServer()
     elif scheme.lower().removesuffix("+cluster") in ("redis", "rediss"):
         from .backends.redis import RedisServer

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..featurizer import Featurizer, InputError, Spec
+from ..featurizer.hashing import HASH_BITS
 from .backends.redis.grouping import group, grouped_keys
 from .document import Document
 from .opening import open_store
@@ -18,7 +19,7 @@ def warm_up(spec: Spec) -> None:
     """Run each path once on scratch rows. Numba keeps the machine code, so only the first run ever takes long."""
     single = Featurizer(spec)([{}])
     batch = replace(single, fids=np.repeat(single.fids, 2), lengths=single.lengths * 2, codes=None)
-    fids = np.array([feature.id << 48 for feature in spec.features])
+    fids = np.array([feature.id << HASH_BITS for feature in spec.features])
     with open_store("memory://", spec) as store:
         batch.unpool(batch.pool(store.lookup(batch)), spec.width)
         store.update(fids, store.lookup(fids), labels=np.zeros(len(fids)), time=None if spec.time is None else 0)
