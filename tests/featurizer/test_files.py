@@ -60,7 +60,7 @@ def test_one_column_file_is_not_split_at_its_cells_commas():
         ("rows.csv", 'price,x,user\n1,x,"a\n2,x,b\n3,x,c\n', "takes in the 2 rows after it"),
         ("rows.csv", "", "is empty"),
         ("rows.csv", "user,price\né,1\n".encode("latin-1"), "not UTF-8"),
-        ("rows.csv.gz", gzip.compress(b"user,price\n" + b"a,1\n" * 9999)[:-20], "cannot be read"),
+        ("rows.csv.gz", gzip.compress(b"user,price\n" + b"a,1\n" * 9999, mtime=0)[:-20], "cannot be read"),
         ("rows.parquet", "user,price\n", "cannot be read"),
         ("rows.jsonl", '{"user": 1, "price": 1}\n\n{"user": \n', "line 3: not valid JSON"),
         ("rows.jsonl", "[1]\n", "line 1: this is not a JSON object"),
