@@ -22,8 +22,8 @@ _ARITHMETIC: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc", "
 
 
 def kernel(function: _Function) -> _Function:
-    """Compile on first use, and keep the machine code on disk."""
-    return cast(_Function, numba.njit(cache=True, **_ARITHMETIC)(function))
+    """Compile on first use, and keep the machine code on disk. Other threads run while it does."""
+    return cast(_Function, numba.njit(cache=True, nogil=True, **_ARITHMETIC)(function))
 
 
 def inlined(function: _Function) -> _Function:

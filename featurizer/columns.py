@@ -3,9 +3,10 @@
 import difflib
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import polars as pl
@@ -33,7 +34,6 @@ class ColumnPicker:
     def __init__(self, wanted: Iterable[str], known: Iterable[str]) -> None:
         self.wanted = tuple(dict.fromkeys(wanted))
         self._known = frozenset(known)
-        self._whole_row = itemgetter(*self.wanted, self.wanted[0])  # a second key makes the result a tuple
 
     def __call__(self, rows: Any) -> Columns:
         if isinstance(rows, list | tuple):
@@ -41,10 +41,13 @@ class ColumnPicker:
         if isinstance(rows, Mapping):
             return self._from_columns(rows, rows)
         if isinstance(rows, pl.DataFrame):
-            return self._from_columns(rows.columns, rows.to_dict())
-        if hasattr(rows, "iloc") and hasattr(rows, "columns"):  # pandas
-            return self._from_columns(list(rows.columns), rows)
-        if hasattr(rows, "column_names") and hasattr(rows, "schema"):  # pyarrow, whose other columns are left alone
+            every = dict(zip(rows.columns, rows.get_columns(), strict=True))
+            if every.keys() >= set(self.wanted):
+                return Columns({name: every[name] for name in self.wanted}, rows.height)
+            return self._from_columns(every, every)
+        if hasattr(type(rows), "iloc") and hasattr(rows, "columns"):  # pandas
+            return self._from_columns(rows.columns.tolist(), rows)
+        if hasattr(type(rows), "column_names"):  # pyarrow, whose other columns are left alone
             return self._from_columns(rows.column_names, rows)
         if hasattr(rows, "__arrow_c_stream__"):
             return self(_from_arrow(rows, pl.DataFrame))
@@ -54,11 +57,12 @@ class ColumnPicker:
         )
 
     def _from_dicts(self, rows: Sequence[Any]) -> Columns:
-        if {dict}.issuperset(map(type, rows)):
-            try:
-                return Columns(dict(zip(self.wanted, zip(*map(self._whole_row, rows)), strict=False)), len(rows))  # noqa: B905
-            except KeyError:
-                pass
+        if rows and {dict}.issuperset(map(type, rows)):
+            with suppress(KeyError):
+                # Rows mostly have their keys in common, and a dict finds a key sooner if given the very same object.
+                keys = map({key: key for key in rows[0]}.__getitem__, self.wanted) if len(rows) > 8 else self.wanted
+                whole_row = itemgetter(*keys, self.wanted[0])  # a second key makes the result a tuple
+                return Columns(dict(zip(self.wanted, zip(*map(whole_row, rows)), strict=False)), len(rows))  # noqa: B905
         for number, row in enumerate(rows):
             if not isinstance(row, dict | Mapping):
                 raise InputError(f"row {number} is {quote(row)}. Each row should map column names to values.")
@@ -88,14 +92,17 @@ class ColumnPicker:
 
 
 def as_column(name: str, values: Any) -> Column:
-    values = values.detach().cpu().numpy() if hasattr(values, "detach") else values  # torch
+    kind = type(values)  # asked in place of the values, since a table's column is slow to say that it lacks a name
+    values = values.detach().cpu().numpy() if hasattr(kind, "detach") else values  # torch
     if isinstance(values, list | tuple | range | pl.Series):
         return values
     if isinstance(values, np.ndarray) and values.ndim:
         if values.dtype.kind in "iub" or values.dtype.char in "fd":
             return pl.Series(values) if values.ndim == 1 and values.dtype.isnative else values.tolist()
         return list(values) if values.dtype.kind in "mM" else values.tolist()
-    if hasattr(values, "iloc") and values.ndim == 1:
+    if hasattr(kind, "iloc") and values.ndim == 1:
+        if getattr(values.dtype, "storage", None) == "pyarrow":
+            return _from_arrow(cast(Any, values).array.__arrow_array__(), pl.Series)
         # An object column can mix types, which Arrow would coerce or refuse.
         mixed = values.dtype == object or values.dtype == "category"
         return values.tolist() if mixed else _from_arrow(values, pl.Series)

@@ -7,7 +7,7 @@ import numpy as np
 
 from .arrays import Int32Array, UInt64Array
 from .errors import LimitError, quote
-from .hashing import hash_texts, seeded
+from .hashing import hash_column, seeded
 from .spec import MAX_LIST_LENGTH, Feature
 
 MAX_CROSS_FIDS = 2**25
@@ -53,5 +53,5 @@ def cross(feature: Feature, parts: Sequence[Jagged], rows: int) -> Jagged:
 def _fill_empty(part: Jagged, rows: int) -> tuple[UInt64Array, Int32Array]:
     if part.lengths is None:
         return part.hashes, np.ones(rows, np.int32)
-    missing = hash_texts([[""]])[0]
+    missing = hash_column([""])
     return np.insert(part.hashes, np.cumsum(part.lengths)[part.lengths == 0], missing), np.maximum(part.lengths, 1)

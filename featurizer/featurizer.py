@@ -3,21 +3,20 @@
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
 from . import outcomes, values
-from .arrays import Float64Array
+from .arrays import Float64Array, UInt64Array
 from .batch import Batch
 from .buckets import Buckets, Edges, Tree
 from .buckets.edges import unfitted
 from .columns import Column, ColumnPicker
 from .crosses import Jagged, cross
 from .errors import InputError, LimitError, SpecError, quote
-from .hashing import Texts, hash_texts, to_fids
+from .hashing import Texts, hash_column, hash_texts, to_fids
 from .meaning import companion_codes, content_codes
 from .spec import Spec
 
@@ -50,6 +49,13 @@ class Featurizer:
         )
         self._coded = [feature for feature in self.features if feature.companions or feature.content]
         self._texts = [feature for feature in read if feature.type != "number"]
+        self._plain = [
+            each
+            for each in self._texts
+            if each.type == "text" and each.pooling != "none" and not (each.split or each.missing)
+        ]
+        self._not_plain = [feature for feature in self._texts if feature not in self._plain]
+        self._only_plain = tuple(self._plain) == self.features and not self._coded
         self._numbers = [feature for feature in read if feature.type == "number" or feature.dense]
         self._by_encoder: dict[Buckets, list[int]] = defaultdict(list)
         for position, feature in enumerate(self._numbers):
@@ -86,20 +92,30 @@ class Featurizer:
         if both := common.keys() & columns.keys():
             raise InputError(f"Column {quote(min(both))} is in both the rows and the context. Give it in one.")
         absent = [None]
-        sources = {name: columns[name] if name in columns else common.get(name, absent) for name in self.columns}
+        sources = (
+            columns if len(columns) == len(self.columns) else dict.fromkeys(self.columns, absent) | common | columns
+        )
 
         numbers = np.empty((len(self._numbers), count))
         for position, feature in enumerate(self._numbers):
             numbers[position] = values.slot_numbers(feature, sources[feature.column or ""])
-        jagged = self._hash_texts(sources, count) | self._hash_numbers(numbers, held_out)
+        lengths, jagged = np.ones((len(self.features), count), np.int32), {}
+        try:
+            plain = self._hash_plain(sources, count)
+            if plain is None or not self._only_plain:
+                jagged = self._hash_texts(sources, count, plain) | self._hash_numbers(numbers, held_out)
+        except UnicodeEncodeError as error:
+            raise InputError(f"{quote(error.object)} is not valid Unicode, so it has no UTF-8 form.") from None
         for feature in self._crosses:
             jagged[feature.name] = cross(feature, [jagged[part] for part in feature.cross], count)
 
-        lengths = np.ones((len(self.features), count), np.int32)
-        for position, feature in enumerate(self.features):
-            if (own := jagged[feature.name].lengths) is not None:
-                lengths[position] = own
-        fids = to_fids(self._slot_ids, [jagged[feature.name].hashes for feature in self.features])
+        runs = [jagged[feature.name] for feature in self.features] if jagged else []
+        for position, run in enumerate(runs):
+            if run.lengths is not None:
+                lengths[position] = run.lengths
+        hashes = plain if plain is not None and not runs else np.concatenate([run.hashes for run in runs])
+        even = all(run.lengths is None for run in runs)
+        fids = to_fids(self._slot_ids, hashes, None if even else [len(run.hashes) for run in runs])
         happened = {
             field: np.resize(self._outcome(field, sources[column], column), count)
             for field, column in self._outcomes.items()
@@ -116,32 +132,42 @@ class Featurizer:
             happened["codes"] = np.repeat(by_row.ravel(), lengths.ravel())
         return Batch(self.features, fids, lengths, tuple(each.name for each in self._numbers), numbers.T, **happened)
 
-    def _hash_texts(self, sources: dict[str, Column], count: int) -> dict[str, Jagged]:
-        read = [values.texts(feature, sources[feature.column or ""]) for feature in self._texts]
-        self._check_sizes(read, sources, count)
-        try:
-            hashed = hash_texts([texts for texts, _ in read])
-        except UnicodeEncodeError as error:
-            raise InputError(f"{quote(error.object)} is not valid Unicode, so it has no UTF-8 form.") from None
-        jagged = {}
-        for feature, hashes, (_, lengths) in zip(self._texts, hashed, read, strict=True):
-            if len(sources[feature.column or ""]) != count:  # one value for all rows, hashed once
-                hashes, lengths = np.tile(hashes, count), None if lengths is None else np.tile(lengths, count)
+    def _hash_plain(self, sources: dict[str, Column], count: int) -> UInt64Array | None:
+        """Hash the slots of single texts all at once, unless a cell needs the rules."""
+        if self._plain and count * len(self._plain) <= MAX_FIDS:
+            texts = values.as_they_stand([sources[feature.column or ""] for feature in self._plain], count)
+            if texts is not None:
+                self._check_lengths(texts)
+                return hash_column(texts)
+        return None
+
+    def _hash_texts(self, sources: dict[str, Column], count: int, plain: UInt64Array | None) -> dict[str, Jagged]:
+        features, jagged = self._texts if plain is None else self._not_plain, {}
+        if plain is not None:
+            by_slot = plain.reshape(len(self._plain), count)
+            jagged = {feature.name: Jagged(own, None) for feature, own in zip(self._plain, by_slot, strict=True)}
+        read = [values.texts(feature, sources[feature.column or ""]) for feature in features]
+        # A value of the context, or an absent one, is hashed once for all rows.
+        repeats = [count if len(sources[feature.column or ""]) != count else 1 for feature in features]
+        if sum(len(texts) * times for (texts, _), times in zip(read, repeats, strict=True)) > MAX_FIDS:
+            raise LimitError(f"These rows have more than {MAX_FIDS:,} values. Give fewer at a time.")
+        for texts, _ in read:
+            self._check_lengths(texts)
+        hashed = hash_texts([texts for texts, _ in read])
+        for feature, hashes, (_, lengths), times in zip(features, hashed, read, repeats, strict=True):
+            if times != 1:
+                hashes, lengths = np.tile(hashes, times), None if lengths is None else np.tile(lengths, times)
             jagged[feature.name] = Jagged(hashes, lengths)
         return jagged
 
-    def _check_sizes(self, read: list[tuple[Texts, Any]], sources: dict[str, Column], count: int) -> None:
-        if count > 1:
-            repeats = (count if len(sources[each.column or ""]) != count else 1 for each in self._texts)
-            if sum(len(texts) * times for (texts, _), times in zip(read, repeats, strict=True)) > MAX_FIDS:
-                raise LimitError(f"These rows have more than {MAX_FIDS:,} values. Give fewer at a time.")
-        if self._longest_value is not None:
-            sizes = [texts.str.len_chars().to_numpy() for texts, _ in read if type(texts) is pl.Series]
-            longest = max(
-                map(len, chain.from_iterable(texts for texts, _ in read if type(texts) is not pl.Series)), default=0
-            )
-            if longest > self._longest_value or any((each > self._longest_value).any() for each in sizes):
-                raise LimitError(f"A value is longer than {self._longest_value:,} characters.")
+    def _check_lengths(self, texts: Texts) -> None:
+        if (most := self._longest_value) is not None:
+            if isinstance(texts, pl.Series):
+                too_long = (texts.str.len_chars() > most).any()
+            else:
+                too_long = len("".join(texts)) > most and max(map(len, texts)) > most
+            if too_long:
+                raise LimitError(f"A value is longer than {most:,} characters.")
 
     def _hash_numbers(self, numbers: Float64Array, held_out: int) -> dict[str, Jagged]:
         jagged = {}

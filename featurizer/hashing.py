@@ -15,7 +15,8 @@ HASH_MASK = (1 << HASH_BITS) - 1
 
 Texts = Sequence[str] | pl.Series
 
-_HASH_COLUMN = polars_hash.col("text").fill_null("").nchash.cityhash64()  # pyright: ignore[reportAttributeAccessIssue]
+_HASH_COLUMN = polars_hash.col("text").nchash.cityhash64().fill_null(CityHash64(""))  # pyright: ignore[reportAttributeAccessIssue]
+_WORTH_A_SERIES = 3000  # texts
 _K2 = np.uint64(0x9AE16A3B2F90404F)
 _MULTIPLIER = np.uint64(0x9DDFEA08EB382D69)
 
@@ -29,15 +30,20 @@ def fid(slot_id: int, text: str) -> int:
     return (slot_id << HASH_BITS) | (CityHash64(text) & HASH_MASK)
 
 
+def hash_column(texts: Texts) -> UInt64Array:
+    """Return the CityHash64 of each text. In a Series, null stands for ""."""
+    if not isinstance(texts, pl.Series):
+        if len(texts) < _WORTH_A_SERIES:
+            return np.fromiter(map(CityHash64, texts), np.uint64, len(texts))
+        texts = pl.Series(values=texts, dtype=pl.String)
+    return texts.to_frame("text").select(_HASH_COLUMN).to_series().to_numpy()
+
+
 def hash_texts(groups: Sequence[Texts]) -> list[UInt64Array]:
-    """Return the CityHash64 of each text, group by group. All lists share one library call, and all Series another."""
-    lists = [group for group in groups if type(group) is not pl.Series]
+    """Hash group by group. All lists share one library call, and all Series another."""
     series = [group for group in groups if type(group) is pl.Series]
-    from_lists = np.fromiter(map(CityHash64, chain.from_iterable(lists)), np.uint64, sum(map(len, lists)))
-    from_series = from_lists
-    if series:
-        from_series = pl.concat(series, rechunk=False).to_frame("text").select(_HASH_COLUMN).to_series().to_numpy()
-    hashes, used, result = (from_series, from_lists), [0, 0], []
+    from_lists = hash_column([*chain.from_iterable(group for group in groups if type(group) is not pl.Series)])
+    hashes, used, result = (hash_column(pl.concat(series)) if series else from_lists, from_lists), [0, 0], []
     for group in groups:
         kind = type(group) is not pl.Series
         start = used[kind]
@@ -53,9 +59,12 @@ def seeded(hashes: UInt64Array, seeds: UInt64Array) -> UInt64Array:
     return np.multiply(mixed ^ (mixed >> 47), _MULTIPLIER)
 
 
-def to_fids(slot_ids: Int64Array, groups: Sequence[UInt64Array]) -> Int64Array:
-    """Join the groups of hashes, and give each group its slot's prefix."""
-    fids = np.concatenate(groups).view(np.int64)
-    fids &= HASH_MASK
-    fids |= np.repeat(slot_ids << HASH_BITS, [len(group) for group in groups])
+def to_fids(slot_ids: Int64Array, hashes: UInt64Array, counts: Sequence[int] | None = None) -> Int64Array:
+    """Give each slot's run of hashes its prefix. Without `counts` the runs are equally long."""
+    fids = hashes.view(np.int64) & HASH_MASK
+    if counts is None:
+        by_slot = fids.reshape(len(slot_ids), len(fids) // len(slot_ids))
+        by_slot |= (slot_ids << HASH_BITS)[:, None]
+    else:
+        fids |= np.repeat(slot_ids << HASH_BITS, counts)
     return fids

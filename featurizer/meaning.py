@@ -12,7 +12,7 @@ import numpy as np
 from .arrays import Float64Array, Int64Array
 from .columns import Column
 from .crosses import Jagged
-from .hashing import hash_texts, seeded
+from .hashing import hash_column, seeded
 from .values import each
 
 LEVEL_BITS = (12, 10, 10)
@@ -23,7 +23,7 @@ _SIGNS_PER_LEVEL = 4
 
 def companion_codes(companions: Sequence[Jagged], rows: int) -> Int64Array:
     """One level for each companion slot. A list counts as the set of its values, in any order."""
-    (missing,), levels = hash_texts([[""]])[0], []
+    (missing,), levels = hash_column([""]), []
     for (hashes, lengths), bits in zip(companions, LEVEL_BITS, strict=False):
         totals = np.where(hashes == missing, np.uint64(0), hashes)
         if lengths is not None:

@@ -12,7 +12,7 @@ import numpy as np
 from .arrays import BoolArray, Float32Array, Float64Array, UInt64Array
 from .columns import Column
 from .errors import CellError, quote
-from .hashing import hash_texts
+from .hashing import hash_column
 from .text import to_number, to_text
 from .values import each, numbers
 
@@ -71,7 +71,7 @@ def groups(column: Column, name: str) -> UInt64Array:
     """Return a hash that the rows of one group have in common."""
     texts = each(to_text, column, name)
     _require(np.fromiter(map(bool, texts), bool, len(texts)), column, name, "a group. Give each row one.")
-    return hash_texts([texts])[0]
+    return hash_column(texts)
 
 
 def _label(cell: Any) -> float:

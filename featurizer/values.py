@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import chain
 from types import NoneType
@@ -79,13 +80,8 @@ def texts(feature: Feature, column: Column) -> tuple[Texts, Int32Array | None]:
             return exploded
         column = column.to_list()
 
-    if plain and feature.type == "text" and column and type(column[0]) is str:
-        try:
-            "".join(column)  # the quickest way to learn that every cell is text
-        except TypeError:
-            pass
-        else:
-            return column, None
+    if plain and feature.type == "text" and column and type(column[0]) is str and _all_text(column):
+        return column, None
 
     name, rule = feature.column or "", TEXT_RULES[feature.type]
     if feature.type == "int" and feature.decimal:
@@ -99,6 +95,26 @@ def texts(feature: Feature, column: Column) -> tuple[Texts, Int32Array | None]:
     rows = each(lambda cell: _items(cell, feature, rule), column, name)
     lengths = _checked(np.fromiter(map(len, rows), np.int32, len(rows)), feature)
     return list(chain.from_iterable(rows)), lengths
+
+
+def as_they_stand(columns: Sequence[Column], rows: int) -> Texts | None:
+    """Return whole columns end to end, if every cell is a text already."""
+    if type(columns[0]) is pl.Series:
+        if all(type(column) is pl.Series for column in columns) and columns[0].dtype == pl.String:  # pyright: ignore
+            with suppress(pl.exceptions.PolarsError):  # from a column of another type
+                return cells if len(cells := pl.concat(columns)) == rows * len(columns) else None  # pyright: ignore
+    elif pl.Series not in set(map(type, columns)):
+        cells = list(chain.from_iterable(columns))
+        return cells if len(cells) == rows * len(columns) and _all_text(cells) else None
+    return None
+
+
+def _all_text(cells: Any) -> bool:
+    try:
+        "".join(cells)  # the quickest way to learn it
+    except TypeError:
+        return False
+    return True
 
 
 def _items(cell: Any, feature: Feature, rule: Callable[[Any], str]) -> list[str]:

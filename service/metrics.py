@@ -26,7 +26,7 @@ _LATENCIES = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.2
 _ACTIVITY = {
     "looked_up": ("fidstore_cache_reads", "Keys that calls asked this process's table for."),
     "fetched": ("fidstore_cache_misses", "Of those, the keys fetched from the backend."),
-    "read": ("fidstore_row_reads", "Rows that lookups read."),
+    "read": ("fidstore_row_reads", "Distinct rows that each lookup read."),
     "unknown": ("fidstore_row_misses", "Of those, the rows that did not exist, and gave initial vectors."),
     "conflicts": ("fidstore_conflicts", "Appends that another writer came before, and that were computed again."),
 }

@@ -16,7 +16,6 @@ from ..featurizer.errors import InputError, LimitError, StoreError, StoreUnavail
 from ..featurizer.outcomes import MAX_WEIGHT
 from .checks import check_codes, check_fids, check_name, check_range, check_time
 from .results import Applied, Blob, Explanation, Mark, Stats, Update
-from .rows import all_finite
 
 MAX_BLOB_BYTES = 250_000_000
 
@@ -70,8 +69,6 @@ class Store(ABC):
                 weights = batch.per_fid(batch.weights) if weights is None else weights
         fids = check_fids(fids, self.spec.width)
         gradients = as_floats(gradients, (len(fids), self.spec.width), "The gradients")
-        if not all_finite(gradients.reshape(-1)):
-            raise InputError("The gradients hold NaN or infinity. Nothing was changed.")
         codes = check_codes(batch, codes, len(fids))
         labels = check_range(labels, len(fids), "The labels, one for each FID,", 1)
         weights = check_range(weights, len(fids), "The weights, one for each FID,", MAX_WEIGHT)

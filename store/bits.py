@@ -33,13 +33,6 @@ def store_long(words: Int32Array, at: Any, value: Any) -> None:
     words[at], words[at + 1] = value, value >> 32
 
 
-@inlined
-def copy_words(source: Int32Array, start: Any, target: Int32Array, to: Any, count: Any) -> None:
-    # Unsigned indexes spare the test for negative ones, which keeps the loop from vectorising.
-    for j in range(count):
-        target[np.uint64(to + j)] = source[np.uint64(start + j)]
-
-
 def _prefetch(_: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         data = context.make_array(signature.args[0])(context, builder, arguments[0]).data

@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..featurizer.arrays import Int64Array
-from .backends.base import NOWHERE, PAGE_BYTES, PAGE_ENTRIES, PAGE_ROWS, Backend, Entry, Head, digest
+from .backends.base import FETCH_ROWS, NOWHERE, PAGE_BYTES, PAGE_ENTRIES, Backend, Entry, Head, digest
 from .ledger import Ledger
-from .merging import merge
 from .records import Records
 from .schema import Schema
 from .table import MISSING, Table
@@ -37,6 +36,7 @@ class Cache:
     def __init__(self, backend: Backend, schema: Schema, limit: int) -> None:
         self._backend, self._limit, self._clock_offset = backend, limit, 0
         self.table, self.activity = Table(complete=backend.in_process), Activity()
+        self._loaded = NO_KEYS
         self.adopt(schema)
         self._drop()
         self.refresh(opening=True)
@@ -75,9 +75,10 @@ class Cache:
             self.ledger, self._packed_ledger = Ledger.parse(reading.ledger, self._layout), reading.ledger
         self.head = self._ledger_head = reading.head
         self._clock_offset = reading.now - time.time_ns() // 10**6
-        if len(keys):
-            self.table.admit(self._layout.parse(reading.rows))
-            self.table.admit(Records.absent(keys))
+        if len(keys) and kept:
+            self.table.admit(found := self._layout.parse(reading.rows))
+            if len(found.keys) < len(keys):
+                self.table.admit(Records.absent(keys))
         self.unpin(reading.folded)
         return kept
 
@@ -94,13 +95,15 @@ class Cache:
             self.advance(entries[-1].head, records, entries=len(entries))
 
     def load(self, keys: Int64Array, fresh: bool) -> Int64Array:
-        """Return the refs of the keys, fetching those not cached. If `fresh`, they show every commit so far."""
+        """Return the refs of distinct keys, fetching those not cached. If `fresh`, they show every commit so far."""
         self.activity["looked_up"] += len(keys)
         if self.table.complete:
             return self.table.find(keys)
         if self.head != self._ledger_head:
             self.refresh()
-        self.table.limit(self._limit)
+        if fresh or keys is not self._loaded:  # an update keeps what its lookup fetched
+            self.trim()
+        self._loaded = keys
         if self._has_every_record():
             if fresh:
                 self.refresh()
@@ -108,14 +111,18 @@ class Cache:
                 return self.table.find(keys)
         while True:
             refs, head = self.table.find(keys), self.head
-            missed = merge(keys[refs == MISSING]).keys
+            missed = keys[refs == MISSING]
             if not len(missed) and not fresh:
                 return refs
             self.activity["fetched"] += len(missed)
-            missed = self._backend.arrange(missed) if len(missed) > PAGE_ROWS else missed
-            pages = [missed[start : start + PAGE_ROWS] for start in range(0, max(len(missed), 1), PAGE_ROWS)]
+            missed = self._backend.arrange(missed) if len(missed) > FETCH_ROWS else missed
+            pages = [missed[start : start + FETCH_ROWS] for start in range(0, max(len(missed), 1), FETCH_ROWS)]
             if all(map(self.refresh, pages)):
-                return self.table.find(keys) if len(missed) or self.head != head else refs
+                return self.table.find(keys, use=False) if len(missed) or self.head != head else refs
+
+    def trim(self) -> None:
+        if not self.table.complete:
+            self.table.limit(self._limit)
 
     def _has_every_record(self) -> bool:
         """If so, a key that is not cached does not exist, and need not be asked for."""

@@ -15,13 +15,14 @@ from .explaining import explain
 from .forgetting import Renewals
 from .layout import DIM, NEVER, TTL
 from .ledger import Ledger
+from .merging import merge
 from .modes.base import Ids
-from .modes.router import Group
 from .plan import Plan
 from .records import Records
 from .results import Explanation, Update
 from .schema import Schema
 from .shard import Change, Commit, SchemaChanged, Shard
+from .table import KEPT_KEYS
 from .view import View
 
 _Call = TypeVar("_Call", bound=Callable[..., Any])
@@ -51,28 +52,34 @@ class Engine:
 
     def __init__(self, shard: Shard) -> None:
         self.shard, self.renewals = shard, Renewals(shard)
+        self._last: tuple[Schema, bytes, Plan] | None = None
 
-    def _route(self, schema: Schema, ids: Ids) -> list[Group]:
-        """A remembered code decides which rows a FID reads, so the pages that hold codes are read first."""
+    def _plan(self, schema: Schema, ids: Ids) -> Plan:
+        """An update is mostly of the FIDs that were just looked up, so the last plan is kept."""
+        if (last := self._last) and last[0] is schema and last[1] == ids.fids.tobytes():
+            return last[2]
         groups = schema.router.route(ids)
-        if not (coded := [group for group in groups if group.mode.coded]):
-            return groups
-        plan = Plan(schema.layout, coded, distinct=False, first_only=True)
-        with self.shard.locked():
-            view = self.shard.view(schema, plan.keys)
-            return [each for each in groups if not each.mode.coded] + plan.remembered(
-                view, view.locate(schema.layout)[0]
-            )
+        if coded := [group for group in groups if group.mode.coded]:
+            # A remembered code decides which rows a FID reads, so the pages that hold codes are read first.
+            pages = Plan(schema.layout, coded, len(ids.fids), first_only=True)
+            with self.shard.locked():
+                view = self.shard.view(schema, pages.keys)
+                remembered = pages.remembered(view, view.locate(schema.layout)[0])
+            groups = [group for group in groups if not group.mode.coded] + remembered
+        plan = Plan(schema.layout, groups, len(ids.fids))
+        if not coded and len(ids.fids) <= KEPT_KEYS:
+            self._last = (schema, ids.fids.tobytes(), plan)
+        return plan
 
     @with_newest_schema
     def lookup(self, ids: Ids, counts: bool, renew: bool = True) -> tuple[Float32Array, Float32Array | None]:
         schema = self.shard.schema
-        plan = Plan(schema.layout, self._route(schema, ids), distinct=False)
+        plan = self._plan(schema, ids)
         with self.shard.locked() as cache:
             view = self.shard.view(schema, plan.keys)
             offsets, due = view.locate(schema.layout)
-            vectors = plan.vectors(view, offsets, len(ids.fids))
-            tallies = plan.counts(view, offsets, cache.ledger, len(ids.fids)) if counts else None
+            vectors = plan.vectors(view, offsets)
+            tallies = plan.counts(view, offsets, cache.ledger) if counts else None
             cache.activity["read"] += len(offsets)
             cache.activity["unknown"] += int(np.count_nonzero(offsets < 0))
             urgent = len(due) > 0 and self.renewals.urgent(due, view.now)
@@ -83,12 +90,13 @@ class Engine:
     @with_newest_schema
     def update(self, update: Update, tally: Tally | None, moment: int, dry_run: bool = False) -> Commit:
         schema = self.shard.schema
-        plan = Plan(schema.layout, self._route(schema, Ids(update.fids, update.codes)), distinct=True)
+        plan = self._plan(schema, Ids(update.fids, update.codes))
+        sums = plan.summed(update.gradients)
 
         def change(view: View, ledger: Ledger) -> tuple[Records, Ledger] | None:
             if update.mark is not None and ledger.has_passed(update.mark):
                 return None
-            return plan.step(view, update.gradients, tally, ledger._replace(mark=update.mark or ledger.mark))
+            return plan.step(view, sums, tally, ledger._replace(mark=update.mark or ledger.mark))
 
         return self._write(schema, plan.keys, change, update.request_id, moment, dry_run)
 
@@ -133,7 +141,7 @@ class Engine:
         for group in groups:
             if not group.mode.erasable:
                 raise schema.router.refusal(group, "erase")
-        plan = Plan(schema.layout, groups, distinct=True, first_only=True)
+        plan = Plan(schema.layout, groups, len(fids), first_only=True)
 
         def change(view: View, ledger: Ledger) -> tuple[Records, Ledger] | None:
             nonlocal erased
@@ -150,7 +158,7 @@ class Engine:
         (group,) = schema.router.route(ids)
         vectors, counts = self.lookup(ids, schema.layout.counted, renew=False)
         with self.shard.locked() as cache:
-            view = self.shard.view(schema, group.schemes[0].keys(ids))
+            view = self.shard.view(schema, merge(group.schemes[0].keys(ids)).keys)
             return explain(schema, group, view, cache.table.records(view.keys), vectors, counts)
 
     @with_newest_schema

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..featurizer.arrays import Float32Array, Int32Array, Int64Array, kernel
 from .bits import GOLDEN
+from .lanes import LANES, copy_words, load, store
 
 
 class Merged(NamedTuple):
@@ -15,12 +16,22 @@ class Merged(NamedTuple):
     places: Int32Array
     occurrences: Int64Array
 
-    def sum(self, gradients: Float32Array) -> Float32Array:
-        return _sum(gradients, self.places, len(self.keys))
+    def sum(self, values: Float32Array) -> Float32Array:
+        """Add up the rows of each key."""
+        return _sum(np.ascontiguousarray(values), self.places, len(self.keys))
+
+    def spread(self, values: Float32Array) -> Float32Array:
+        """Give each original key its key's row."""
+        return _spread(np.ascontiguousarray(values), self.places)
 
 
 def merge(keys: Int64Array) -> Merged:
     return Merged(*_merge(keys))
+
+
+def unmerged(keys: Int64Array) -> Merged:
+    """Take every key for a different one."""
+    return Merged(keys, np.arange(len(keys), dtype=np.int32), np.ones_like(keys))
 
 
 @kernel
@@ -28,26 +39,34 @@ def _merge(keys: Int64Array) -> tuple[Int64Array, Int32Array, Int64Array]:
     bits = 4
     while 1 << bits < 2 * len(keys):
         bits += 1
-    known = np.full(1 << bits, -1, np.int32)
-    distinct, occurrences, places = np.empty_like(keys), np.empty_like(keys), np.empty(len(keys), np.int32)
-    count = 0
+    # Whether a key is new cannot be foreseen, so nothing branches on it. Keys count from 1, and 0 is a free place.
+    known, places, count = np.zeros(1 << bits, np.uint32), np.empty(len(keys), np.int32), np.uint32(1)
+    distinct, occurrences = np.empty(len(keys) + 2, np.int64), np.zeros(len(keys) + 1, np.int64)
     for i, key in enumerate(keys):
+        distinct[0] = distinct[count] = key
         at = np.uint64(key ^ key >> 29) * GOLDEN >> np.uint64(64 - bits)
-        while known[at] >= 0 and distinct[np.uint64(known[at])] != key:
+        while distinct[known[at]] != key:
             at = (at + np.uint64(1)) & np.uint64(len(known) - 1)
-        if known[at] < 0:
-            known[at], distinct[count], occurrences[count] = count, key, 0
-            count += 1
-        places[i] = known[at]
-        occurrences[np.uint64(known[at])] += 1
-    return distinct[:count], places, occurrences[:count]
+        new = np.uint32(known[at] == 0)
+        known[at] = number = np.uint32(known[at] + new * count)
+        places[i], count = number - 1, np.uint32(count + new)
+        occurrences[number] += 1
+    return distinct[1:count], places, occurrences[1:count]
 
 
 @kernel
-def _sum(gradients: Float32Array, places: Int32Array, count: int) -> Float32Array:
-    summed = np.zeros((count, gradients.shape[1]), np.float32)
-    for i in range(len(places)):
-        place = np.uint64(places[i])
-        for j in range(gradients.shape[1]):
-            summed[place, j] += gradients[i, j]
+def _sum(values: Float32Array, places: Int32Array, count: int) -> Float32Array:
+    summed, width = np.zeros((count, values.shape[1]), np.float32), values.shape[1]
+    for i, place in enumerate(places):
+        for j in range(0, width, LANES):
+            at, left = place * width + j, width - j
+            store(summed, at, left, load(summed, at, left) + load(values, i * width + j, left))
     return summed
+
+
+@kernel
+def _spread(values: Float32Array, places: Int32Array) -> Float32Array:
+    spread, width = np.empty((len(places), values.shape[1]), np.float32), values.shape[1]
+    for i, place in enumerate(places):
+        copy_words(values, place * width, spread, i * width, width)
+    return spread

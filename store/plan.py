@@ -8,82 +8,87 @@ from typing import NamedTuple
 import numpy as np
 
 from ..featurizer.arrays import Float32Array, Int64Array, joined
+from ..featurizer.errors import InputError
 from .counts import Tally, add_counts, read_counts
 from .layout import Layout
 from .ledger import COUNTED, Ledger
-from .merging import Merged, merge
-from .modes.base import Scheme, Step
+from .merging import Merged, merge, unmerged
+from .modes.base import Ids, Scheme, Step
 from .modes.router import Group
 from .records import Records
+from .rows import all_finite
 from .view import View
 
 
 class _Leg(NamedTuple):
+    """`fids` and `keys` are the merged ones of a group and of one of its schemes. `ids` are the former with codes."""
+
     group: Group
     scheme: Scheme
-    merged: Merged | None
+    ids: Ids
+    fids: Merged
+    keys: Merged
     span: slice  # of the plan's keys
+
+    def located(self, view: View, offsets: Int64Array) -> tuple[View, Int64Array]:
+        """Return them for the keys as the scheme gave them."""
+        which = self.span if self.keys is self.fids else self.span.start + self.keys.places
+        return view.part(which), offsets[which]
 
 
 class Plan:
-    """With `distinct`, each key comes once, as a write needs."""
+    """Each of its `keys` comes once. So does each FID that a scheme gets, unless its occurrences have codes."""
 
-    def __init__(self, layout: Layout, groups: Sequence[Group], *, distinct: bool, first_only: bool = False) -> None:
-        self._layout, self._legs, keys, start = layout, [], [np.zeros(0, np.int64)] * (not groups), 0
+    def __init__(self, layout: Layout, groups: Sequence[Group], count: int, *, first_only: bool = False) -> None:
+        self._layout, self._count, self._legs, start = layout, count, list[_Leg](), 0
         for group in groups:
+            fids = unmerged(group.ids.fids) if group.mode.coded else merge(group.ids.fids)
+            ids = group.ids if group.mode.coded else Ids(fids.keys)
             for scheme in group.schemes[: 1 if first_only else None]:
-                own = scheme.keys(group.ids)
-                merged = merge(own) if distinct else None
-                keys.append(merged.keys if merged else own)
-                self._legs.append(_Leg(group, scheme, merged, slice(start, start := start + len(keys[-1]))))
-        self.keys: Int64Array = joined(keys)
+                keys = merge(scheme.keys(ids)) if group.mode.budgeted else fids
+                self._legs.append(_Leg(group, scheme, ids, fids, keys, slice(start, start := start + len(keys.keys))))
+        self.keys: Int64Array = joined([leg.keys.keys for leg in self._legs] or [np.zeros(0, np.int64)])
 
-    def vectors(self, view: View, offsets: Int64Array, count: int) -> Float32Array:
-        found = [
-            leg.scheme.read(self._layout, leg.group.ids, view.part(leg.span), offsets[leg.span]) for leg in self._legs
-        ]
-        if found and len(found[0]) == count:  # all FIDs are of one pool
-            return reduce(iadd, found)
-        vectors = np.zeros((count, self._layout.width), np.float32)
-        for leg, own in zip(self._legs, found, strict=True):
-            vectors[leg.group.places] += own
-        return vectors
+    def vectors(self, view: View, offsets: Int64Array) -> Float32Array:
+        found = [leg.scheme.read(self._layout, leg.ids, *leg.located(view, offsets)) for leg in self._legs]
+        return self._gathered(self._legs, found, self._layout.width)
 
-    def counts(self, view: View, offsets: Int64Array, ledger: Ledger, count: int) -> Float32Array:
-        counts = None
-        for leg in self._legs:
-            if not leg.group.mode.budgeted:
-                own = read_counts(self._layout, view.part(leg.span), offsets[leg.span], ledger)
-                if len(own) == count:
-                    return own
-                counts = np.zeros((count, *own.shape[1:]), np.float32)
-                counts[leg.group.places] = own
-        return np.zeros((count, 2, len(self._layout.decay_rates)), np.float32) if counts is None else counts
+    def counts(self, view: View, offsets: Int64Array, ledger: Ledger) -> Float32Array:
+        legs, lives = [leg for leg in self._legs if not leg.group.mode.budgeted], len(self._layout.decay_rates)
+        found = [read_counts(self._layout, *leg.located(view, offsets), ledger).reshape(-1, 2 * lives) for leg in legs]
+        return self._gathered(legs, found, 2 * lives).reshape(-1, 2, lives)
+
+    def _gathered(self, legs: list[_Leg], found: list[Float32Array], width: int) -> Float32Array:
+        """Return a row for each FID of the call: the sum of what its legs found."""
+        if legs and len(legs[0].fids.places) == self._count:  # all are of one pool
+            return legs[0].fids.spread(reduce(iadd, found))
+        gathered = np.zeros((self._count, width), np.float32)
+        for leg, own in zip(legs, found, strict=True):
+            gathered[leg.group.places] += leg.fids.spread(own)
+        return gathered
 
     def remembered(self, view: View, offsets: Int64Array) -> list[Group]:
         """Return the groups with the codes that their records hold."""
-        codes = (
-            leg.scheme.remembered_codes(leg.group.ids, view.part(leg.span), offsets[leg.span]) for leg in self._legs
-        )
-        return [
-            leg.group._replace(ids=leg.group.ids._replace(codes=own))
-            for leg, own in zip(self._legs, codes, strict=True)
-        ]
+        codes = (leg.scheme.remembered_codes(leg.ids, *leg.located(view, offsets)) for leg in self._legs)
+        return [leg.group._replace(ids=Ids(leg.ids.fids, own)) for leg, own in zip(self._legs, codes, strict=True)]
 
-    def step(self, view: View, gradients: Float32Array, tally: Tally | None, ledger: Ledger) -> tuple[Records, Ledger]:
+    def summed(self, gradients: Float32Array) -> list[Float32Array]:
+        """Return the gradients as `step` takes them."""
+        sums = [leg.fids.sum(gradients[leg.group.places]) for leg in self._legs]
+        if not all(all_finite(each.reshape(-1)) for each in sums):
+            raise InputError("The gradients hold NaN or infinity, or their sum overflows. Nothing was changed.")
+        return sums
+
+    def step(self, view: View, sums: list[Float32Array], tally: Tally | None, ledger: Ledger) -> tuple[Records, Ledger]:
         layout, parts = self._layout, []
         if tally is not None:
             ledger = ledger.plus(COUNTED, layout.region_of[tally.slot_ids], tally.moves)
-        for group, scheme, merged, span in self._legs:
-            parts.append(
-                scheme.step(layout, Step(group.ids, gradients[group.places], merged, view.part(span), ledger.updates))
-            )
+        for (group, scheme, ids, fids, keys, span), own in zip(self._legs, sums, strict=True):
+            parts.append(scheme.step(layout, Step(ids, own, fids.occurrences, keys, view.part(span), ledger.updates)))
             if tally is not None and not group.mode.budgeted:
-                add_counts(layout, parts[-1], merged.sum(tally.added[group.places]), ledger)
+                add_counts(layout, parts[-1], fids.sum(tally.added[group.places]), ledger)
         return Records.join(parts)._replace(keys=self.keys), ledger._replace(updates=ledger.updates + 1)
 
     def erase(self, view: View) -> tuple[Records, int]:
-        done = [
-            scheme.erase(self._layout, group.ids, merged, view.part(span)) for group, scheme, merged, span in self._legs
-        ]
+        done = [leg.scheme.erase(self._layout, leg.ids, leg.keys, view.part(leg.span)) for leg in self._legs]
         return Records.join([records for records, _ in done]), sum(count for _, count in done)

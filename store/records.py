@@ -17,11 +17,13 @@ import numpy as np
 
 from ..featurizer.arrays import Int32Array, Int64Array, kernel
 from ..featurizer.errors import StoreError
-from .bits import copy_words, load_long, store_long
+from .bits import load_long, store_long
+from .lanes import copy_words
 
 HEADER = 3  # sizes are counted in words of four bytes
 STAMP = 2
 COUNT_BITS = 16
+_DAMAGED = "The stored rows are damaged. Restore them from a backup."
 
 
 class Records(NamedTuple):
@@ -44,11 +46,20 @@ class Records(NamedTuple):
         return cls.blank(keys, np.zeros(len(keys), np.int64))
 
     @classmethod
+    def of(cls, keys: Int64Array, payloads: Sequence[bytes]) -> "Records":
+        sizes, data = np.fromiter(map(len, payloads), np.int64, len(keys)), bytearray().join(payloads)
+        if (sizes % 4).any():
+            raise StoreError(_DAMAGED)
+        records = cls.blank(keys, sizes // 4)
+        fill(records.starts, records.words, np.frombuffer(data, np.int32), (np.cumsum(sizes) - sizes) // 4)
+        return records
+
+    @classmethod
     def parse(cls, data: bytes | bytearray) -> "Records":
         words = np.frombuffer(data if isinstance(data, bytearray) else bytearray(data), np.int32, len(data) // 4)
         keys, starts = _walk(words)
         if starts[-1] * 4 != len(data):
-            raise StoreError("The stored rows are damaged. Restore them from a backup.")
+            raise StoreError(_DAMAGED)
         return cls(keys, starts, words)
 
     @classmethod

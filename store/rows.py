@@ -7,10 +7,10 @@ import numpy as np
 from ..featurizer.arrays import Float32Array, Int32Array, Int64Array, inlined, kernel
 from ..featurizer.errors import InputError
 from ..featurizer.hashing import HASH_BITS
-from .bits import GOLDEN, copy_words, load_long, mix, store_long
+from .bits import GOLDEN, load_long, mix, store_long
 from .halves import LARGEST_HALF, from_half, to_half
+from .lanes import LANES, copy_words, load, total
 from .layout import COUNTS_AT, DIM, HALF, MIN_COUNT, SIZE, WAITING_TTL, Layout
-from .merging import Merged
 from .records import COUNT_BITS, HEADER, STAMP, Records
 from .table import OFFSET_SHIFT, size_of
 from .view import View, age, fetch_ahead
@@ -25,13 +25,20 @@ def read(layout: Layout, view: View, offsets: Int64Array, width: int, scale: flo
     return _read(view.keys, offsets, view.arena, layout.region_of, layout.table, layout.seed, scale, width)
 
 
-def step(layout: Layout, view: View, merged: Merged, gradients: Float32Array, scale: float, noise: int) -> Records:
-    """Return the merged keys' records after one optimizer step on the sum of each key's gradients.
+def step(
+    layout: Layout,
+    view: View,
+    gradients: Float32Array,
+    occurrences: Int64Array,
+    scale: float,
+    noise: int,
+) -> Records:
+    """Return the records of distinct keys after one optimizer step.
 
     `noise` seeds the rounding to float16. It must differ from one update to the next.
     """
-    records, starts, dims = _staged(layout, view, merged.occurrences, scale)
-    layout.optimizer.step(records.words.view(np.float32), starts, dims, merged.sum(gradients))
+    records, starts, dims = _staged(layout, view, occurrences, scale)
+    layout.optimizer.step(records.words.view(np.float32), starts, dims, gradients)
     return _finished(layout, records, noise)
 
 
@@ -110,7 +117,7 @@ def _read(
     width: int,
 ) -> Float32Array:
     floats = np.empty(len(keys) * width, np.float32)
-    words, halves = floats.view(np.int32), arena.view(np.uint16)
+    halves = arena.view(np.uint16)
     for i in range(len(keys)):
         region = np.uint64(region_of[keys[i] >> HASH_BITS])
         dim = regions[region, DIM]
@@ -120,7 +127,7 @@ def _read(
         elif regions[region, HALF]:
             widen(halves, 2 * offsets[i], floats, i * width, dim)
         else:
-            copy_words(arena, offsets[i], words, i * width, dim)
+            copy_words(arena, offsets[i], floats, i * width, dim)
         for j in range(dim, width):
             floats[i * width + j] = 0
     return floats.reshape(len(keys), width)
@@ -213,22 +220,19 @@ def _halve(
     return fits
 
 
-@inlined
-def _count_not_finite(words: Int32Array, start: Any, stop: Any) -> Any:
-    count = 0
-    for j in range(stop - start):
-        count += words[np.uint64(start + j)] & 0x7F800000 == 0x7F800000
-    return count
-
-
 @kernel
 def all_finite(floats: Float32Array) -> bool:
-    return _count_not_finite(floats.view(np.int32), 0, len(floats)) == 0
+    """NaN or infinity times zero is NaN, and stays so in a sum."""
+    zeros = load(floats, 0, 0)
+    for at in range(0, len(floats), LANES):
+        zeros = zeros + 0 * load(floats, at, min(len(floats) - at, LANES))
+    return total(zeros) == 0
 
 
 @kernel
 def _payloads_finite(starts: Int64Array, words: Int32Array) -> bool:
-    count = 0
+    zeros = load(words, 0, 0)
     for i in range(len(starts) - 1):
-        count += _count_not_finite(words, starts[i] + HEADER + STAMP, starts[i + 1])
-    return count == 0
+        for at in range(starts[i] + HEADER + STAMP, starts[i + 1], LANES):
+            zeros = zeros + 0 * load(words, at, starts[i + 1] - at)
+    return total(zeros) == 0

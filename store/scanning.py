@@ -19,7 +19,7 @@ def scan_records(shard: Shard) -> Iterator[Records]:
     """Yield each record that exists throughout, once, as it was at some moment of the scan."""
     with shard.locked() as cache:
         cache.refresh()
-        parts = 1 << (len(cache.table) // _PAGE_ROWS).bit_length() if cache.table.complete else 0
+        parts = 1 + len(cache.table) // _PAGE_ROWS if cache.table.complete else 0
         unfolded = cache.table.records(np.sort(merge(cache.tail_keys()).keys))
     for part in range(parts):
         with shard.locked() as cache:

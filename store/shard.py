@@ -86,6 +86,7 @@ class Shard:
     def ledger(self) -> Ledger:
         with self.locked() as cache:
             cache.refresh()
+            cache.trim()
             return cache.ledger
 
     def commit(

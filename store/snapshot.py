@@ -10,7 +10,7 @@ from .shard import Shard
 _PARTS_IN_MEMORY = 256
 
 
-def snapshot(shard: Shard) -> Iterator[tuple[str, bytes]]:
+def snapshot(shard: Shard) -> Iterator[tuple[str, bytes | memoryview]]:
     """Yield "rows" and "changes", and last the "ledger". The rows, then all changes in order, give that ledger's state.
 
     The scan sees each folded row at some moment, and the log is followed from before the first to after the last.
@@ -25,7 +25,7 @@ def snapshot(shard: Shard) -> Iterator[tuple[str, bytes]]:
 
     backend, holder, place, ledger = shard.backend, new_token(), NOWHERE, b""
 
-    def follow() -> Iterator[tuple[str, bytes]]:
+    def follow() -> Iterator[tuple[str, bytes | memoryview]]:
         nonlocal place, ledger
         while True:
             backend.hold(holder, place.number + 1)

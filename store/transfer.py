@@ -69,7 +69,7 @@ def export_store(store: Store, path: str | os.PathLike[str]) -> int:
             waiting = {"rows": bytearray(), "changes": bytearray()}
             for part, data in snapshot(engine.shard):
                 if part == "ledger":
-                    ledgers.append(Ledger.parse(data, engine.shard.layout))
+                    ledgers.append(Ledger.parse(bytes(data), engine.shard.layout))
                     continue
                 waiting[part] += data
                 if len(waiting[part]) >= _GROUP_BYTES:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..featurizer import Featurizer, InputError, Spec
 from ..featurizer.hashing import HASH_BITS
-from .backends.redis.grouping import group, grouped_keys
+from .backends.redis.grouping import fetch_commands, group
 from .document import Document
 from .opening import open_store
 from .records import STAMP, Records
@@ -39,5 +39,5 @@ def warm_up(spec: Spec) -> None:
     cache.pin(keys, False)
     cache.limit(0)
     records.take(group(keys)[0])
-    grouped_keys(keys)
+    fetch_commands(b"", keys)
     Schema(Document(spec, {}).pack()).router.homes(fids, 2)

@@ -5,7 +5,7 @@ from abc import abstractmethod
 import numpy as np
 
 from ..arrays import Float64Array, Int64Array, UInt64Array
-from ..hashing import hash_texts
+from ..hashing import hash_column
 from ..options import Options
 
 # Tokens depend on the kind alone, so each kind hashes a bucket once per process. 0 is "not hashed yet".
@@ -37,7 +37,7 @@ class Buckets(Options):
         hashes = known[buckets]
         if not hashes.all():
             new = np.unique(buckets[hashes == 0])
-            known[new] = hash_texts([[self._text(bucket) for bucket in new.tolist()]])[0]
+            known[new] = hash_column([self._text(bucket) for bucket in new.tolist()])
             hashes = known[buckets]
         return hashes
 

@@ -20,7 +20,8 @@ HOLD_SECONDS = 60
 FOLD_LEASE_SECONDS = 5
 PAGE_BYTES = 2_000_000  # of log entries in one read
 PAGE_ENTRIES = 512
-PAGE_ROWS = 2048  # fetched, folded or scanned in one call
+PAGE_ROWS = 2048  # folded or scanned in one call
+FETCH_ROWS = 16_384
 
 
 class Head(NamedTuple):
@@ -46,15 +47,15 @@ NOWHERE = Head(-1, b"")
 
 class Entry(NamedTuple):
     head: Head
-    records: bytes
+    records: bytes | memoryview
 
 
 class Reading(NamedTuple):
-    """A consistent view of a shard.
+    """A view of a shard.
 
     `entries` follow the reader's place. If the log does not lead on from there, or the document is not the one that
-    the reader knows, they start at the first that is not folded, and `document` is given. `rows` are given only if
-    the entries reach `head`. `now` is Unix milliseconds.
+    the reader knows, they start at the first that is not folded, and `document` is given. `rows` may have been read
+    before the rest, and count only if the entries lead from the reader's place to `head`. `now` is Unix milliseconds.
     """
 
     head: Head
@@ -99,7 +100,7 @@ class Backend(ABC):
 
     @abstractmethod
     def read(self, place: Head, known: bytes, keys: Int64Array) -> Reading:
-        """Return what is new since `place`, and the folded rows of up to `PAGE_ROWS` distinct keys.
+        """Return what is new since `place`, and the folded rows of up to `FETCH_ROWS` distinct keys.
 
         `known` is the digest of the reader's document.
         """

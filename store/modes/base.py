@@ -9,6 +9,7 @@ from ...featurizer import Spec
 from ...featurizer.arrays import Float32Array, Int64Array
 from ...featurizer.errors import SpecError, quote
 from ...featurizer.options import Options
+from .. import rows
 from ..layout import SHARED, Layout, Region
 from ..merging import Merged
 from ..optimizers import Optimizer
@@ -54,13 +55,21 @@ class Ids(NamedTuple):
 
 
 class Step(NamedTuple):
-    """One scheme's share of an update: `merged` is of its keys, and `view` shows those. `noise` seeds rounding."""
+    """One scheme's share of an update: `merged` is of its keys, and `view` shows those. `noise` seeds rounding.
+
+    Except in a `coded` mode, each FID comes once, with the sum of its gradients and the count of its `occurrences`.
+    """
 
     ids: Ids
     gradients: Float32Array
+    occurrences: Int64Array
     merged: Merged
     view: View
     noise: int
+
+    def learn(self, layout: Layout, gradients: Float32Array, scale: float) -> Records:
+        """Step plain rows, given a gradient for each key before merging, and the scale of their initial vectors."""
+        return rows.step(layout, self.view, self.merged.sum(gradients), self.merged.occurrences, scale, self.noise)
 
 
 class Scheme(ABC):

@@ -11,7 +11,6 @@ from ...featurizer.arrays import Float32Array, Int64Array, kernel
 from .. import rows
 from ..bits import GOLDEN, mix
 from ..layout import Layout, row_size, stored_bytes
-from ..merging import merge
 from ..records import Records
 from ..view import View
 from .base import Ids, Mode, Pool, Scheme, Step
@@ -74,20 +73,20 @@ class Decoder(Scheme):
         return [piece.reshape(shape) for piece, shape in zip(pieces, shapes, strict=False)]
 
     def read(self, layout: Layout, ids: Ids, view: View, offsets: Int64Array) -> Float32Array:
-        layers, distinct = self.layers(rows.read(layout, view, offsets, ROW_FLOATS, STORED_SCALE)), merge(ids.fids)
-        vectors = np.zeros((len(distinct.keys), layout.width), np.float32)
+        layers = self.layers(rows.read(layout, view, offsets, ROW_FLOATS, STORED_SCALE))
+        vectors = np.zeros((len(ids.fids), layout.width), np.float32)
         for part in _parts(len(vectors)):
-            vectors[part, : self.sizes[-1]] = self._forward(layers, distinct.keys[part])[0]
-        return vectors.take(distinct.places, axis=0)
+            vectors[part, : self.sizes[-1]] = self._forward(layers, ids.fids[part])[0]
+        return vectors
 
     def step(self, layout: Layout, step: Step) -> Records:
         stored = rows.read(layout, step.view, step.view.locate(layout)[0], ROW_FLOATS, STORED_SCALE)
-        distinct, total = merge(step.ids.fids), np.zeros_like(stored)
-        layers, gradients, summed = self.layers(stored), self.layers(total), distinct.sum(step.gradients)
+        total = np.zeros_like(stored)
+        layers, gradients = self.layers(stored), self.layers(total)
         with np.errstate(over="ignore", invalid="ignore"):  # the step refuses what is not finite
-            for part in _parts(len(summed)):
-                self._backward(layers, distinct.keys[part], summed[part, : self.sizes[-1]], gradients)
-        return rows.step(layout, step.view, step.merged, total, STORED_SCALE, step.noise)
+            for part in _parts(len(step.gradients)):
+                self._backward(layers, step.ids.fids[part], step.gradients[part, : self.sizes[-1]], gradients)
+        return step.learn(layout, total, STORED_SCALE)
 
     def _forward(self, layers: list[Float32Array], fids: Int64Array) -> tuple[Float32Array, list[list[Float32Array]]]:
         """Return the vectors, and for each layer its input and what its backward pass needs."""

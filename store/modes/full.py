@@ -46,7 +46,7 @@ class PrivateRows(Scheme):
         return rows.read(layout, view, offsets, layout.width, layout.init_scale)
 
     def step(self, layout: Layout, step: Step) -> Records:
-        return rows.step(layout, step.view, step.merged, step.gradients, layout.init_scale, step.noise)
+        return rows.step(layout, step.view, step.gradients, step.occurrences, layout.init_scale, step.noise)
 
     def state(self, ids: Ids, view: View, offsets: Int64Array) -> State:
         return "trained" if offsets[0] >= 0 else "unseen"

@@ -15,8 +15,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...featurizer.arrays import Float32Array, Int32Array, Int64Array, inlined, kernel
-from ..bits import GOLDEN, copy_words, mix, store_long
+from ..bits import GOLDEN, mix, store_long
 from ..halves import from_bfloat, to_bfloat
+from ..lanes import copy_words
 from ..records import COUNT_BITS, HEADER, STAMP
 from ..rows import initialise, narrow, widen
 from ..view import fetch_ahead

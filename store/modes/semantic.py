@@ -66,8 +66,7 @@ class Prefixes(Scheme):
         return by_fid.sum(rows.read(layout, view, offsets, layout.width, 0.0))
 
     def step(self, layout: Layout, step: Step) -> Records:
-        gradients = step.gradients.take(self._prefixes(step.ids)[1], axis=0)
-        return rows.step(layout, step.view, step.merged, gradients, 0.0, step.noise)
+        return step.learn(layout, step.gradients.take(self._prefixes(step.ids)[1], axis=0), 0.0)
 
 
 @kernel

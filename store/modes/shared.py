@@ -68,7 +68,7 @@ class SharedRows(Scheme):
             factors = rows.read(layout, view, view.locate(layout)[0], layout.width, layout.init_scale)
         if self._parts > 1:
             gradients = _unjoin(gradients, factors, self._parts, self._dim, self._join)
-        return rows.step(layout, step.view, step.merged, gradients, layout.init_scale, step.noise)
+        return step.learn(layout, gradients, layout.init_scale)
 
 
 @kernel

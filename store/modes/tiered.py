@@ -69,8 +69,9 @@ class Pages(Scheme):
             given = step.ids.codes != 0
             codes[fids.places[given]] = step.ids.codes[given]
         fresh = layout.init_scale, layout.optimizer.initial_state
+        hits = fids.occurrences if self.shape.code_cells else step.occurrences
         # FIDs with one tag have one entry, so their gradients are merged once more.
-        entries = merge(pages.admit(self.shape, records.words, own_firsts, fids.keys, codes, fids.occurrences, *fresh))
+        entries = merge(pages.admit(self.shape, records.words, own_firsts, fids.keys, codes, hits, *fresh))
         gradients = entries._replace(places=entries.places[fids.places]).sum(step.gradients)
         floats, starts, dims = pages.unpack(self.shape, records.words, entries.keys, gradients)
         layout.optimizer.step(floats, starts, dims, gradients)

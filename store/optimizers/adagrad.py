@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...featurizer.arrays import Float32Array, Int64Array, kernel
+from ..lanes import LANES, load, root, store
 from .base import NotNegative, Optimizer, Positive
 
 
@@ -33,8 +34,9 @@ def _step(
     eps: np.float32,
 ) -> None:
     for i, dim in enumerate(dims):
-        weights, squares = floats[offsets[i] :], floats[offsets[i] + dim :]
-        for j in range(dim):
-            squares[j] += gradients[i, j] * gradients[i, j]
-        for j in range(dim):
-            weights[j] -= lr * gradients[i, j] / (np.sqrt(squares[j]) + eps)
+        for j in range(0, dim, LANES):
+            at, left = offsets[i] + j, dim - j
+            gradient = load(gradients, i * gradients.shape[1] + j, left)
+            squares = load(floats, at + dim, left) + gradient * gradient
+            store(floats, at + dim, left, squares)
+            store(floats, at, left, load(floats, at, left) - lr * gradient / (root(squares) + eps))

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from ...featurizer.arrays import Float32Array, Int64Array, kernel
+from ..lanes import LANES, load, root, store
 from .base import Optimizer, Positive
 
 Decay = Annotated[float, Field(ge=0, le=0.999999)]
@@ -38,13 +39,14 @@ def _step(
     pull1, pull2 = np.float32(1 - beta1), np.float32(1 - beta2)
     for i, dim in enumerate(dims):
         if dim:
-            row, means, squares = floats[offsets[i] :], floats[offsets[i] + dim :], floats[offsets[i] + 2 * dim :]
-            row[3 * dim] += 1
-            steps = np.int64(row[3 * dim])
+            floats[offsets[i] + 3 * dim] += 1
+            steps = np.int64(floats[offsets[i] + 3 * dim])
             rate, correction = np.float32(lr / (1 - beta1**steps)), np.float32(1 / np.sqrt(1 - beta2**steps))
-            for j in range(dim):
-                means[j] += pull1 * (gradients[i, j] - means[j])
-            for j in range(dim):
-                squares[j] += pull2 * (gradients[i, j] * gradients[i, j] - squares[j])
-            for j in range(dim):
-                row[j] -= rate * means[j] / (np.sqrt(squares[j]) * correction + eps)
+            for j in range(0, dim, LANES):
+                at, left = offsets[i] + j, dim - j
+                gradient = load(gradients, i * gradients.shape[1] + j, left)
+                means, squares = load(floats, at + dim, left), load(floats, at + 2 * dim, left)
+                means, squares = means + pull1 * (gradient - means), squares + pull2 * (gradient * gradient - squares)
+                store(floats, at + dim, left, means)
+                store(floats, at + 2 * dim, left, squares)
+                store(floats, at, left, load(floats, at, left) - rate * means / (root(squares) * correction + eps))

@@ -24,4 +24,7 @@ class Optimizer(Options):
 
     @abstractmethod
     def step(self, floats: Float32Array, offsets: Int64Array, dims: Int64Array, gradients: Float32Array) -> None:
-        """Step in place. Row i has `dims[i]` weights at `offsets[i]`, then its state; skip it if `dims[i]` is 0."""
+        """Step in place. Row i has `dims[i]` weights at `offsets[i]`, then its state; skip it if `dims[i]` is 0.
+
+        `gradients` are contiguous.
+        """

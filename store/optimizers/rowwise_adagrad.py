@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...featurizer.arrays import Float32Array, Int64Array, kernel
+from ..lanes import LANES, load, store, total
 from .adagrad import Adagrad
 
 
@@ -25,10 +26,12 @@ def _step(
 ) -> None:
     for i, dim in enumerate(dims):
         if dim:
-            row, squares = floats[offsets[i] :], np.float32(0)
-            for j in range(dim):
-                squares += gradients[i, j] * gradients[i, j]
-            row[dim] += squares / np.float32(dim)
-            rate = lr / (np.sqrt(row[dim]) + eps)
-            for j in range(dim):
-                row[j] -= rate * gradients[i, j]
+            at, given, squares = offsets[i], i * gradients.shape[1], np.float32(0)
+            for j in range(0, dim, LANES):
+                gradient = load(gradients, given + j, dim - j)
+                squares += total(gradient * gradient)
+            floats[at + dim] += squares / np.float32(dim)
+            rate = lr / (np.sqrt(floats[at + dim]) + eps)
+            for j in range(0, dim, LANES):
+                change = rate * load(gradients, given + j, dim - j)
+                store(floats, at + j, dim - j, load(floats, at + j, dim - j) - change)

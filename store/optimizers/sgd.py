@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...featurizer.arrays import Float32Array, Int64Array, kernel
+from ..lanes import LANES, load, store
 from .base import Optimizer, Positive
 
 
@@ -19,6 +20,6 @@ class Sgd(Optimizer):
 @kernel
 def _step(floats: Float32Array, offsets: Int64Array, dims: Int64Array, gradients: Float32Array, lr: np.float32) -> None:
     for i, dim in enumerate(dims):
-        weights = floats[offsets[i] :]
-        for j in range(dim):
-            weights[j] -= lr * gradients[i, j]
+        for j in range(0, dim, LANES):
+            at, left = offsets[i] + j, dim - j
+            store(floats, at, left, load(floats, at, left) - lr * load(gradients, i * gradients.shape[1] + j, left))

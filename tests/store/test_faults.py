@@ -159,7 +159,7 @@ def test_rows_spread_over_a_cluster_and_survive_resharding_under_load(own_cluste
     for number, source in enumerate(masters):
         target = masters[(number + 1) % 3]
         source_id, target_id = (node.client.cluster("myid").decode() for node in (source, target))
-        slot = source.client.cluster("keyslot", source.client.keys("*:log")[0])
+        slot = source.client.cluster("keyslot", source.client.keys("*:requests")[0])
         target.client.cluster("setslot", slot, "importing", source_id)
         source.client.cluster("setslot", slot, "migrating", target_id)
         # The head and the log go first, which leaves a script on the new node without its rows.

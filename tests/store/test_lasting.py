@@ -141,3 +141,15 @@ def test_folder_that_is_no_store_is_refused_and_left_alone():
     with pytest.raises(StoreError, match="cannot be used"):
         open_store("file", make_spec())
     assert [path.name for path in Path().iterdir()] == ["file"]
+
+
+def test_idle_reader_keeps_to_its_cache_while_it_follows_the_log(new_lasting_store):
+    store = new_lasting_store(**EXACT)
+    reader = new_lasting_store.again(store, cache="50KB")
+    for start in range(0, 20_000, 2000):
+        push(store, ids(*range(start, start + 2000)))
+        reader.stats()
+        for engine in store.engines:
+            engine.shard.fold()
+    reader.stats()
+    assert sum(len(engine.shard.cache.table) for engine in reader.engines) < 1000

@@ -3,9 +3,10 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from itertools import chain
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import redis
@@ -30,7 +31,7 @@ from ..base import (
     digest,
     new_token,
 )
-from .grouping import HASHES, group, grouped_keys
+from .grouping import HASHES, fetch_commands, group
 from .keys import NAMES, script_keys
 
 if TYPE_CHECKING:
@@ -40,6 +41,19 @@ _log = logging.getLogger("fidstore")
 
 _LONGEST_WAIT_SECONDS = 60
 _FOLD_PAGE_WORDS = 250_000
+_STAGED_BYTES = 64_000
+_TOKEN = len(new_token())
+
+
+class Pipeline(NamedTuple):
+    """What is sent before a script: pieces of commands as Redis reads them, each with the replies that it completes."""
+
+    pieces: Sequence[tuple[bytes | memoryview, int]] = ()
+    in_transaction: bool = False
+
+
+def _entry(number: int, data: bytes) -> Entry:
+    return Entry(Head(number, data[_TOKEN : 2 * _TOKEN]), memoryview(data)[2 * _TOKEN :])
 
 
 class RedisBackend(Backend):
@@ -49,7 +63,7 @@ class RedisBackend(Backend):
 
     def describe(self) -> tuple[bytes | None, int, list[bytes]]:
         with self._server.errors():
-            document, shards, blob_fields = self._server.run("describe", self._keys, [])
+            document, shards, blob_fields = self._server.run("describe", self._keys, [])[-1]
         return document or None, int(shards or 0), blob_fields
 
     def create(self) -> tuple[bytes, int]:
@@ -59,27 +73,34 @@ class RedisBackend(Backend):
             with self._server.errors():
                 self._server.client.sadd(NAMES, self._name)
                 new = [self._document, digest(self._document), new_token(), self._shards]
-                document, shards = self._server.run("create", self._keys, new)
+                document, shards = self._server.run("create", self._keys, new)[-1]
         return document, int(shards)
 
     def _run(self, script: str, *arguments: Any) -> Any:
+        return self._send(script, arguments)[-1]
+
+    def _send(self, script: str, arguments: Sequence[Any], *around: Pipeline) -> list[Any]:
         with self._server.errors():
             try:
-                return self._server.run(script, self._keys, arguments)
+                return self._server.run(script, self._keys, arguments, *around)
             except redis.ResponseError as error:
                 if not str(error).startswith("GONE"):
                     raise
             _log.warning("Redis has lost the namespace %r, by a flush or a restart. It starts again empty.", self._name)
             self.create()
-            return self._server.run(script, self._keys, arguments)
+            return self._server.run(script, self._keys, arguments, *around)
 
     def read(self, place: Head, known: bytes, keys: Int64Array) -> Reading:
-        wanted = grouped_keys(keys).tobytes() if len(keys) else b""
-        number, token, folded, ledger, now, document, entries, rows = self._run(
-            "read", *place, PAGE_BYTES, PAGE_ENTRIES, wanted, known
-        )
+        arguments, rows = (*place, PAGE_BYTES, PAGE_ENTRIES, known), b""
+        if len(keys):  # by plain commands, which take a third of the time that they would in a script
+            keys, runs = fetch_commands(self._keys[0] + b":rows:", keys)
+            *found, reply = self._send("read", arguments, Pipeline(runs))
+            rows = Records.of(keys, [payload or b"" for payload in chain.from_iterable(found)]).words.tobytes()
+        else:
+            reply = self._run("read", *arguments)
+        number, token, folded, ledger, now, document, after, entries = reply
         self._document = document or self._document
-        entries = [Entry(Head(number, token), records) for number, token, records in entries]
+        entries = [_entry(number, data) for number, data in enumerate(entries, after + 1)]
         return Reading(Head(number, token), folded, ledger, now, document or None, entries, rows)
 
     def arrange(self, keys: Int64Array) -> Int64Array:
@@ -88,33 +109,39 @@ class RedisBackend(Backend):
     def follow(self, place: Head, most: int) -> list[Entry]:
         """Without a script, which would copy and hash every byte while the writer in its turn waits."""
         with self._server.errors():
-            found = self._server.client.xrange(self._keys[1], f"{place.number + 1}-0", "+", most)
+            found = self._server.client.mget(
+                [b"%b:log:%d" % (self._keys[0], place.number + ahead) for ahead in range(1, most + 1)]
+            )
         entries = []
-        for _, fields in found:
-            if fields[b"previous"] != place.token or not fields[b"records"]:  # a break, or perhaps a new document
+        for data in found:
+            if not data or data[:_TOKEN] != place.token or len(data) == 2 * _TOKEN:  # a break, or a new document
                 break
-            entries.append(Entry(place := Head(place.number + 1, fields[b"token"]), fields[b"records"]))
+            entries.append(_entry(place.number + 1, data))
+            place = entries[-1].head
         return entries
 
     def hold(self, holder: bytes, number: int | None) -> None:
         self._run("hold", holder, "" if number is None else number, HOLD_SECONDS * 1000)
 
     def append(self, append: Append) -> Outcome:
-        outcome = Outcome(
-            self._run(
-                "append" if append.grows else "append_even_if_full",
-                *append.previous,
-                append.head.token,
-                append.ledger,
-                append.request,
-                REQUEST_ID_SECONDS * 1000,
-                self._writer,
-                append.records.words.data.cast("B"),
-                append.document,
-                digest(append.document) if append.document else b"",
-                math.ceil(append.linger * 1000),
-            )
+        tokens, records, around = append.previous.token + append.head.token, append.records.words.data.cast("B"), ()
+        if append.grows and len(records) > _STAGED_BYTES:  # a full Redis refuses every transaction
+            key, size = self._keys[1], len(tokens) + len(records)
+            opening = b"*1\r\n$5\r\nMULTI\r\n*3\r\n$3\r\nSET\r\n$%d\r\n%b\r\n$%d\r\n" % (len(key), key, size)
+            around = (Pipeline([(opening + tokens, 0), (records, 0), (b"\r\n", 2)], in_transaction=True),)
+        arguments = (
+            *append.previous,
+            append.head.token,
+            append.ledger,
+            append.request,
+            REQUEST_ID_SECONDS * 1000,
+            self._writer,
+            b"" if around else tokens + records,
+            append.document,
+            digest(append.document) if append.document else b"",
+            math.ceil(append.linger * 1000),
         )
+        outcome = Outcome(self._send("append" if append.grows else "append_even_if_full", arguments, *around)[-1])
         if outcome in (Outcome.DONE, Outcome.DONE_OTHERS_WAIT):
             self._in_line, self._document = False, append.document or self._document
         return outcome

@@ -1,14 +1,16 @@
 -- Put before every script. All keys of a shard have one hash tag.
---   KEYS[1]  head      a hash: document, digest, shards, number, token, folded, ledger; the writers' line, lease, holds
---   KEYS[2]  log       a stream: entry N has the id N-0 and the fields previous, token and records
+--   KEYS[1]  head      a hash: document, digest, shards, number, token, folded, ledger, the log's first entry;
+--                      the writers' line, lease, holds
+--   KEYS[2]  staged    a large entry on its way to the log, within one transaction. Lua would copy it three times.
 --   KEYS[3]  requests  a sorted set: request id by time
 --   KEYS[4]  blobs     a hash: the version, tag and data of each
 --   KEYS[5]  never     no such key. Naming it makes a Cluster answer TRYAGAIN while the shard is between two nodes,
 --                      where a script would take the hashes that have not arrived for empty ones.
+--   KEYS[1] .. ":log:N"   entry N: the token before it and its own, of 16 bytes each, and then its records
 --   KEYS[1] .. ":rows:B"  hash B, in four digits, of the folded rows: key to payload
 -- Scripts do not roll back, so each checks everything before its first write.
-local HEAD, LOG, REQUESTS, BLOBS = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
-local ROWS = HEAD .. ":rows:"
+local HEAD, STAGED, REQUESTS, BLOBS = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
+local LOG, ROWS = HEAD .. ":log:", HEAD .. ":rows:"
 
 local function now_ms()
     local time = redis.call("TIME")
@@ -22,19 +24,6 @@ end
 -- Lua would print a number of 15 digits or more with an exponent.
 local function digits(number)
     return string.format("%.0f", number)
-end
-
-local function log_entry(number)
-    local found = redis.call("XRANGE", LOG, digits(number) .. "-0", digits(number) .. "-0")[1]
-    return found and { previous = found[2][2], token = found[2][4], records = found[2][6] }
-end
-
-local lengths = {}
-local function add_record(pieces, filled, key, payload)
-    local size = #payload
-    lengths[size] = lengths[size] or struct.pack("<I4", size)
-    pieces[filled + 1], pieces[filled + 2], pieces[filled + 3] = key, lengths[size], payload
-    return filled + 3
 end
 
 -- An export holds the log: { holder = { the first entry to keep, until when } }

@@ -1,7 +1,7 @@
 -- One page of a fold. Returns 0 if the fold must stop.
 -- ARGV: lease id; its life in ms; the fold's number and token; "first" or ""; on the last page, the entry to keep from;
 --       groups of (hash, count); their records
-local head = redis.call("HMGET", HEAD, "folded", "lease", "lease_ends")
+local head = redis.call("HMGET", HEAD, "folded", "lease", "lease_ends", "first")
 if not head[1] then return gone() end
 local now = now_ms()
 -- The lease is the fence: a fold that was paused, and lost it to another, writes nothing more.
@@ -9,8 +9,7 @@ if head[2] ~= ARGV[1] then
     if ARGV[5] ~= "first" or (head[2] and tonumber(head[3]) > now) or tonumber(head[1]) >= tonumber(ARGV[3]) then
         return 0
     end
-    local entry = log_entry(tonumber(ARGV[3]))
-    if not entry or entry.token ~= ARGV[4] then return 0 end
+    if redis.call("GETRANGE", LOG .. ARGV[3], 16, 31) ~= ARGV[4] then return 0 end
 end
 redis.call("HSET", HEAD, "lease", ARGV[1], "lease_ends", digits(now + ARGV[2]))
 
@@ -36,6 +35,7 @@ if ARGV[6] ~= "" then
     redis.call("HDEL", HEAD, "lease", "lease_ends")
     local keep_from = tonumber(ARGV[6])
     for _, hold in pairs(load_holds(now)) do keep_from = math.min(keep_from, tonumber(hold[1])) end
-    redis.call("XTRIM", LOG, "MINID", digits(keep_from) .. "-0")
+    for number = tonumber(head[4]), keep_from - 1 do redis.call("UNLINK", LOG .. digits(number)) end
+    redis.call("HSET", HEAD, "first", digits(math.max(keep_from, head[4])))
 end
 return 1

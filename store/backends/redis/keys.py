@@ -21,4 +21,4 @@ def head_key(name: str, shard: int, shards: int) -> str:
 
 
 def script_keys(head: str) -> list[bytes]:
-    return [f"{head}{suffix}".encode() for suffix in ("", ":log", ":requests", ":blobs", ":never")]
+    return [f"{head}{suffix}".encode() for suffix in ("", ":staged", ":requests", ":blobs", ":never")]

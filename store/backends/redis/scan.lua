@@ -2,7 +2,10 @@
 local hash, cursor, pieces = tonumber(ARGV[1]), ARGV[2], {}
 repeat
     local page = redis.call("HSCAN", ROWS .. string.format("%04d", hash), cursor, "COUNT", 256)
-    for i = 1, #page[2], 2 do add_record(pieces, #pieces, page[2][i], page[2][i + 1]) end
+    for i = 1, #page[2], 2 do
+        local filled, payload = #pieces, page[2][i + 1]
+        pieces[filled + 1], pieces[filled + 2], pieces[filled + 3] = page[2][i], struct.pack("<I4", #payload), payload
+    end
     cursor = page[1]
     if cursor == "0" then hash = hash + 1 end
     -- A call that began within a hash ends with it, so that the caller soon has whole hashes.

@@ -16,7 +16,7 @@ from redis.retry import Retry
 
 from ....featurizer.errors import InputError, StoreError, StoreFull, StoreUnavailable
 from ..base import Backend, Server
-from .backend import RedisBackend
+from .backend import Pipeline, RedisBackend
 from .grouping import HASHES
 from .keys import NAMES, head_key, script_keys
 
@@ -31,6 +31,9 @@ _AWAY = (
     exceptions.TryAgainError,
     exceptions.RedisClusterException,
 )
+
+_MOVING = (exceptions.AskError, exceptions.MovedError, exceptions.TryAgainError)
+_ALONE = Pipeline()
 
 # Each script's file and flags. A full Redis refuses any script without one of these flags, even one that only deletes.
 _SCRIPTS = {
@@ -49,11 +52,11 @@ _SCRIPTS = {
 
 
 @cache
-def _script(name: str) -> tuple[str, str]:
+def _script(name: str) -> tuple[bytes, bytes]:
     file, flags = _SCRIPTS[name]
     common, own = (files(__package__ or "").joinpath(f"{each}.lua").read_text() for each in ("common", file))
-    source = f"#!lua {flags}".rstrip() + f"\n{common}\n{own}"
-    return source, hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()
+    source = (f"#!lua {flags}".rstrip() + f"\n{common}\n{own}").encode()
+    return source, hashlib.sha1(source, usedforsecurity=False).hexdigest().encode()
 
 
 class RedisServer(Server):
@@ -69,7 +72,6 @@ class RedisServer(Server):
                 raise ValueError
             plain = parts._replace(scheme=parts.scheme.removesuffix("+cluster"), query=urlencode(query)).geturl()
             with self.errors():
-                # One resend replaces a connection that died while idle. Every script is safe to run twice.
                 self.client: Any = (redis.RedisCluster if self._clustered else redis.Redis).from_url(
                     plain,
                     socket_timeout=TIMEOUT_SECONDS,
@@ -86,17 +88,59 @@ class RedisServer(Server):
     def __str__(self) -> str:
         return self._shown
 
-    def run(self, script: str, keys: Sequence[bytes], arguments: Sequence[Any]) -> Any:
-        (source, digest), deadline = _script(script), time.monotonic() + MIGRATION_SECONDS
+    def run(self, script: str, keys: Sequence[bytes], arguments: Sequence[Any], around: Pipeline = _ALONE) -> list[Any]:
+        """Return the replies to a script and the commands around it. All of it must be safe to run twice."""
+        (source, digest), deadline, resent = _script(script), time.monotonic() + MIGRATION_SECONDS, False
+        call = (b"EVALSHA", digest)
         while True:
             try:
-                try:
-                    return self.client.evalsha(digest, len(keys), *keys, *arguments)
-                except exceptions.NoScriptError:  # EVAL loads it on the one node that needs it
-                    return self.client.eval(source, len(keys), *keys, *arguments)
-            except (exceptions.TryAgainError, exceptions.ClusterError) as error:
-                if isinstance(error, exceptions.ClusterDownError) or time.monotonic() > deadline:
+                return self._exchange(keys[0], (*call, len(keys), *keys, *arguments), around)
+            except exceptions.NoScriptError:  # EVAL loads it on the one node that needs it
+                call = (b"EVAL", source)
+            except _MOVING:
+                if not self._clustered or time.monotonic() > deadline:
                     raise
+                self._find_node(keys)
+            except (redis.ConnectionError, redis.TimeoutError, exceptions.ClusterDownError) as error:
+                if self._clustered and not resent:
+                    self._find_node(keys)
+                elif resent or not isinstance(error, redis.ConnectionError):  # which may be of one that died while idle
+                    raise
+                resent = True
+
+    def _exchange(self, key: bytes, command: tuple[Any, ...], around: Pipeline) -> list[Any]:
+        """On a bare connection, since the client's own bookkeeping takes longer than a small call."""
+        node = self.client.get_redis_connection(self.client.get_node_from_key(key)) if self._clustered else self.client
+        connection = node.connection_pool.get_connection()
+        try:
+            packed = connection.pack_command(*command) + (
+                connection.pack_command("EXEC") if around.in_transaction else []
+            )
+            replies, owed = [], 0
+            for data, count in (*around.pieces, (b"".join(packed), 1 + around.in_transaction)):
+                connection.send_packed_command([data])
+                replies += [connection.read_response() for _ in range(owed)]  # while Redis works on this piece
+                owed = count
+            replies += [connection.read_response() for _ in range(owed)]
+        except BaseException as error:
+            if around is not _ALONE or not isinstance(error, redis.ResponseError):  # replies are left unread
+                connection.disconnect()
+            raise
+        finally:
+            node.connection_pool.release(connection)
+        replies = replies[-1] if around.in_transaction else replies  # EXEC's
+        if isinstance(replies[-1], Exception):
+            raise replies[-1]
+        return replies
+
+    def _find_node(self, keys: Sequence[bytes]) -> None:
+        """Have the Cluster's client follow redirects and failovers, and so learn where the keys now are."""
+        try:
+            self.client.eval("#!lua flags=no-writes\nreturn 1", len(keys), *keys)
+        except exceptions.ClusterDownError:
+            raise
+        except (exceptions.TryAgainError, exceptions.ClusterError):
+            time.sleep(0.01)
 
     def names(self) -> list[str]:
         with self.errors():
@@ -138,7 +182,11 @@ class RedisServer(Server):
         shards = RedisBackend(self, name, head_key(name, 0, 1), b"", 1).describe()[1]
         with self.errors():
             for head in (head_key(name, shard, shards) for shard in reversed(range(shards))):
-                self.client.unlink(*(f"{head}:rows:{number:04}" for number in range(HASHES)), *script_keys(head))
+                first, last = (int(each or 0) for each in self.client.hmget(head, "first", "number"))
+                entries = (f"{head}:log:{number}" for number in range(first, last + 1))
+                self.client.unlink(
+                    *entries, *(f"{head}:rows:{number:04}" for number in range(HASHES)), *script_keys(head)
+                )
             self.client.srem(NAMES, name)
 
     def close(self) -> None:
