@@ -136,6 +136,9 @@ class Batch:
     def by_slot(self, cells: _Array, narrow: bool = True) -> dict[str, _Array]:
         """Return each slot's view of a NumPy or torch matrix of cells, cut to the slot's `dim` if `narrow`."""
         matrix: Any = cells
+        if self._is_even(matrix.shape[1] if narrow else 0) and isinstance(matrix, np.ndarray):
+            blocks: Any = matrix.reshape(len(self.features), len(self), matrix.shape[1])
+            return dict(zip(self.slots, blocks, strict=True))
         sizes = [depth * len(self) for depth in self.depths]
         # torch's split has one backward step for all its views; a slice each would have one per slot.
         if isinstance(matrix, np.ndarray):
@@ -149,6 +152,9 @@ class Batch:
             view = block.reshape(len(self), depth, matrix.shape[1]) if feature.pooling == "none" else block
             views[feature.name] = view[..., : feature.dim] if narrow and feature.dim < matrix.shape[1] else view
         return views
+
+    def _is_even(self, width: int) -> bool:
+        return all(feature.pooling != "none" and feature.dim >= width for feature in self.features)
 
     @cached_property
     def depths(self) -> list[int]:
@@ -191,6 +197,8 @@ def as_floats(values: Any, shape: tuple[int | None, ...], what: str, kinds: str 
         wanted = ", ".join("any" if want is None else str(want) for want in shape)
         got = f"shape {array.shape}" if array.dtype.kind in kinds else "rows of unequal length, or other values"
         raise InputError(f"{what} should be numbers of shape ({wanted}); got {got}.")
+    if array.dtype == np.float32 and array.flags.carray:
+        return array
     with np.errstate(over="ignore"):
         return np.require(array, np.float32, ["C", "A", "W"])
 

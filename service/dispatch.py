@@ -1,10 +1,13 @@
 """Where a call's work is done: on the event loop, or in a thread."""
 
+import asyncio
 import time
 from collections.abc import Callable
 from typing import TypeVar
 
 from fastapi.concurrency import run_in_threadpool
+
+from ..store.cache import ASKED_AT
 
 _SMALL_BYTES = 100_000
 _SLOW_SECONDS = 0.05
@@ -23,7 +26,18 @@ class Dispatcher:
         self._in_threads, self._wary_until = 0, 0.0
 
     async def run(self, work: Callable[[], _Result], size: int, only_reads: bool) -> _Result:
-        started, small = time.monotonic(), only_reads and size <= _SMALL_BYTES
+        if small := only_reads and size <= _SMALL_BYTES:
+            asked = ASKED_AT.set(time.monotonic_ns())
+            try:
+                for _ in range(2):  # for the others that have come, so that all share one call to the backend
+                    await asyncio.sleep(0)
+                return await self._run(work, small)
+            finally:
+                ASKED_AT.reset(asked)
+        return await self._run(work, small)
+
+    async def _run(self, work: Callable[[], _Result], small: bool) -> _Result:
+        started = time.monotonic()
         inline = small and not self._in_threads and started >= self._wary_until
         self._in_threads += not small
         try:

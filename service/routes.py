@@ -14,13 +14,15 @@ from ..store.wire import ARROW
 from . import bodies, openapi, schemas
 from .calls import Calls
 from .dispatch import Dispatcher
+from .gate import Endpoint
 
 _TABLES = (schemas.EmbeddingsReply, schemas.PredictReply, schemas.FidsReply)
 _BYTES = "application/octet-stream"
 
 
-def add_batch_calls(api: APIRouter, calls: Calls, example_spec: Spec | None) -> None:
-    dispatcher, lookups = Dispatcher(), (calls.embeddings, calls.fids)
+def add_batch_calls(api: APIRouter, calls: Calls, example_spec: Spec | None) -> dict[str, Endpoint]:
+    """Return them by method and path."""
+    dispatcher, lookups, endpoints = Dispatcher(), (calls.embeddings, calls.fids), {}
 
     def add(route: str, summary: str, call: Callable[..., Response], asked: type[Options], reply: type) -> None:
         def answer(body: bytes, request: Request) -> Response:
@@ -31,7 +33,7 @@ def add_batch_calls(api: APIRouter, calls: Calls, example_spec: Spec | None) -> 
             body = await bodies.receive(request)
             return await dispatcher.run(partial(answer, body, request), len(body), call in lookups)
 
-        method, path = route.split()
+        (method, path), endpoints[route] = route.split(), endpoint
         api.add_api_route(
             path,
             endpoint,
@@ -56,6 +58,7 @@ def add_batch_calls(api: APIRouter, calls: Calls, example_spec: Spec | None) -> 
         list[schemas.ExplainedValue],
     )
     add("POST /v1/erase", "Forget FIDs", calls.erase, schemas.EraseRequest, schemas.Erased)
+    return endpoints
 
 
 def add_store_calls(api: APIRouter, store: Store) -> None:

@@ -3,6 +3,7 @@
 import time
 from collections import Counter, deque
 from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,9 @@ from .schema import Schema
 from .table import MISSING, Table
 
 NO_KEYS = np.zeros(0, np.int64)
+
+ASKED_AT = ContextVar[int]("asked_at")
+"""When a service's request came, by `time.monotonic_ns`. One read begun later makes all that came before it fresh."""
 
 
 Activity = Counter[str]
@@ -46,6 +50,7 @@ class Cache:
 
     def _drop(self) -> None:
         self.table.clear()
+        self._read_at = 0
         self.head, self.tail, self.tail_bytes, self.tail_entries = NOWHERE, deque[Logged](), 0, 0
         self.ledger, self._packed_ledger = Ledger.empty(self._layout), b""
         self._ledger_head: Head | None = None  # differs from `head` after a catch-up that was cut short
@@ -58,6 +63,7 @@ class Cache:
         """Catch up with the backend and fetch these keys. Return False if what was cached had to be dropped."""
         kept = True
         while True:
+            began = time.monotonic_ns()
             reading = self._backend.read(self.head, self.digest, keys)
             if reading.document is not None:
                 self._drop()
@@ -80,7 +86,12 @@ class Cache:
             if len(found.keys) < len(keys):
                 self.table.admit(Records.absent(keys))
         self.unpin(reading.folded)
+        self._read_at = began
         return kept
+
+    def may_be_stale(self) -> bool:
+        """Whether a commit that was acknowledged before the caller asked may be missing."""
+        return (asked_at := ASKED_AT.get(None)) is None or self._read_at <= asked_at
 
     def follow(self) -> None:
         """Catch up in part, so that less is left to do in this writer's turn."""
@@ -104,11 +115,11 @@ class Cache:
         if fresh or keys is not self._loaded:  # an update keeps what its lookup fetched
             self.trim()
         self._loaded = keys
-        if self._has_every_record():
-            if fresh:
-                self.refresh()
-            if self._has_every_record():
-                return self.table.find(keys)
+        if fresh and self._has_every_record():
+            self.refresh()
+            fresh = False
+        if not fresh and self._has_every_record():
+            return self.table.find(keys)
         while True:
             refs, head = self.table.find(keys), self.head
             missed = keys[refs == MISSING]

@@ -76,7 +76,7 @@ class Engine:
         schema = self.shard.schema
         plan = self._plan(schema, ids)
         with self.shard.locked() as cache:
-            view = self.shard.view(schema, plan.keys)
+            view = self.shard.view(schema, plan.keys, cache.may_be_stale())
             offsets, due = view.locate(schema.layout)
             vectors = plan.vectors(view, offsets)
             tallies = plan.counts(view, offsets, cache.ledger) if counts else None

@@ -76,7 +76,7 @@ class Ledger(NamedTuple):
 
     @property
     def records(self) -> int:
-        return int(self.census[:, ROWS : WAITING + 1].sum())
+        return _records(self.census)
 
     def plus(self, kind: int, regions: Int32Array, amounts: Int64Array | int) -> "Ledger":
         census = self.census.copy()
@@ -88,6 +88,11 @@ class Ledger(NamedTuple):
         census = self.census.copy()
         _recount(census, records.keys, records.starts, old_refs, layout.region_of)
         return self._replace(census=census)
+
+
+@kernel
+def _records(census: Int64Array) -> int:
+    return census[:, ROWS].sum() + census[:, WAITING].sum()
 
 
 @kernel

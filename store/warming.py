@@ -9,6 +9,7 @@ from ..featurizer import Featurizer, InputError, Spec
 from ..featurizer.hashing import HASH_BITS
 from .backends.redis.grouping import fetch_commands, group
 from .document import Document
+from .ledger import Ledger
 from .opening import open_store
 from .records import STAMP, Records
 from .schema import Schema
@@ -37,7 +38,8 @@ def warm_up(spec: Spec) -> None:
     cache = Table(complete=False)
     cache.write(Records.parse(records.words.tobytes()))
     cache.pin(keys, False)
-    cache.limit(0)
     records.take(group(keys)[0])
     fetch_commands(b"", keys)
-    Schema(Document(spec, {}).pack()).router.homes(fids, 2)
+    schema = Schema(Document(spec, {}).pack())
+    schema.router.homes(fids, 2)
+    cache.limit(Ledger.empty(schema.layout).records)

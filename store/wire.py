@@ -3,6 +3,8 @@
 import math
 import struct
 from collections.abc import Mapping
+from functools import lru_cache
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -30,12 +32,17 @@ def write_arrow(columns: Mapping[str, Any], fields: Mapping[str, Any] | None = N
 def _nest(column: Any) -> Any:
     if not isinstance(column, np.ndarray):
         return column
-    flat = np.ascontiguousarray(column)
-    nested = pa.Array.from_buffers(pa.from_numpy_dtype(flat.dtype), flat.size, [None, pa.py_buffer(flat)])
-    for axis in range(column.ndim - 1, 0, -1):
-        kind = pa.list_(nested.type, column.shape[axis])
-        nested = pa.Array.from_buffers(kind, math.prod(column.shape[:axis]), [None], children=[nested])
+    kinds = _types(column.dtype, column.shape[1:])
+    nested = pa.Array.from_buffers(kinds[0], column.size, [None, pa.py_buffer(np.ascontiguousarray(column))])
+    for depth in range(1, column.ndim):
+        nested = pa.Array.from_buffers(kinds[depth], math.prod(column.shape[:-depth]), [None], children=[nested])
     return nested
+
+
+@lru_cache(maxsize=256)
+def _types(dtype: np.dtype, shape: tuple[int, ...]) -> list[pa.DataType]:
+    """Return the type of the values, and of each level of lists from the inside out."""
+    return list(accumulate(reversed(shape), pa.list_, initial=pa.from_numpy_dtype(dtype)))
 
 
 def read_arrow(body: bytes | bytearray) -> tuple[pa.Table, bytes]:
