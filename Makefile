@@ -26,7 +26,7 @@ lint: .venv/installed-dev
 
 benchmark: .venv/installed
 	scripts/ensure-redis.sh
-	$(BIN)/python benchmarks/run.py $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/run.py $(ARGS)
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "fidstore needs Python 3.11 or later: make PYTHON=...")'

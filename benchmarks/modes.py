@@ -11,7 +11,6 @@ import workload
 from logs import real_logs
 from machine import fresh_redis, print_table
 
-from fidstore.ctr.threads import use_one_thread
 from fidstore.featurizer import Spec
 from fidstore.simulation import ClickStream, variants
 from fidstore.simulation.comparison import Comparison, Outcome
@@ -29,7 +28,6 @@ def _cells(outcome: Outcome, kinds: tuple[str, ...] = ("all",)) -> list[str]:
 
 def quality() -> None:
     """Sixteen floats and no counts. MovieTweetings at 240KB over three seeds; Criteo at a tenth of its table."""
-    use_one_thread()
     criteo, _, movies = real_logs()
     on_movies, on_criteo = Comparison(movies.path, movies.spec, seeds=3), Comparison(criteo.path, criteo.spec)
     budgets = {on_movies: 240_000, on_criteo: on_criteo.full_size.bytes // 10}
@@ -45,7 +43,6 @@ def quality() -> None:
 
 def meaning() -> None:
     """Three seeds. The companions are hidden from the model, and then given to it too."""
-    use_one_thread()
     stream, movies, rows = ClickStream(items=20_000, item_lifetime=50_000), real_logs()[2], []
     with tempfile.TemporaryDirectory() as scratch:
         pl.concat(stream.chunks(100_000)).write_parquet(simulated := Path(scratch, "clicks.parquet"))
@@ -65,7 +62,6 @@ def meaning() -> None:
 
 def widths() -> None:
     """Each table is cut to the size that 4 floats in every slot take."""
-    use_one_thread()
     rows = [["4 in every slot"], ["popularity"], ["search"]]
     for log in real_logs()[::-2]:
         data = Comparison(log.path, log.spec)

@@ -12,7 +12,6 @@ from machine import peer_python, print_table, run_json
 
 from fidstore.ctr import Metrics, Scores, Trainer
 from fidstore.ctr.models import MODELS
-from fidstore.ctr.threads import use_one_thread
 from fidstore.featurizer import Featurizer, Spec, rebatch
 from fidstore.featurizer.files import read_batches
 from fidstore.featurizer.fitting import fit_edges, rows_seen_by_trees, with_encoders
@@ -86,7 +85,6 @@ def models() -> None:
 
 def encoders(seeds: int = 3) -> None:
     """Criteo's 13 numbers through each encoder alone: DeepFM, 8 floats, no counts."""
-    use_one_thread()
     path, rows = real_logs()[0].path, []
     kinds = ("log", "uniform", "quantile", "tree", "raw", "youtube", "mlp", "field", "autodis")
     choices = {f"`{kind}`": {"encoder": kind} for kind in kinds} | {"`log` with `dense`": {"dense": True}}

@@ -1,5 +1,7 @@
 """The fidstore command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -23,6 +25,11 @@ app.command("import")(manage.import_)
 
 
 def main() -> None:
+    # A batch's operations are too small to share, and idle threads spin on the cores that Redis or a service needs.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+    # The libraries leave a million objects that never die, and looking through them takes a third of the start and end.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="fidstore")
     except Exception as error:

@@ -43,7 +43,6 @@ def compare(
     as_json: options.Json = False,
 ) -> None:
     """Learn a file with each mode at each budget, or each encoder, ttl or min_count, and recommend one."""
-    from ..ctr.threads import use_one_thread
     from ..featurizer import Spec
     from ..featurizer.buckets import ENCODERS
     from ..featurizer.infer import Roles
@@ -54,7 +53,6 @@ def compare(
 
     if sum(map(bool, [encoders, modes or budgets, ttls or min_counts])) > 1:
         raise BadParameter("compare modes and budgets, or encoders, or ttls and min-counts.")
-    use_one_thread()
     base = Spec.loads(
         _spec_text(file, spec, Roles(label, time, group, weight, options.names(ignore), time_format, decimal))
     )
@@ -106,13 +104,11 @@ def widths(
     """Print the spec with a dim for each slot, up to its present one, such that the table fits a budget."""
     import tomlkit
 
-    from ..ctr.threads import use_one_thread
     from ..featurizer import Spec
     from ..featurizer.infer import Roles
     from ..simulation.comparison import Comparison
     from ..simulation.widths import Widths
 
-    use_one_thread()
     text = _spec_text(file, spec, Roles(label, time, group, weight, options.names(ignore), time_format, decimal))
     data, document = Comparison(file, Spec.loads(text)), tomlkit.parse(text)
     chooser = Widths(data, _budget(budget, data.measure(data.spec).bytes))

@@ -29,7 +29,7 @@ class Job:
     trainer: dict[str, Any] = field(default_factory=dict)
     hide: list[str] = field(default_factory=list)
     new_model: bool = False
-    batch_size: int = 256
+    batch_size: int | None = None
     predictions: Path | None = None
     skip_bad_rows: bool = False
     again: bool = False

@@ -13,12 +13,10 @@ def predict(
 ) -> None:
     """Print a probability for each row of a file, from the store's newest model. Nothing is learned."""
     from ..ctr import Predictor
-    from ..ctr.threads import use_one_thread
     from ..featurizer.files import read_batches
     from ..store import open_store
     from .reporting import as_lines
 
-    use_one_thread()
     with open_store(store, name=name) as opened:
         predictor = Predictor(opened, device=device)
         for batch in read_batches(file, predictor.newest()[0].featurizer):

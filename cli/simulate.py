@@ -50,10 +50,8 @@ def simulate(
             f"{name} needs a namespace for each learner, and a service has one. Give its Redis, or stream."
         )
 
-    from ..ctr.threads import use_one_thread
     from ..simulation.running import run_scenario
 
-    use_one_thread()
     used = range(seed, seed + (1 if is_service(store) else seeds))
     runs = run_scenario(chosen, url=store, seeds=used, starting=lambda step: print(step, file=sys.stderr))
     keys = {title: key for title, key in _COLUMNS.items() if any(run[key] is not None for run in runs)}

@@ -27,7 +27,10 @@ def train(
     model: Annotated[str | None, Option(help="lr, fm, deepfm or dcn, the default.")] = None,
     hide: options.Hide = None,
     new_model: Annotated[bool, Option("--new-model", help="Replace the published model; keep the vectors.")] = False,
-    batch_size: options.BatchSize = 256,
+    batch_size: Annotated[
+        int | None,
+        Option(min=1, max=100_000, help="Rows that are predicted, then learned: 256, or for lr up to 4,096."),
+    ] = None,
     predictions: Annotated[Path | None, Option(help="Write each row's prediction here, one per line.")] = None,
     negative_rate: Annotated[float | None, Option(help="The share of negatives that down-sampling kept.")] = None,
     stream: Annotated[str | None, Option(help="The key of the Redis Stream to consume.")] = None,

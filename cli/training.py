@@ -9,10 +9,9 @@ from contextlib import ExitStack, closing, contextmanager
 import numpy as np
 
 from ..ctr import PublishingTrainer
-from ..ctr.live import Feed, RedisStream, StandardInput
+from ..ctr.live import Feed, StandardInput
 from ..ctr.published import MODEL_BLOB, Published
 from ..ctr.runs import FileRun, learn_live
-from ..ctr.threads import use_one_thread
 from ..ctr.trainer import Trainer
 from ..featurizer import Featurizer, InputError, Spec
 from ..featurizer.files import read_batches
@@ -24,7 +23,6 @@ from .reporting import PredictionsFile, Progress, Result
 
 
 def run(job: Job) -> Result:
-    use_one_thread()
     with ExitStack() as stack:
         if store := job.open_if_there():
             stack.enter_context(store)
@@ -68,6 +66,8 @@ def run(job: Job) -> Result:
 def _feed(job: Job, stored: Spec | None) -> Feed:
     if job.stream is None:
         return StandardInput()
+    from ..ctr.live.stream import RedisStream
+
     return RedisStream(job.sources[0], job.stream, stored.name if stored else job.namespace() or "default")
 
 

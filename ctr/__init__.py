@@ -1,11 +1,16 @@
-"""Click models in torch that learn online from a store's vectors."""
+"""Click models that learn online from a store's vectors. torch is slow to import, so only what uses it does."""
 
-from .embeddings import RemoteEmbeddings, StepForgotten, Vectors
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from .metrics import Metrics, Scores
-from .numeric import AutoDis
 from .predictor import Prediction, Predictor
 from .publisher import PublishingTrainer
 from .trainer import Trainer
+
+if TYPE_CHECKING:
+    from .embeddings import RemoteEmbeddings, StepForgotten, Vectors
+    from .numeric.autodis import AutoDis
 
 __all__ = [
     "AutoDis",
@@ -19,3 +24,9 @@ __all__ = [
     "Trainer",
     "Vectors",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(".numeric.autodis" if name == "AutoDis" else ".embeddings", __name__), name)

@@ -3,15 +3,12 @@
 from typing import Any
 
 import numpy as np
-import torch
 
 from ..store import Store
 from .metrics import Metrics
-from .network import Network
-from .numeric import AutoDis
 
 HISTORY_BLOB = "history"
-MOST_POINTS = 200
+MOST_POINTS = 120
 _FIRST_SPACING = 2000
 
 
@@ -48,15 +45,3 @@ class History:
             expired = sum(region.expired for region in stats.regions)
             point |= {"stored": stats.rows, "bytes": stats.bytes, "born": stats.rows + expired, "expired": expired}
         return point
-
-
-@torch.no_grad()
-def soft_buckets(network: Network) -> dict[str, dict[str, list[Any]]]:
-    """Return, for each slot under AutoDis, standard scores and each bucket's share at them."""
-    found, scores = {}, torch.linspace(-3, 3, 61, device=network.wide.weights.device)
-    for module, (_, fields) in zip(network.core.encoders, network.core.places, strict=True):
-        if isinstance(module, AutoDis):
-            shares = module.soft_buckets(scores[:, None].expand(-1, len(fields)))
-            for place, field in enumerate(fields):
-                found[network.design.slots[field]] = {"scores": scores.tolist(), "shares": shares[:, place].T.tolist()}
-    return found

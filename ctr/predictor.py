@@ -9,9 +9,9 @@ import numpy as np
 from ..featurizer import Batch
 from ..featurizer.errors import NoModel, StoreError, quote
 from ..store import Store
+from .core import under
 from .network import Network
 from .published import MODEL_BLOB, Published
-from .trainer import check_device, under
 
 _ROWS_AT_ONCE = 2048
 
@@ -25,7 +25,7 @@ class Predictor:
     """Each call checks for a newer model first. Threads may share one."""
 
     def __init__(self, store: Store, *, device: str = "cpu") -> None:
-        self._store, self._device, self._lock = store, check_device(device), threading.Lock()
+        self._store, self._device, self._lock = store, device, threading.Lock()
         self._network: Network | None = None
         self._tag = ""
 
@@ -36,12 +36,12 @@ class Predictor:
                 raise NoModel(f"{quote(self._store.spec.name)} has no model yet. Run fidstore train on this store.")
             if self._network is None or blob.tag != self._tag:
                 design, state = Published.parse(blob.data)
-                network = Network(self._store.spec, design)
+                network = Network(self._store.spec, design, self._device)
                 try:
-                    network.load_state_dict(under("network.", state))
-                except RuntimeError:
+                    network.restore(under("network.", state))
+                except (KeyError, ValueError):
                     raise StoreError("The published model does not fit this store's spec.") from None
-                self._network, self._tag = network.to(self._device).eval(), blob.tag
+                self._network, self._tag = network, blob.tag
             return self._network, blob.version
 
     def __call__(self, rows: Any, *, context: Mapping[str, Any] | None = None) -> Prediction:
@@ -51,6 +51,6 @@ class Predictor:
 
     def predict(self, network: Network, batch: Batch) -> np.ndarray:
         if len(batch) <= _ROWS_AT_ONCE:
-            return network.predict(self._store, batch) if len(batch) else np.zeros(0)
+            return network.predict(self._store, batch)
         pieces = (batch[start : start + _ROWS_AT_ONCE] for start in range(0, len(batch), _ROWS_AT_ONCE))
         return np.concatenate([network.predict(self._store, piece) for piece in pieces])

@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 import orjson
-import safetensors.torch
+import safetensors.numpy
 from safetensors import SafetensorError
-from torch import Tensor
 
 from ..featurizer.errors import SpecError, StoreError
+from .core import State
 from .network import Design
 
 MODEL_BLOB = "model"
@@ -16,16 +16,15 @@ FORMAT = 1
 
 class Published(NamedTuple):
     design: Design
-    state: dict[str, Tensor]
+    state: State
 
     def pack(self) -> bytes:
-        tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in self.state.items()}
-        return safetensors.torch.save(tensors, {"format": str(FORMAT), "design": self.design.model_dump_json()})
+        return safetensors.numpy.save(self.state, {"format": str(FORMAT), "design": self.design.model_dump_json()})
 
     @classmethod
     def parse(cls, data: bytes) -> "Published":
         try:
-            state = safetensors.torch.load(data)
+            state = safetensors.numpy.load(data)
             # The library reads metadata from files only. The header is JSON, after its length in eight bytes.
             metadata = orjson.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])["__metadata__"]
             if int(metadata["format"]) > FORMAT:

@@ -82,10 +82,18 @@ def _digests(
     for row in range(len(seeds)):
         digests[row] = np.uint64(seeds[row]) + np.uint64(first_row + row + 1) * GOLDEN
     for slot in range(len(lengths)):
+        others = 0
         for row in range(len(seeds)):
-            for _ in range(lengths[slot, row]):
-                digests[row] = mix(digests[row]) ^ np.uint64(fids[at])
-                at += 1
+            others += lengths[slot, row] != 1
+        if others:
+            for row in range(len(seeds)):
+                for _ in range(lengths[slot, row]):
+                    digests[row] = mix(digests[row]) ^ np.uint64(fids[at])
+                    at += 1
+        else:  # the same, in a form that vectorises
+            for row in range(len(seeds)):
+                digests[row] = mix(digests[row]) ^ np.uint64(fids[np.uint64(at + row)])
+            at += len(seeds)
     for row in range(len(seeds)):
         before = digests[row] = before + mix(digests[row])
     return digests

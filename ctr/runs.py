@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 from functools import reduce
+from itertools import chain
 from operator import add
 from pathlib import Path
 
@@ -12,9 +13,14 @@ from ..featurizer import Batch, CellError, Featurizer, InputError, rebatch
 from ..featurizer.errors import quote
 from ..featurizer.files import Skip, read_batches
 from ..featurizer.fitting import rows_seen_by_trees
+from .core import LinearCore
 from .live import Feed, Message
 from .publisher import PublishingTrainer
 from .resume import Place, begin_run, learned_part, skip_rows
+
+BATCH_ROWS = 256
+_ROWS_PER_GROWTH = 16_384
+_MOST_GROWTH = 16
 
 
 class FileRun:
@@ -40,7 +46,17 @@ class FileRun:
     def _read(self, skip: Skip | None) -> Iterator[Batch]:
         return read_batches(self._path, self._featurizer, held_out=self._held_out, skip=skip)
 
-    def learn(self, batch_size: int) -> Iterator[np.ndarray]:
+    def _usual_size(self) -> int:
+        """A linear model that has seen many rows is moved little by one batch, and learns large ones much faster.
+
+        Not so under event time: the rows are then in the order in which they happened, and the last ones tell most.
+        """
+        network = self._trainer.network
+        if not isinstance(network.core, LinearCore) or self._featurizer.spec.time:
+            return BATCH_ROWS
+        return BATCH_ROWS * min(1 + network.base_rate.rows // _ROWS_PER_GROWTH, _MOST_GROWTH)
+
+    def learn(self, batch_size: int | None) -> Iterator[np.ndarray]:
         """Yield NaN for a row that is skipped, so that predictions stay in line with the file."""
         gaps: deque[int] = deque()  # for each skipped row, the good rows before it
         skipped = 0
@@ -54,7 +70,8 @@ class FileRun:
 
         # An update that reached only some shards is made again with its own mark, which those pass over.
         first = max(self._partial.sequence - self.learned_before, 0) if self._partial else 0
-        for batch in rebatch(skip_rows(self._read(self._skip and note), self.learned_before), batch_size, first=first):
+        sizes = chain(filter(None, [first]), iter(lambda: batch_size or self._usual_size(), 0))
+        for batch in rebatch(skip_rows(self._read(self._skip and note), self.learned_before), sizes):
             start = self._place.rows
             self._place.advance(batch)
             finishing = self._partial is not None and self._partial.sequence == self._place.rows
@@ -66,11 +83,11 @@ class FileRun:
 
 
 def learn_live(
-    trainer: PublishingTrainer, featurizer: Featurizer, feed: Feed, batch_size: int, skip: Skip | None = None
+    trainer: PublishingTrainer, featurizer: Featurizer, feed: Feed, batch_size: int | None, skip: Skip | None = None
 ) -> Iterator[np.ndarray]:
     """Yield NaN for a row that is skipped. Without `skip`, a bad row is raised once those before it are learned."""
     feed.resume(begin_run(trainer.store), trainer.store.stats().partial_mark)
-    for messages in feed.batches(batch_size, featurizer.spec.group):
+    for messages in feed.batches(batch_size or BATCH_ROWS, featurizer.spec.group):
         if not messages:
             trainer.publish()
         batches, good, failure = _featurize(messages, featurizer, feed, skip)

@@ -1,19 +1,19 @@
-"""From a batch's counts and numbers to features of a steady scale, by statistics of the stream so far."""
+"""From a batch's counts and labels to features of a steady scale, by statistics of the stream so far."""
 
-import torch
-from torch import Tensor, nn
+import math
+
+import numpy as np
+
+from ..featurizer.arrays import Float32Array, kernel
 
 FIRST_GUESS = 0.2  # of the click rate, before any label
 SMOOTHING = 2.0  # a FID's own rate counts as much as the base rate once it has about this many clicks
 CENTRING_ROWS = 5_000
 
 
-class BaseRate(nn.Module):
-    totals: Tensor
-
+class BaseRate:
     def __init__(self) -> None:
-        super().__init__()
-        self.register_buffer("totals", torch.zeros(3, dtype=torch.float64))  # rows, weight, clicks
+        self.totals = np.zeros(3)  # rows, weight, clicks
 
     @property
     def rows(self) -> int:
@@ -26,29 +26,48 @@ class BaseRate(nn.Module):
 
     @property
     def rate(self) -> float:
-        _, weight, clicks = self.totals.tolist()
-        return (clicks + 2 * FIRST_GUESS * self.mean_weight) / (weight + 2 * self.mean_weight)
+        (_, weight, clicks), unit = self.totals.tolist(), self.mean_weight
+        return (clicks + 2 * FIRST_GUESS * unit) / (weight + 2 * unit)
 
-    def observe(self, labels: Tensor, weights: Tensor) -> None:
-        self.totals += torch.stack([torch.ones_like(labels).sum(), weights.sum(), labels @ weights])
+    @property
+    def log_odds(self) -> float:
+        rate = min(self.rate, 1 - 1e-15)
+        return math.log(rate / (1 - rate))
+
+    def observe(self, labels: Float32Array, weights: Float32Array) -> None:
+        self.totals += np.array([len(labels), weights.sum(), labels @ weights])
 
 
-class CountFeatures(nn.Module):
+class CountFeatures:
     """For each field and half-life: the log of its shows, and its smoothed log-odds of a click over the base rate's."""
 
-    centre: Tensor
-
     def __init__(self, fields: int, half_lives: int) -> None:
-        super().__init__()
-        self.register_buffer("centre", torch.zeros(2 * fields * half_lives))
+        self.centre = np.zeros(2 * fields * half_lives, np.float32)
+        self._scales = np.repeat(np.array([1 / 4, 1], np.float32), fields * half_lives)
 
-    def forward(self, counts: Tensor, base: BaseRate) -> Tensor:
-        """`counts` is (rows, fields, 2, half-lives)."""
-        (shows, clicks), rate = (counts / base.mean_weight).unbind(2), base.rate
-        more_clicks = 1 + clicks * ((1 - rate) / SMOOTHING)
-        more_skips = 1 + (shows - clicks).clamp(min=0) * (rate / SMOOTHING)
-        return torch.cat([(1 + shows).log() / 4, (more_clicks / more_skips).log()], 1).flatten(1) - self.centre
+    def __call__(self, counts: Float32Array, base: BaseRate) -> Float32Array:
+        """`counts` is (fields, rows, 2 * half-lives)."""
+        unit, rate = 1 / base.mean_weight, base.rate
+        features = _ratios(counts, *np.array([1, (1 - rate) / SMOOTHING, rate / SMOOTHING], np.float32) * unit)
+        np.log(features, out=features)
+        features *= self._scales
+        features -= self.centre
+        return features
 
-    def observe(self, features: Tensor, rows_so_far: int) -> None:
+    def observe(self, features: Float32Array, rows_so_far: int) -> None:
         """Counts grow, so the centre follows them."""
-        self.centre += features.mean(0) * min(1, len(features) / min(rows_so_far, CENTRING_ROWS))
+        self.centre += features.sum(0) * min(1 / len(features), 1 / min(rows_so_far, CENTRING_ROWS))
+
+
+@kernel
+def _ratios(counts: Float32Array, per_show: np.float32, per_click: np.float32, per_skip: np.float32) -> Float32Array:
+    fields, rows, lives, one = counts.shape[0], counts.shape[1], counts.shape[2] // 2, np.float32(1)
+    ratios = np.empty((rows, 2, fields, lives), np.float32)
+    for row in range(rows):
+        for field in range(fields):
+            for life in range(lives):
+                shows, clicks = counts[field, row, life], counts[field, row, np.uint64(lives + life)]
+                skips = max(shows - clicks, np.float32(0))
+                ratios[row, 0, field, life] = one + shows * per_show
+                ratios[row, 1, field, life] = (one + clicks * per_click) / (one + skips * per_skip)
+    return ratios.reshape(rows, 2 * fields * lives)

@@ -14,6 +14,10 @@ UInt64Array = NDArray[np.uint64]
 Float32Array = NDArray[np.float32]
 Float64Array = NDArray[np.float64]
 
+# glibc gives freed memory back to the system, to be faulted in again by the next batch, until it has once freed a
+# block this large. With large batches that took as long as all other work.
+np.empty(32_000_000, np.uint8)
+
 _Function = TypeVar("_Function", bound=Callable[..., object])
 
 
@@ -32,6 +36,15 @@ def inlined(function: _Function) -> _Function:
     return cast(_Function, numba.njit(**options, **_ARITHMETIC)(function))
 
 
-def joined(arrays: Sequence[Any]) -> Any:
+def joined(arrays: Sequence[Any], axis: int = 0) -> Any:
     """Concatenate, without a copy when there is only one."""
-    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis)
+
+
+def padded(rows: Float32Array, width: int) -> Float32Array:
+    """Fill narrow rows up with zeros."""
+    if rows.shape[1] == width:
+        return rows
+    wide = np.zeros((len(rows), width), np.float32)
+    wide[:, : rows.shape[1]] = rows
+    return wide

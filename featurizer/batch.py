@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, repeat
 from typing import Any, TypeVar
 
 import numpy as np
@@ -66,7 +66,8 @@ class Batch:
         """Repeat one value per row, such as its label, for each of the row's FIDs. None stays None."""
         if per_row is None:
             return None
-        return np.repeat(np.tile(per_row, len(self.features)), self.lengths.ravel())
+        by_slot = np.tile(per_row, len(self.features))
+        return by_slot if self._has_one_each else np.repeat(by_slot, self.lengths.ravel())
 
     def split(self, per_fid: Sequence[Any]) -> dict[str, list[Any]]:
         """Cut one value per FID into `{slot: [values of each row]}`."""
@@ -81,17 +82,22 @@ class Batch:
         stop = max(start, stop)
         lengths = np.ascontiguousarray(self.lengths[:, start:stop])
         parts = {name: value[start:stop] for name, value in self._fields(_PER_ROW)}
-        runs = self._runs(start, stop)
-        parts |= {name: np.concatenate([value[run] for run in runs]) for name, value in self._fields(_PER_FID)}
+        for name, value in self._fields(_PER_FID):
+            if self._has_one_each:
+                parts[name] = value.reshape(self.lengths.shape)[:, start:stop].ravel()
+            else:
+                parts[name] = np.concatenate([value[run] for run in self._runs(start, stop)])
         return replace(self, lengths=lengths, **parts)
 
     def __add__(self, later: "Batch") -> "Batch":
         parts = {name: np.concatenate([value, getattr(later, name)]) for name, value in self._fields(_PER_ROW)}
-        runs = list(zip(self._runs(0, len(self)), later._runs(0, len(later)), strict=True))
         for name, value in self._fields(_PER_FID):
-            parts[name] = np.concatenate(
-                [each for own, other in runs for each in (value[own], getattr(later, name)[other])]
-            )
+            more = getattr(later, name)
+            if self._has_one_each and later._has_one_each:
+                parts[name] = np.hstack([value.reshape(self.lengths.shape), more.reshape(later.lengths.shape)]).ravel()
+            else:
+                runs = zip(self._runs(0, len(self)), later._runs(0, len(later)), strict=True)
+                parts[name] = np.concatenate([each for own, other in runs for each in (value[own], more[other])])
         return replace(self, lengths=np.hstack([self.lengths, later.lengths]), **parts)
 
     def _fields(self, names: tuple[str, ...]) -> list[tuple[str, Any]]:
@@ -104,6 +110,13 @@ class Batch:
 
     # Pooled vectors lie in one matrix of cells, slot by slot and then row by row. A pooled slot has one cell per row;
     # a sequence has one per position, up to its max_length or else the batch's longest.
+
+    def averaged(self) -> "Batch":
+        """Return the batch with each sequence pooled by its mean, which is zero if it is empty."""
+        if self._is_even(0):
+            return self
+        pooled = (replace(each, pooling="mean") if each.pooling == "none" else each for each in self.features)
+        return replace(self, features=tuple(pooled))
 
     def pool(self, vectors: Any) -> dict[str, Float32Array]:
         """Turn (N, width) vectors into `{slot: (B, dim)}`; a sequence is (B, length, dim), padded with zeros."""
@@ -153,6 +166,10 @@ class Batch:
             views[feature.name] = view[..., : feature.dim] if narrow and feature.dim < matrix.shape[1] else view
         return views
 
+    @cached_property
+    def _has_one_each(self) -> bool:
+        return len(self.fids) == self.lengths.size and self.lengths.min(initial=1) == 1
+
     def _is_even(self, width: int) -> bool:
         return all(feature.pooling != "none" and feature.dim >= width for feature in self.features)
 
@@ -177,9 +194,9 @@ class Batch:
     @cached_property
     def _placement(self) -> tuple[Int64Array, Float32Array] | None:
         """Each FID's cell and share, or None when the FIDs are the cells."""
-        kinds = [feature.pooling for feature in self.features]
-        if len(self.fids) == self.lengths.size and "none" not in kinds:
+        if self._has_one_each and self._is_even(0):
             return None
+        kinds = [feature.pooling for feature in self.features]
         sequence, mean = np.array(kinds) == "none", np.array(kinds) == "mean"
         return pooling.place(self.lengths, np.array(self.depths), sequence, mean)
 
@@ -203,15 +220,20 @@ def as_floats(values: Any, shape: tuple[int | None, ...], what: str, kinds: str 
         return np.require(array, np.float32, ["C", "A", "W"])
 
 
-def rebatch(chunks: Iterable[Batch], size: int, *, first: int = 0) -> Iterator[Batch]:
-    """Cut a stream into batches of `size` rows, or for the first `first`. Each runs on to the end of its last group."""
-    rest, wanted = None, first or size
-    for chunk in chunks:
-        rest, start = chunk if rest is None else rest + chunk, 0
-        cuts = np.arange(len(rest) + 1) if rest.groups is None else np.flatnonzero(np.diff(rest.groups)) + 1
-        while (next_cut := np.searchsorted(cuts, start + wanted)) < len(cuts):
-            wanted = size
-            yield rest[start : (start := int(cuts[next_cut]))]
-        rest = rest[start:] if start < len(rest) else None
+def rebatch(chunks: Iterable[Batch], size: int | Iterator[int]) -> Iterator[Batch]:
+    """Cut a stream into batches of one size, or of each in turn. A batch runs on to the end of its last group."""
+    sizes = size if isinstance(size, Iterator) else repeat(size)
+    rest, wanted = None, next(sizes)
+    for chunk in filter(len, chunks):
+        cuts, start = np.arange(len(chunk) + 1), 0
+        if chunk.groups is not None:
+            before = chunk.groups[:1] if rest is None or rest.groups is None else rest.groups[-1:]
+            cuts = np.flatnonzero(np.diff(chunk.groups, prepend=before))
+        while (next_cut := cuts.searchsorted(start + wanted - len(rest or ()))) < len(cuts):
+            part = chunk[start : (start := int(cuts[next_cut]))]
+            yield part if rest is None else rest + part
+            rest, wanted = None, next(sizes)
+        if start < len(chunk):
+            rest = chunk[start:] if rest is None else rest + chunk[start:]
     if rest is not None:
         yield rest

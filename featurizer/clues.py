@@ -45,8 +45,8 @@ def decimal_mark(sample: Sample) -> str | None:
     """Return "," or "." if a column of numbers has a cell such as 1,234, which only the other cells can explain."""
     numeric = {}
     for column, cells in sample.items():
-        if any(isinstance(cell, str) and "," in cell for cell in cells):
-            texts = {cell.strip() for cell in cells if isinstance(cell, str)} - {""}
+        if "," in "".join(strings := [cell for cell in cells if type(cell) is str]):
+            texts = set(map(str.strip, strings)) - {""}
             if all(map(COMMA_NUMBER.fullmatch, texts)) or all(map(COMMA_GROUPS.fullmatch, texts)):
                 numeric[column] = texts
     unclear = [(column, text) for column, texts in numeric.items() for text in texts if AMBIGUOUS_COMMA.fullmatch(text)]
@@ -71,7 +71,7 @@ def gives_label_away(texts: list[str], numbers: np.ndarray | None, labels: Float
     """Whether its size alone, or its value as learned from every other row, all but tells the label."""
     if len(labels) < _FEWEST_ROWS or min(labels[1::2].sum(), (1 - labels[1::2]).sum()) < 5:
         return False
-    values = np.unique(np.array(list(map(hash, texts))), return_inverse=True)[1]
+    values = np.unique(np.fromiter(map(hash, texts), np.int64), return_inverse=True)[1]
     shows, clicks = (np.bincount(values[::2], weights, values.max() + 1) for weights in (None, labels[::2]))
     guesses = [((clicks + labels.mean()) / (shows + 1))[values]]
     if numbers is not None:

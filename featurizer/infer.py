@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 from os import PathLike
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -97,22 +98,23 @@ def infer_spec(sample: Sample, roles: Roles, name: str) -> str:
 
 def _warning(cells: list[Any], guess: _Guess, labels: np.ndarray | None, decimal: str | None) -> str | None:
     texts, kind = list(map(str, cells)), (guess.keys or {}).get("type")
-    numbers = np.array([_number(text, decimal) for text in texts], float) if kind in ("number", "int") else None
+    distinct, numbers = set(texts), None
+    if kind in ("number", "int"):
+        numbers = np.array([*map({text: _number(text, decimal) for text in distinct}.get, texts)], float)
     if labels is not None and len(labels) == len(cells) and clues.gives_label_away(texts, numbers, labels):
         return "WARNING: this gives the label away. If it is not known before the click, --ignore it."
     whole = numbers is None or (numbers == np.trunc(numbers)).all()
-    if whole and len(set(texts)) == len(texts) >= 100:
+    if whole and len(distinct) == len(texts) >= 100:
         return "WARNING: unique per row in the sample, so it may teach nothing. If no value comes again, --ignore it."
     return None
 
 
 def _guesses(column: str, cells: list[Any], decimal: str | None) -> list[_Guess]:
-    is_list = any(isinstance(cell, list) for cell in cells)
+    kinds = set(map(type, cells))
+    is_list = list in kinds
     items = chain.from_iterable(cell if isinstance(cell, list) else [cell] for cell in cells) if is_list else cells
     try:
-        texts = Counter(
-            repr(cell) if isinstance(cell, float) and abs(cell) >= EXACT_BELOW else to_text(cell) for cell in items
-        )
+        texts = Counter(filter(None, cells) if kinds <= {str, NoneType} else map(_text, items))
     except ValueError:
         return [_Guess(None, "its cells are neither plain values nor lists of them.")]
     del texts[""]
@@ -120,21 +122,28 @@ def _guesses(column: str, cells: list[Any], decimal: str | None) -> list[_Guess]
         return [_Guess({}, "empty in the sample")]
     if is_list:
         return [_Guess({}, f"lists, of {len(texts):,} distinct values in the sample")]
-    if {text.strip().lower() for text in texts} <= _BOOLEAN_WORDS:
+    if all(text.strip().lower() in _BOOLEAN_WORDS for text in texts):
         return [_Guess({"type": "bool"}, "true or false")]
     if not _is_named_like_an_id(column) and clues.look_like_times(texts):
         return [_Guess(None, "it looks like a time, which never comes again. To run on event time, give it as --time.")]
-    numbers = {text: _number(text, decimal) for text in texts}
-    others = [text for text, number in numbers.items() if number is None]
-    missing = [text for text in others if text.strip().lower() in _MISSING_WORDS]
     # A few slips do not make a column of quantities text. Reading the file will name them.
-    slips = sum(texts[text] for text in others if text not in missing)
-    fractions = sum(texts[text] for text, number in numbers.items() if number and number % 1)
-    if len(others) == len(texts) or slips > _MOST_SLIPS * fractions:
+    numbers, missing, slips, most_slips = dict[str, float](), [], 0, _MOST_SLIPS * texts.total()
+    for text, count in texts.items():
+        if (number := _number(text, decimal)) is not None:
+            numbers[text] = number
+        elif text.strip().lower() in _MISSING_WORDS:
+            missing.append(text)
+        elif (slips := slips + count) > most_slips:
+            break
+    if not numbers or slips > _MOST_SLIPS * sum(texts[text] for text, number in numbers.items() if number % 1):
         return [_text_guess(texts)]
-    good = Counter({text: count for text, count in texts.items() if numbers[text] is not None})
+    good = Counter({text: texts[text] for text in numbers})
     guesses = _number_guesses(column, good, np.array([numbers[text] for text in good]))
     return [replace(guess, keys={**(guess.keys or {}), "missing": missing}) if missing else guess for guess in guesses]
+
+
+def _text(cell: Any) -> str:
+    return repr(cell) if isinstance(cell, float) and abs(cell) >= EXACT_BELOW else to_text(cell)
 
 
 def _number(text: str, decimal: str | None) -> float | None:
@@ -143,7 +152,7 @@ def _number(text: str, decimal: str | None) -> float | None:
 
 
 def _text_guess(texts: Counter[str]) -> _Guess:
-    for separator in _LIST_SEPARATORS:
+    for separator in filter("".join(texts).__contains__, _LIST_SEPARATORS):
         split = [text.split(separator) for text in texts]
         # In a list the same pieces come back in other combinations. In "Austin, TX" each keeps its place.
         firsts, others = {pieces[0] for pieces in split}, {piece for pieces in split for piece in pieces[1:]}

@@ -45,10 +45,8 @@ class Calls:
 
     @cached_property
     def predictor(self) -> "Predictor":
-        from ..ctr import Predictor  # torch takes seconds to import, and only predictions need it
-        from ..ctr.threads import use_one_thread
+        from ..ctr import Predictor
 
-        use_one_thread()
         return Predictor(self.store)
 
     def fids(self, request: FidsRequest, arrow: bool) -> Response:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ..ctr.gates import GatedTrainer
+from ..ctr import Trainer
+from ..ctr.gates import GatedLearner
 from ..featurizer import InputError, Spec
 from ..store import open_store
 from ..store.layout import row_size
@@ -41,10 +42,11 @@ class Widths:
         spec = self._data.spec
         names = [feature.name for feature in spec.features]
         with open_store("memory://", spec) as store:
-            trainer = GatedTrainer(store, np.array([self._rows.get(name, 0) + 1.0 for name in names]))
+            trainer, costs = Trainer(store), np.array([self._rows.get(name, 0) + 1.0 for name in names])
+            trainer.learner = gated = GatedLearner(trainer.network, costs)
             for batch in self._data.batches(spec):
                 trainer.learn(batch)
-        return self._prune({name: trainer.worth[names.index(name), : spec.setting(name, "dim")] for name in self._rows})
+        return self._prune({name: gated.worth[names.index(name), : spec.setting(name, "dim")] for name in self._rows})
 
     def _prune(self, worth: dict[str, np.ndarray]) -> dict[str, int]:
         """From one weight each, add the worthiest coordinate that still fits, until none does."""

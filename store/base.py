@@ -14,7 +14,7 @@ from ..featurizer.arrays import Float32Array, Float64Array, Int64Array
 from ..featurizer.batch import as_floats
 from ..featurizer.errors import InputError, LimitError, StoreError, StoreUnavailable, quote
 from ..featurizer.outcomes import MAX_WEIGHT
-from .checks import check_codes, check_fids, check_name, check_range, check_time
+from .checks import check_codes, check_dim, check_fids, check_name, check_range, check_time
 from .results import Applied, Blob, Explanation, Mark, Stats, Update
 
 MAX_BLOB_BYTES = 250_000_000
@@ -26,20 +26,24 @@ class Store(ABC):
     spec: Spec
 
     @overload
-    def lookup(self, fids: Any, *, codes: Any = None, counts: Literal[False] = False) -> Float32Array: ...
+    def lookup(
+        self, fids: Any, *, codes: Any = None, dim: int | None = None, counts: Literal[False] = False
+    ) -> Float32Array: ...
     @overload
-    def lookup(self, fids: Any, *, codes: Any = None, counts: Literal[True]) -> tuple[Float32Array, Float32Array]: ...
+    def lookup(
+        self, fids: Any, *, codes: Any = None, dim: int | None = None, counts: Literal[True]
+    ) -> tuple[Float32Array, Float32Array]: ...
 
-    def lookup(self, fids: Any, *, codes: Any = None, counts: bool = False) -> Any:
+    def lookup(self, fids: Any, *, codes: Any = None, dim: int | None = None, counts: bool = False) -> Any:
         """Return (n, dim) vectors for FIDs or a `Batch`. Narrower slots are padded with zeros. No row is created.
 
         With `counts`, also return (n, 2, half-lives): each FID's decayed shows, and its clicks.
-        `codes` are for mode `semantic`; a `Batch` brings its own.
+        `codes` are for mode `semantic`; a `Batch` brings its own. `dim` asks for only so many first coordinates.
         """
         if counts and not self.spec.counted:
             raise InputError("No slot keeps counts. Put counts = true in the spec of a new namespace.")
         checked = check_fids(fids, self.spec.width)
-        found = self._lookup(checked, check_codes(fids, codes, len(checked)), counts)
+        found = self._lookup(checked, check_codes(fids, codes, len(checked)), check_dim(dim, self.spec), counts)
         return found if counts else found[0]
 
     def update(
@@ -49,6 +53,7 @@ class Store(ABC):
         *,
         request_id: str | None = None,
         codes: Any = None,
+        dim: int | None = None,
         labels: Any = None,
         weights: Any = None,
         time: Any = None,
@@ -58,17 +63,18 @@ class Store(ABC):
 
         `gradients` are those of a summed loss, shaped as `lookup`'s result. `labels` and their `weights`, one per FID,
         feed the counts. `time` is the event time, or one per example. A `Batch` brings its own labels, weights and
-        times, and its gradients may be pooled by slot.
+        times, and its gradients may be pooled by slot. With `dim` they are of the first coordinates, the rest being 0.
         """
+        dim = check_dim(dim, self.spec)
         if isinstance(batch := fids, Batch):
             if isinstance(gradients, Mapping):
-                gradients = batch.unpool(gradients, self.spec.width)
+                gradients = batch.unpool(gradients, dim)
             time = batch.times if time is None else time
             if self.spec.counted:
                 labels = batch.per_fid(batch.labels) if labels is None else labels
                 weights = batch.per_fid(batch.weights) if weights is None else weights
         fids = check_fids(fids, self.spec.width)
-        gradients = as_floats(gradients, (len(fids), self.spec.width), "The gradients")
+        gradients = as_floats(gradients, (len(fids), dim), "The gradients")
         codes = check_codes(batch, codes, len(fids))
         labels = check_range(labels, len(fids), "The labels, one for each FID,", 1)
         weights = check_range(weights, len(fids), "The weights, one for each FID,", MAX_WEIGHT)
@@ -162,7 +168,7 @@ class Store(ABC):
 
     @abstractmethod
     def _lookup(
-        self, fids: Int64Array, codes: Int64Array | None, counts: bool
+        self, fids: Int64Array, codes: Int64Array | None, dim: int, counts: bool
     ) -> tuple[Float32Array, Float32Array | None]: ...
 
     @abstractmethod

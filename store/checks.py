@@ -53,6 +53,12 @@ def check_codes(fids: Any, codes: Any, count: int) -> Int64Array | None:
     return codes
 
 
+def check_dim(dim: Any, spec: Spec) -> int:
+    if dim is not None and not (type(dim) is int and 1 <= dim <= spec.width):
+        raise InputError(f"dim should be a whole number from 1 to {spec.width}, not {quote(dim)}.")
+    return dim or spec.width
+
+
 def check_range(values: Any, count: int, what: str, most: float) -> Float32Array | None:
     if values is None:
         return None

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from typing import Any
 
 import httpx2
-import numpy as np
 from pydantic import TypeAdapter
 
 from ..featurizer import Spec, errors
-from ..featurizer.arrays import Float32Array, Float64Array, Int64Array
+from ..featurizer.arrays import Float32Array, Float64Array, Int64Array, padded
 from ..featurizer.errors import InputError, StoreError, StoreUnavailable, quote
 from ..featurizer.fitting import with_edges_of
 from .base import Store, not_over_http
 from .document import require_same
+from .merging import merge, unmerged
 from .results import Applied, Blob, Explanation, Stats, Update
 from .wire import ARROW, column_array, read_arrow, write_arrow
 
@@ -74,14 +74,17 @@ class HttpStore(Store):
         return self._send("POST", "/v1/erase", {"fids": fids}).json()["erased"]
 
     def _lookup(
-        self, fids: Int64Array, codes: Int64Array | None, counts: bool
+        self, fids: Int64Array, codes: Int64Array | None, dim: int, counts: bool
     ) -> tuple[Float32Array, Float32Array | None]:
-        reply = self._send("POST", "/v1/embeddings", {"fids": fids, "codes": codes}, {"counts": counts})
+        asked = merge(fids) if codes is None else unmerged(fids)
+        reply = self._send("POST", "/v1/embeddings", {"fids": asked.keys, "codes": codes}, {"counts": counts})
         table, _ = read_arrow(reply.content)
-        return np.array(column_array(table, "embeddings")), np.array(column_array(table, "counts")) if counts else None
+        vectors = column_array(table, "embeddings")[:, :dim].take(asked.places, 0)
+        return vectors, column_array(table, "counts").take(asked.places, 0) if counts else None
 
     def _update(self, update: Update) -> Applied:
-        columns = {name: getattr(update, name) for name in ("fids", "codes", "gradients", "labels", "weights")}
+        columns = {name: getattr(update, name) for name in ("fids", "codes", "labels", "weights")}
+        columns["gradients"] = padded(update.gradients, self.spec.width)
         fields = {"request_id": update.request_id, "time": update.times, "mark": update.mark}
         return Applied(**self._send("POST", "/v1/gradients", columns, fields).json())
 

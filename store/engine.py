@@ -72,13 +72,13 @@ class Engine:
         return plan
 
     @with_newest_schema
-    def lookup(self, ids: Ids, counts: bool, renew: bool = True) -> tuple[Float32Array, Float32Array | None]:
+    def lookup(self, ids: Ids, dim: int, counts: bool, renew: bool = True) -> tuple[Float32Array, Float32Array | None]:
         schema = self.shard.schema
         plan = self._plan(schema, ids)
         with self.shard.locked() as cache:
             view = self.shard.view(schema, plan.keys, cache.may_be_stale())
             offsets, due = view.locate(schema.layout)
-            vectors = plan.vectors(view, offsets)
+            vectors = plan.vectors(view, offsets, dim)
             tallies = plan.counts(view, offsets, cache.ledger) if counts else None
             cache.activity["read"] += len(offsets)
             cache.activity["unknown"] += int(np.count_nonzero(offsets < 0))
@@ -156,7 +156,7 @@ class Engine:
     def explain(self, fid: int) -> Explanation:
         schema, ids = self.shard.schema, Ids(np.array([fid]))
         (group,) = schema.router.route(ids)
-        vectors, counts = self.lookup(ids, schema.layout.counted, renew=False)
+        vectors, counts = self.lookup(ids, schema.layout.width, schema.layout.counted, renew=False)
         with self.shard.locked() as cache:
             view = self.shard.view(schema, merge(group.schemes[0].keys(ids)).keys)
             return explain(schema, group, view, cache.table.records(view.keys), vectors, counts)

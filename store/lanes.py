@@ -114,5 +114,6 @@ total: Any = intrinsic(_total)
 
 @inlined
 def copy_words(source: Any, start: Any, target: Any, to: Any, count: Any) -> None:
-    for j in range(0, np.int64(count), LANES):
+    for block in range(0, np.int64(count), LANES):
+        j = max(min(block, np.int64(count) - LANES), 0)  # the last overlaps: unused lanes would still wait for memory
         store(target, to + j, count - j, load(source, start + j, count - j))

@@ -76,10 +76,10 @@ class LocalStore(Store):
         return [(engine, own) for engine, own in zip(engines, places, strict=True) if everywhere or len(own)]
 
     def _lookup(
-        self, fids: Int64Array, codes: Int64Array | None, counts: bool
+        self, fids: Int64Array, codes: Int64Array | None, dim: int, counts: bool
     ) -> tuple[Float32Array, Float32Array | None]:
         dealt = self._deal(fids)
-        found = [engine.lookup(Ids(fids, codes).part(own), counts) for engine, own in dealt]
+        found = [engine.lookup(Ids(fids, codes).part(own), dim, counts) for engine, own in dealt]
         if len(found) == 1:
             return found[0]
         back = np.empty_like(fids)

@@ -58,6 +58,9 @@ def _merge(keys: Int64Array) -> tuple[Int64Array, Int32Array, Int64Array]:
 def _sum(values: Float32Array, places: Int32Array, count: int) -> Float32Array:
     summed, width = np.zeros((count, values.shape[1]), np.float32), values.shape[1]
     for i, place in enumerate(places):
+        if width == 1:
+            summed[np.uint32(place), 0] += values[i, 0]
+            continue
         for j in range(0, width, LANES):
             at, left = place * width + j, width - j
             store(summed, at, left, load(summed, at, left) + load(values, i * width + j, left))
@@ -68,5 +71,8 @@ def _sum(values: Float32Array, places: Int32Array, count: int) -> Float32Array:
 def _spread(values: Float32Array, places: Int32Array) -> Float32Array:
     spread, width = np.empty((len(places), values.shape[1]), np.float32), values.shape[1]
     for i, place in enumerate(places):
-        copy_words(values, place * width, spread, i * width, width)
+        if width == 1:
+            spread[i, 0] = values[np.uint32(place), 0]
+        else:
+            copy_words(values, place * width, spread, i * width, width)
     return spread

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..featurizer.arrays import Float32Array, Int64Array, joined
+from ..featurizer.arrays import Float32Array, Int64Array, joined, padded
 from ..featurizer.errors import InputError
 from .counts import Tally, add_counts, read_counts
 from .layout import Layout
@@ -49,9 +49,9 @@ class Plan:
                 self._legs.append(_Leg(group, scheme, ids, fids, keys, slice(start, start := start + len(keys.keys))))
         self.keys: Int64Array = joined([leg.keys.keys for leg in self._legs] or [np.zeros(0, np.int64)])
 
-    def vectors(self, view: View, offsets: Int64Array) -> Float32Array:
-        found = [leg.scheme.read(self._layout, leg.ids, *leg.located(view, offsets)) for leg in self._legs]
-        return self._gathered(self._legs, found, self._layout.width)
+    def vectors(self, view: View, offsets: Int64Array, dim: int) -> Float32Array:
+        found = [leg.scheme.read(self._layout, leg.ids, *leg.located(view, offsets))[:, :dim] for leg in self._legs]
+        return self._gathered(self._legs, found, dim)
 
     def counts(self, view: View, offsets: Int64Array, ledger: Ledger) -> Float32Array:
         legs, lives = [leg for leg in self._legs if not leg.group.mode.budgeted], len(self._layout.decay_rates)
@@ -77,7 +77,7 @@ class Plan:
         sums = [leg.fids.sum(gradients[leg.group.places]) for leg in self._legs]
         if not all(all_finite(each.reshape(-1)) for each in sums):
             raise InputError("The gradients hold NaN or infinity, or their sum overflows. Nothing was changed.")
-        return sums
+        return [padded(each, self._layout.width) for each in sums]
 
     def step(self, view: View, sums: list[Float32Array], tally: Tally | None, ledger: Ledger) -> tuple[Records, Ledger]:
         layout, parts = self._layout, []

@@ -103,11 +103,11 @@ class Shard:
         request = hashlib.blake2b(request_id.encode(), digest_size=16).digest() if request_id else b""
 
         def attempt(fresh: bool) -> Commit | None:
-            view = self.view(schema, keys, fresh)
-            before = self.cache.ledger
-            if (changed := change(view, before)) is None:
-                # With nothing to write there is no append to show that the view was current.
-                return Commit(before, before) if fresh else attempt(True)
+            changed = change(view := self.view(schema, keys, fresh), before := self.cache.ledger)
+            if changed is None and not fresh:  # there will be no append to show that the view was current
+                changed = change(view := self.view(schema, keys), before := self.cache.ledger)
+            if changed is None:
+                return Commit(before, before)
             records, ledger = changed
             if records.words.nbytes > MAX_UPDATE_BYTES:
                 raise LimitError(f"This would write {records.words.nbytes:,} bytes; the limit is {MAX_UPDATE_BYTES:,}.")

@@ -42,7 +42,7 @@ def age(arena: Int32Array, ref: Any, now: int) -> Any:
 def fetch_ahead(arena: Int32Array, offsets: Int64Array, i: int, words: Any) -> None:
     if i + AHEAD < len(offsets):
         first = offsets[i + AHEAD]  # the processor follows by itself into a row of more than four cache lines
-        for word in (0, min(16, words - 1), min(32, words - 1), words - 1):
+        for word in (0, min(16, words - 1), min(32, words - 1), max(words, 16) - 1):
             prefetch(arena, first + word)
 
 

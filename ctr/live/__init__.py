@@ -2,6 +2,5 @@
 
 from .base import Feed, Message
 from .stdin import StandardInput
-from .stream import RedisStream
 
-__all__ = ["Feed", "Message", "RedisStream", "StandardInput"]
+__all__ = ["Feed", "Message", "StandardInput"]

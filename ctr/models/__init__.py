@@ -1,17 +1,19 @@
-"""The dense models. A new one is a file here and a line in `MODELS`."""
+"""The dense models. A new one is a file here and a line in `MODELS`, which names them so as not to import torch."""
 
-from .base import Model, Shape
-from .dcn import DeepCross
-from .deepfm import DeepFm
-from .fm import FactorizationMachine
-from .lr import LogisticRegression
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
-MODELS: dict[str, type[Model]] = {
-    "lr": LogisticRegression,
-    "fm": FactorizationMachine,
-    "deepfm": DeepFm,
-    "dcn": DeepCross,
+if TYPE_CHECKING:
+    from .base import Model
+
+MODELS = {
+    "lr": "lr:LogisticRegression",
+    "fm": "fm:FactorizationMachine",
+    "deepfm": "deepfm:DeepFm",
+    "dcn": "dcn:DeepCross",
 }
 DEFAULT_MODEL = "dcn"
 
-__all__ = ["DEFAULT_MODEL", "MODELS", "Model", "Shape"]
+
+def model_class(name: str) -> type["Model"]:
+    return resolve_name(f"{__name__}.{MODELS[name]}")

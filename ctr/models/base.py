@@ -1,21 +1,12 @@
 """What every model provides, and the terms that several have."""
 
 from abc import abstractmethod
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 
-
-class Shape(NamedTuple):
-    fields: int
-    dim: int
-    columns: int
-
-    @property
-    def flat(self) -> int:
-        """The length of `flatten`'s rows."""
-        return self.fields * self.dim + self.columns
+from ..core import Shape
 
 
 class Model(nn.Module):
@@ -33,15 +24,8 @@ class Model(nn.Module):
     def forward(self, vectors: Tensor, columns: Tensor) -> Tensor: ...
 
 
-# Every field of a row gets the same gradient, so with many fields a plain sum would overshoot. Both terms are means.
-LINEAR_SCALE = 5.0
-PAIR_SCALE = 2.0
+PAIR_SCALE = 2.0  # of a mean over the fields, as the linear term is
 VECTOR_SCALE = 2.0
-
-
-def linear(vectors: Tensor) -> Tensor:
-    """The first coordinate of a vector is its FID's linear weight."""
-    return vectors[:, :, 0].mean(1, keepdim=True) * LINEAR_SCALE
 
 
 def pairs(vectors: Tensor) -> Tensor:

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from .base import Model, Shape, flatten, linear, silent_output
+from ..core import Shape, linear
+from .base import Model, flatten, silent_output
 
 LAYERS = 2
 RANK = 32
@@ -24,5 +25,5 @@ class DeepCross(Model):
     def forward(self, vectors: Tensor, columns: Tensor) -> Tensor:
         crossed = first = flatten(vectors, columns)
         for layer in self.crosses:
-            crossed = first * layer(crossed) + crossed
+            crossed = torch.addcmul(crossed, first, layer(crossed))
         return torch.cat([linear(vectors), self.cross_output(crossed), self.deep(first)], 1)

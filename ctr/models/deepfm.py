@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from .base import Model, Shape, flatten, linear, pairs, silent_output
+from ..core import Shape, linear
+from .base import Model, flatten, pairs, silent_output
 
 HIDDEN = 256  # in one pass over the data, one wide layer learns faster than two narrow ones
 

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from .base import Model, linear, pairs
+from ..core import linear
+from .base import Model, pairs
 
 
 class FactorizationMachine(Model):

@@ -1,8 +1,9 @@
-"""Logistic regression."""
+"""Logistic regression, for when an encoder has weights. Otherwise `LinearCore` does it without torch."""
 
 from torch import Tensor
 
-from .base import Model, linear
+from ..core import linear
+from .base import Model
 
 
 class LogisticRegression(Model):

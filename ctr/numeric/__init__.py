@@ -1,21 +1,21 @@
-"""Encoders of numbers that run in the model.
+"""Encoders of numbers that run in the model. `ENCODERS` names them, so that only those that use torch import it.
 
 A new one is a file here, a line in `ENCODERS`, and its name in `fidstore.featurizer.buckets.MODEL_ENCODERS`.
 """
 
-from .autodis import AutoDis, AutoDisOptions
-from .base import Encoder
-from .field import Field
-from .mlp import Mlp
-from .raw import Raw
-from .youtube import YouTube
+from pkgutil import resolve_name
 
-ENCODERS: dict[str, type[Encoder]] = {
-    "raw": Raw,
-    "youtube": YouTube,
-    "mlp": Mlp,
-    "field": Field,
-    "autodis": AutoDisOptions,
+from ...featurizer.options import Choice
+from .base import Encoder
+
+ENCODERS = {
+    "raw": "raw:Raw",
+    "youtube": "youtube:YouTube",
+    "mlp": "mlp:Mlp",
+    "field": "field:Field",
+    "autodis": "autodis:AutoDisOptions",
 }
 
-__all__ = ["ENCODERS", "AutoDis", "Encoder"]
+
+def choose_encoder(choice: Choice, where: str) -> Encoder:
+    return choice.build({choice.kind: resolve_name(f"{__name__}.{ENCODERS[choice.kind]}")}, where)

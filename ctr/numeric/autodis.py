@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
+from ...featurizer.arrays import Float64Array
 from .base import Encoder
 from .scaler import Scaler
 
@@ -50,6 +51,7 @@ class AutoDis(nn.Module):
     torch.Size([1, 3, 8])
     """
 
+    moments: Tensor | None
     statistics: Tensor
     rows: Tensor
     points: Tensor
@@ -58,7 +60,8 @@ class AutoDis(nn.Module):
         super().__init__()
         self.options = AutoDisOptions.from_dict(options, "AutoDis")
         buckets = self.options.buckets
-        self.scaler = Scaler(fields) if normalise else None
+        # The bits of the scaler's float64 moments, which as floats would follow the module's dtype.
+        self.register_buffer("moments", torch.zeros(3, fields, dtype=torch.int64) if normalise else None)
         self.register_buffer("statistics", torch.zeros(fields, 1 + _CDF_POINTS))
         self.register_buffer("rows", torch.zeros(fields, 1))
         self.register_buffer("points", torch.linspace(-2, 2, _CDF_POINTS), persistent=False)
@@ -94,14 +97,21 @@ class AutoDis(nn.Module):
         return torch.softmax(logits / temperature, 2).transpose(0, 1)
 
     def _scores(self, numbers: Tensor) -> Tensor:
-        return (numbers if self.scaler is None else self.scaler(numbers)).to(self.slopes.dtype)
+        if self.moments is not None:
+            numbers = torch.from_numpy(Scaler(self.moments.cpu().numpy().view(float))(_array(numbers)))
+        return numbers.to(self.slopes)
 
     @torch.no_grad()
     def _observe(self, numbers: Tensor) -> None:
-        if self.scaler is not None:
-            self.scaler.observe(numbers)
+        if self.moments is not None:
+            Scaler((moments := self.moments.cpu()).numpy().view(float)).observe(_array(numbers))
+            self.moments.copy_(moments)
         scores = self._scores(numbers)
         known = (~scores.isnan()).sum(0)[:, None]
         sums = torch.cat([scores.nansum(0)[:, None], (scores[:, :, None] <= self.points).sum(0)], 1)
         self.rows.clamp_(max=_STATISTICS_ROWS).add_(known)
         self.statistics += (sums - known * self.statistics) / self.rows.clamp(min=1)
+
+
+def _array(numbers: Tensor) -> Float64Array:
+    return numbers.detach().to("cpu", torch.float64).numpy()

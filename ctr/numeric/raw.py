@@ -1,10 +1,11 @@
 """The normalised number itself."""
 
-from torch import Tensor
+import numpy as np
 
+from ...featurizer.arrays import Float32Array
 from .base import Encoder
 
 
 class Raw(Encoder):
-    def columns(self, scores: Tensor) -> Tensor:
-        return scores.nan_to_num() / 2
+    def columns(self, scores: Float32Array) -> Float32Array:
+        return np.multiply(scores, 0.5)

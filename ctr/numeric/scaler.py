@@ -1,39 +1,37 @@
 """Normalising numbers by statistics of the stream so far."""
 
-import torch
-from torch import Tensor, nn
+import numpy as np
+
+from ...featurizer.arrays import Float32Array, Float64Array
 
 REACH = 4.0
 
 
-class Scaler(nn.Module):
+class Scaler:
     """Maps (rows, fields) raw numbers to the standard score of their signed logarithm, within +-4. NaN stays NaN.
 
-    The statistics change only in `observe`, so a row's result never depends on the rest of its batch.
+    `moments` are each field's count, mean and squared deviations. They change only in `observe`, so a row's result
+    never depends on the rest of its batch.
     """
 
-    count: Tensor
-    mean: Tensor
-    squares: Tensor
+    def __init__(self, moments: Float64Array) -> None:
+        self.moments = moments
 
-    def __init__(self, fields: int) -> None:
-        super().__init__()
-        for name in ("count", "mean", "squares"):
-            self.register_buffer(name, torch.zeros(fields, dtype=torch.float64))
+    def __call__(self, numbers: Float64Array) -> Float32Array:
+        count, mean, squares = self.moments
+        spread = np.sqrt(squares / np.maximum(count, 1))
+        scores = (_signed_log(numbers) - mean) / np.where(spread > 1e-12 * np.abs(mean), spread, 1.0)
+        return scores.clip(-REACH, REACH).astype(np.float32, order="C")
 
-    def forward(self, numbers: Tensor) -> Tensor:
-        spread = (self.squares / self.count.clamp(min=1)).sqrt()
-        scores = (_signed_log(numbers) - self.mean) / torch.where(spread > 1e-12 * self.mean.abs(), spread, 1.0)
-        return scores.clamp(-REACH, REACH).float()
-
-    @torch.no_grad()
-    def observe(self, numbers: Tensor) -> None:
-        logs = _signed_log(numbers)
-        self.count += (~logs.isnan()).sum(0)
-        before = logs - self.mean
-        self.mean += before.nansum(0) / self.count.clamp(min=1)
-        self.squares += (before * (logs - self.mean)).nansum(0).clamp(min=0)
+    def observe(self, numbers: Float64Array) -> None:
+        (count, mean, squares), logs = self.moments, _signed_log(numbers)
+        known = ~np.isnan(logs)
+        count += known.sum(0)
+        before = np.where(known, logs - mean, 0)
+        change = before.sum(0) / np.maximum(count, 1)
+        mean += change
+        squares += np.maximum((before * (before - change)).sum(0), 0)
 
 
-def _signed_log(numbers: Tensor) -> Tensor:
-    return numbers.double().abs().log1p().clamp(max=710).copysign(numbers)
+def _signed_log(numbers: Float64Array) -> Float64Array:
+    return np.copysign(np.minimum(np.log1p(np.abs(numbers)), 710), numbers)

@@ -1,6 +1,7 @@
 """Log buckets, as the winners of Criteo's challenge cut counts, extended to fractions and negatives."""
 
 import math
+from functools import cache
 
 import numpy as np
 
@@ -14,10 +15,14 @@ _LARGE = _FRACTIONS - _SMALLEST_FRACTION + 4
 
 
 @kernel
-def _log_buckets(numbers: Float64Array) -> Int64Array:
+def _log_buckets(numbers: Float64Array, of_counts: Int64Array) -> Int64Array:
+    """`of_counts` are the buckets of 0, 1, 2 and so on, where known: most numbers are small counts."""
     buckets = np.zeros(len(numbers), np.int64)
     for i, number in enumerate(numbers):
-        size = abs(number)
+        size, count = abs(number), int(number if 0 <= number < len(of_counts) else -1.0)
+        if count >= 0 and count == number:
+            buckets[i] = of_counts[count]
+            continue
         if size > 2:
             rank = _LARGE + int(math.log(size) ** 2)
         elif size == 0 or size == 1 or size == 2:
@@ -30,6 +35,11 @@ def _log_buckets(numbers: Float64Array) -> Int64Array:
     return buckets
 
 
+@cache
+def _buckets_of_counts() -> Int64Array:
+    return _log_buckets(np.arange(4096.0), np.zeros(0, np.int64))
+
+
 class Log(Buckets):
     """Above 2, "b" and floor((ln x)^2). 0, 1 and 2 are their digits. Between, "f" and floor(4 log2 x), from -64 up.
 
@@ -40,7 +50,7 @@ class Log(Buckets):
     """
 
     def buckets(self, numbers: Float64Array) -> Int64Array:
-        return _log_buckets(numbers)
+        return _log_buckets(numbers, _buckets_of_counts())
 
     @staticmethod
     def token(bucket: int) -> str:

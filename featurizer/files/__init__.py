@@ -1,6 +1,6 @@
 """Streaming readers for files of rows. A new format is a file here and a line in `FORMATS`."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -11,6 +11,7 @@ import pyarrow as pa
 from ..batch import Batch
 from ..errors import CellError, InputError
 from ..featurizer import Featurizer
+from .ahead import ahead
 from .base import RowFile
 from .delimited import DelimitedFile
 from .jsonl import JsonLinesFile
@@ -27,7 +28,9 @@ FORMATS: dict[str, type[RowFile]] = {
 }
 
 
-def read_rows(path: str | PathLike[str], wanted: Sequence[str], *, everything: bool = False) -> Iterator[Any]:
+def read_rows(
+    path: str | PathLike[str], wanted: Sequence[str], *, everything: bool = False
+) -> Generator[Any, None, None]:
     """Yield a file's rows in chunks. The name's ending gives the format; any other is CSV or TSV."""
     path = Path(path)
     if not path.is_file():
@@ -47,10 +50,21 @@ def read_batches(
     path: str | PathLike[str], featurizer: Featurizer, *, held_out: int = 0, skip: Skip | None = None
 ) -> Iterator[Batch]:
     """Yield a file's rows, featurized, in large batches. With `skip`, a bad row is handed to it and left out."""
-    before = 0
-    for rows in read_rows(path, featurizer.columns):
-        yield from featurize(rows, featurizer, str(path), before, held_out, skip)
-        before += len(rows)
+
+    def batches() -> Generator[Batch | InputError, None, None]:
+        before, bad = 0, list[InputError]()
+        for rows in ahead(read_rows(path, featurizer.columns)):
+            for batch in featurize(rows, featurizer, str(path), before, held_out, skip and bad.append):
+                yield from (*bad, batch)
+                bad.clear()
+            yield from bad
+            before, bad = before + len(rows), []
+
+    for item in ahead(batches()):
+        if isinstance(item, Batch):
+            yield item
+        elif skip is not None:
+            skip(item)
 
 
 def featurize(

@@ -16,7 +16,7 @@ from .base import RowFile
 
 SEPARATORS = "\t,;|"
 HEADER_WITHIN_LINES = 50
-_BLOCK_BYTES = 2**20
+_BLOCK_BYTES = 2**21
 
 
 class _Layout(NamedTuple):
@@ -34,6 +34,8 @@ class DelimitedFile(RowFile):
         if layout.skipped_lines == len(lines) < HEADER_WITHIN_LINES:
             return
         names, ragged = [str(at) for at in range(len(layout.header))], []
+
+        unread = [names[at] for at in set(range(len(names))).difference(positions.values())]
 
         def skip_if_blank(row: pyarrow.csv.InvalidRow) -> str:
             if not row.text.strip(f" \t{layout.separator}"):
@@ -59,7 +61,9 @@ class DelimitedFile(RowFile):
                         frame = frame.with_columns(pl.exclude("0").str.strip_prefix(" ").replace("", None))
                     if all(column.null_count() for column in frame.iter_columns()):
                         frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
-                    yield frame.select(pl.nth(at).alias(name) for name, at in positions.items())
+                    frame = frame.drop(unread) if unread else frame
+                    frame.columns = list(positions)
+                    yield frame
         except pa.ArrowInvalid:
             if not ragged:
                 raise

@@ -9,7 +9,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from fidstore.ctr import lease
-from fidstore.ctr.live import RedisStream
+from fidstore.ctr.live.stream import RedisStream
 from fidstore.featurizer import Featurizer, Spec
 from fidstore.store import StoreUnavailable, open_store
 

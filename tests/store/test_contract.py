@@ -1,6 +1,8 @@
 """The life of a row, on every kind of store."""
 
+import gc
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -274,3 +276,15 @@ def test_closed_store_says_so(new_store):
     store.close()
     with pytest.raises(StoreError, match="closed"):
         store.lookup(ids(1))
+
+
+def test_update_keeps_no_hold_on_its_gradients(new_store):
+    store, gradients = new_store(), np.ones((2, 4), np.float32)
+    held = weakref.ref(gradients)
+    gc.disable()  # a cycle would keep a large batch's arrays until the next collection
+    try:
+        store.update(ids(1, 2), gradients)
+        del gradients
+        assert held() is None
+    finally:
+        gc.enable()
