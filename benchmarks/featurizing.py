@@ -1,7 +1,9 @@
 """Featurizing 1,024 rows of Criteo's 26 categories, against scikit-learn's FeatureHasher."""
 
 import timeit
+from functools import partial
 
+import numpy as np
 from logs import CRITEO, real_logs
 from machine import print_table
 from sklearn.feature_extraction import FeatureHasher
@@ -17,12 +19,16 @@ def main() -> None:
     rows, hasher = frame.to_dicts(), FeatureHasher(input_type="string")
     ready = [[f"{name}={value}" for name, value in row.items()] for row in rows]  # its fastest form
 
-    def milliseconds(call: object) -> float:
-        return 1000 * min(timeit.repeat(call, number=20, repeat=10)) / 20
-
-    theirs = milliseconds(lambda: hasher.transform(ready)), milliseconds(lambda: FeatureHasher().transform(rows))
+    forms = {
+        "polars columns": frame,
+        "an Arrow table": frame.to_arrow(),
+        "a dict of lists": frame.to_dict(as_series=False),
+        "a list of dicts": rows,
+    }
     table = []
-    for (title, given), peer in zip({"polars columns": frame, "a list of dicts": rows}.items(), theirs, strict=True):
-        ours = milliseconds(lambda given=given: featurizer(given))
-        table.append([title, f"{ours:.2f}", f"{peer:.2f}", f"{peer / ours:.1f}x"])
+    for title, given in forms.items():
+        peer = partial(FeatureHasher().transform, rows) if given is rows else partial(hasher.transform, ready)
+        turns = [[timeit.timeit(call, number=10) for call in (partial(featurizer, given), peer)] for _ in range(21)]
+        ours, theirs = 100 * np.median(turns, axis=0)
+        table.append([title, f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}x"])
     print_table(["Input", "fidstore, ms", "FeatureHasher, ms", "Speed"], table)

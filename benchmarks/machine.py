@@ -8,10 +8,11 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import httpx2
 import redis
 
 HERE = Path(__file__).parent
@@ -65,6 +66,22 @@ def fresh_redis() -> Iterator[str]:
                 yield f"redis://127.0.0.1:{port}"
             finally:
                 server.kill()
+
+
+@contextmanager
+def server(command: list[Any], health: str, folder: str | None = None) -> Iterator[None]:
+    with subprocess.Popen(
+        list(map(str, command)), cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as process:
+        try:
+            for _ in range(6000):
+                with suppress(httpx2.TransportError):
+                    httpx2.get(health, timeout=120)
+                    break
+                time.sleep(0.02)
+            yield
+        finally:
+            process.kill()
 
 
 def print_table(header: list[str], rows: list[list[Any]]) -> None:

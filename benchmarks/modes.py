@@ -87,7 +87,8 @@ def _spec(mode: str, budget: int) -> Spec:
 
 def speed() -> None:
     """In memory, with a budget of 8MB. Under `semantic` every FID has a code of one level."""
-    batches, gradients, rows = workload.batches(0), workload.gradients(0), []
+    batches, rows = workload.batches(0), []
+    gradients = workload.gradients(batches)
     fetched = {
         "full": 1,
         "hash": 1,

@@ -2,7 +2,10 @@
 
 import sys
 
+import commands
+import features
 import featurizing
+import growth
 import modes
 import quality
 import scale
@@ -12,9 +15,18 @@ import training
 
 BENCHMARKS = {
     "steps": steps.main,
+    "shapes": steps.shapes,
+    "memory": steps.memory,
     "featurizing": featurizing.main,
     "serving": serving.main,
-    "training": training.main,
+    "linear": training.linear,
+    "training": training.default,
+    "stores": features.stores,
+    "featurizers": features.featurizers,
+    "trainers": features.trainers,
+    "calls": features.calls,
+    "commands": commands.main,
+    "growth": growth.main,
     "quality": quality.against_vowpal_wabbit,
     "models": quality.models,
     "encoders": quality.encoders,

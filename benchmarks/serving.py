@@ -5,15 +5,11 @@ import re
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import httpx2
 import numpy as np
-from machine import HERE, free_port, fresh_redis, peer_python, print_table
+from machine import HERE, free_port, fresh_redis, peer_python, print_table, server
 
 from fidstore.featurizer import Featurizer, Spec
 from fidstore.store import open_store
@@ -21,22 +17,6 @@ from fidstore.store.wire import ARROW
 
 SPEC = Spec.for_columns([f"C{slot}" for slot in range(26)])
 JSON = "application/json"
-
-
-@contextmanager
-def server(command: list[Any], health: str, folder: str) -> Iterator[None]:
-    with subprocess.Popen(
-        list(map(str, command)), cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    ) as process:
-        try:
-            for _ in range(600):
-                with suppress(httpx2.TransportError):
-                    httpx2.get(health)
-                    break
-                time.sleep(0.1)
-            yield
-        finally:
-            process.kill()
 
 
 def _requests_per_second(url: str, body: dict, accept: str, folder: str) -> float:

@@ -1,7 +1,8 @@
-"""Time FBGEMM's table-batched embeddings, TorchRec's kernel: `step_fbgemm.py URL SEED`."""
+"""Time FBGEMM's table-batched embeddings, TorchRec's kernel: `step_fbgemm.py URL BATCHES.npy`."""
 
 import sys
 
+import numpy as np
 import torch
 import workload
 from fbgemm_gpu.split_embedding_configs import EmbOptimType
@@ -11,17 +12,19 @@ from fbgemm_gpu.split_table_batched_embeddings_ops_training import ComputeDevice
 MOST_ROWS = 100_000  # in a slot
 
 
-def main(url: str, seed: str) -> None:
+def main(url: str, file: str) -> None:
+    batches = np.load(file)
+    rows = batches.shape[1] // len(workload.CARDINALITIES)
     sizes = [min(count, MOST_ROWS) for count in workload.CARDINALITIES]
     tables = [(size, workload.DIM, EmbeddingLocation.HOST, ComputeDevice.CPU) for size in sizes]
     module = SplitTableBatchedEmbeddingBagsCodegen(tables, optimizer=EmbOptimType.EXACT_ADAGRAD, learning_rate=0.05)
-    moduli, offsets = torch.tensor(sizes).repeat_interleave(workload.ROWS), torch.arange(len(sizes) * workload.ROWS + 1)
-    gradients = torch.from_numpy(workload.gradients(int(seed))).view(workload.ROWS, -1)
+    moduli, offsets = torch.tensor(sizes).repeat_interleave(rows), torch.arange(len(sizes) * rows + 1)
+    gradients = torch.from_numpy(workload.gradients(batches)).view(rows, -1)
     workload.measure(
-        lambda rows: module(rows, offsets).backward(gradients),
-        torch.no_grad()(lambda rows: module(rows, offsets)),
+        lambda ids: module(ids, offsets).backward(gradients),
+        torch.no_grad()(lambda ids: module(ids, offsets)),
         lambda: None,
-        [torch.from_numpy(fids) % moduli for fids in workload.batches(int(seed))],
+        [torch.from_numpy(fids) % moduli for fids in batches],
     )
 
 

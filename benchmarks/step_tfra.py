@@ -1,4 +1,4 @@
-"""Time TensorFlow Recommenders Addons' step: `step_tfra.py URL SEED`. It runs in an environment of its own.
+"""Time TensorFlow Recommenders Addons' step: `step_tfra.py URL BATCHES.npy`. It runs in an environment of its own.
 
 It is given its best case: a compiled graph, ready tensors, duplicates merged once, and the rows that the lookup read
 used again for the update. Weights and accumulators are two tables, as its optimizers keep them.
@@ -10,6 +10,7 @@ import tempfile
 from typing import Any
 from urllib.parse import urlsplit
 
+import numpy as np
 import tensorflow as tf
 import workload
 from tensorflow_recommenders_addons import dynamic_embedding as de
@@ -33,10 +34,11 @@ def table(name: str, url: str, dim: int, initial: Any) -> Any:
         return de.get_variable(name, dim=dim, initializer=initial, kv_creator=creator)
 
 
-def main(url: str, seed: str) -> None:
+def main(url: str, file: str) -> None:
+    batches = np.load(file)
     weights = table("weights", url, workload.DIM, tf.keras.initializers.RandomNormal(stddev=0.01))
     accumulators = table("accumulators", url, workload.DIM, 0.1)
-    gradients = tf.constant(workload.gradients(int(seed)))
+    gradients = tf.constant(workload.gradients(batches))
     compiled = tf.function(input_signature=[tf.TensorSpec([None], tf.int64)])
 
     @compiled
@@ -54,7 +56,7 @@ def main(url: str, seed: str) -> None:
         weights.upsert(distinct, rows - 0.05 * summed / (tf.sqrt(squares) + 1e-10))
         return tf.gather(rows, places)
 
-    workload.measure(step, lookup, lambda: None, [tf.constant(fids) for fids in workload.batches(int(seed))])
+    workload.measure(step, lookup, lambda: None, [tf.constant(fids) for fids in batches])
 
 
 if __name__ == "__main__":

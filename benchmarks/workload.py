@@ -13,36 +13,36 @@ CARDINALITIES = (
 )
 DIM = 16
 ROWS = 1024
-WARM_UP, TIMED = 100, 200
 
 
-def batches(seed: int) -> list[np.ndarray]:
-    """Return FIDs, slot by slot, whose values follow Zipf(1.1) within each slot."""
+def batches(seed: int, rows: int = ROWS, count: int = 300) -> np.ndarray:
+    """Return (count, FIDs), slot by slot, whose values follow Zipf(1.1) within each slot."""
     random = np.random.default_rng(seed)
-    ranks = np.empty((WARM_UP + TIMED, len(CARDINALITIES), ROWS), np.int64)
+    ranks = np.empty((count, len(CARDINALITIES), rows), np.int64)
     for slot, cardinality in enumerate(CARDINALITIES):
         cumulative = np.cumsum(np.arange(1, cardinality + 1) ** -1.1)
-        ranks[:, slot] = np.searchsorted(cumulative, random.random((len(ranks), ROWS)) * cumulative[-1])
+        ranks[:, slot] = np.searchsorted(cumulative, random.random((count, rows)) * cumulative[-1])
     scattered = (ranks.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(16)
     fids = scattered.astype(np.int64) | np.arange(1, len(CARDINALITIES) + 1)[:, None] << 48
-    return list(fids.reshape(len(fids), -1))
+    return fids.reshape(count, -1)
 
 
-def gradients(seed: int) -> np.ndarray:
-    return np.random.default_rng(seed).normal(0, 0.1, (len(CARDINALITIES) * ROWS, DIM)).astype(np.float32)
+def gradients(fids: np.ndarray) -> np.ndarray:
+    return np.random.default_rng(0).normal(0, 0.1, (fids.shape[1], DIM)).astype(np.float32)
 
 
 def measure(step: Callable, lookup: Callable, settle: Callable, inputs: list) -> None:
     """Print mean milliseconds per batch as JSON. `settle` finishes background work, which counts towards the steps."""
-    for fids in inputs[:WARM_UP]:
+    warm_up, timed = inputs[: len(inputs) // 3], inputs[len(inputs) // 3 :]
+    for fids in warm_up:
         step(fids)
     settle()
     started = time.perf_counter()
-    for fids in inputs[WARM_UP:]:
+    for fids in timed:
         step(fids)
     settle()
     stepped = time.perf_counter()
-    for fids in inputs[WARM_UP:]:
+    for fids in timed:
         lookup(fids)
-    ended = time.perf_counter()
-    print(json.dumps({"step": (stepped - started) * 1000 / TIMED, "lookup": (ended - stepped) * 1000 / TIMED}))
+    seconds = {"step": stepped - started, "lookup": time.perf_counter() - stepped}
+    print(json.dumps({work: 1000 * each / len(timed) for work, each in seconds.items()}))

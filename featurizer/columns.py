@@ -5,7 +5,9 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import chain
 from operator import itemgetter
+from types import NoneType
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -14,6 +16,10 @@ import polars as pl
 from .errors import CellError, InputError, quote
 
 Column = Sequence[Any] | pl.Series
+
+_BLOCK_ROWS = 2048
+_FEW_CELLS = 1500
+_DTYPES = {str: pl.String, int: pl.Int64, float: pl.Float64}
 
 
 class Columns(NamedTuple):
@@ -31,9 +37,10 @@ def plain_name(name: str) -> str:
 class ColumnPicker:
     """Takes the wanted columns out of rows, and refuses a key that looks like a misspelling of an absent one."""
 
-    def __init__(self, wanted: Iterable[str], known: Iterable[str]) -> None:
-        self.wanted = tuple(dict.fromkeys(wanted))
-        self._known = frozenset(known)
+    def __init__(self, wanted: Iterable[str], known: Iterable[str], read: Iterable[str] = ()) -> None:
+        """`read` are columns that every row is known to have."""
+        self.wanted, self._read = tuple(dict.fromkeys(wanted)), frozenset(read)
+        self._wanted, self._known = frozenset(self.wanted), frozenset(known)
 
     def __call__(self, rows: Any) -> Columns:
         if isinstance(rows, list | tuple):
@@ -42,8 +49,8 @@ class ColumnPicker:
             return self._from_columns(rows, rows)
         if isinstance(rows, pl.DataFrame):
             every = dict(zip(rows.columns, rows.get_columns(), strict=True))
-            if every.keys() >= set(self.wanted):
-                return Columns({name: every[name] for name in self.wanted}, rows.height)
+            if every.keys() >= self._wanted or (every and self._known.issuperset(every)):
+                return Columns({name: every[name] for name in self.wanted if name in every}, rows.height)
             return self._from_columns(every, every)
         if hasattr(type(rows), "iloc") and hasattr(rows, "columns"):  # pandas
             return self._from_columns(rows.columns.tolist(), rows)
@@ -58,11 +65,12 @@ class ColumnPicker:
 
     def _from_dicts(self, rows: Sequence[Any]) -> Columns:
         if rows and {dict}.issuperset(map(type, rows)):
-            with suppress(KeyError):
-                # Rows mostly have their keys in common, and a dict finds a key sooner if given the very same object.
-                keys = map({key: key for key in rows[0]}.__getitem__, self.wanted) if len(rows) > 8 else self.wanted
-                whole_row = itemgetter(*keys, self.wanted[0])  # a second key makes the result a tuple
-                return Columns(dict(zip(self.wanted, zip(*map(whole_row, rows)), strict=False)), len(rows))  # noqa: B905
+            names = [name for name in self.wanted if name in rows[0]]
+            if len(names) == len(self.wanted) or self._have_only(rows, names):
+                with suppress(KeyError):
+                    # With a second key the result is a tuple.
+                    cells = list(chain.from_iterable(map(_getter(rows[0], names + names[:1]), rows))) if names else []
+                    return Columns({name: cells[at :: len(names) + 1] for at, name in enumerate(names)}, len(rows))
         for number, row in enumerate(rows):
             if not isinstance(row, dict | Mapping):
                 raise InputError(f"row {number} is {quote(row)}. Each row should map column names to values.")
@@ -73,6 +81,15 @@ class ColumnPicker:
                     if key in row and column not in row:
                         raise CellError(number, column, _misspelt(key))
         return Columns({name: [row.get(name) for row in rows] for name in self.wanted if name in keys}, len(rows))
+
+    def _have_only(self, rows: Sequence[Any], names: list[str]) -> bool:
+        """Whether rows that all have these wanted columns have no other, nor a key that looks like another."""
+        keys = rows[0].keys()
+        if not (self._read.issuperset(keys - names) and {len(keys)}.issuperset(map(len, rows))):
+            keys = set().union(*rows)
+        absent = self._wanted.difference(names)
+        unknown = (key for key in keys if key not in self._known)
+        return absent.isdisjoint(keys) and all(absent.isdisjoint(_lookalikes(key, self.wanted)) for key in unknown)
 
     def _from_columns(self, keys: Collection[Any], table: Any) -> Columns:
         if not keys:
@@ -89,6 +106,40 @@ class ColumnPicker:
             if len(column) != rows:
                 raise InputError(f"Column {quote(name)} has {len(column)} values, but {quote(first)} has {rows}.")
         return Columns(columns, rows)
+
+
+def texts_by_row(rows: Any, names: Sequence[str]) -> list[str] | pl.Series | None:
+    """Return the cells of dicts row after row, if each has all these columns, and they hold only texts and None."""
+    if type(rows) is not list or not rows or len(names) < 2 or not {dict}.issuperset(map(type, rows)):
+        return None
+    with suppress(KeyError, TypeError, UnicodeEncodeError):
+        whole_row = _getter(rows[0], names) if len(rows) > 8 else itemgetter(*names)
+        if not {str, NoneType}.issuperset(map(type, whole_row(rows[0]))):
+            return None
+        blocks = []
+        for start in range(0, len(rows), _BLOCK_ROWS):  # so that the cells are still in the processor's cache
+            cells = list(chain.from_iterable(map(whole_row, rows[start : start + _BLOCK_ROWS])))
+            if len(rows) * len(names) < _FEW_CELLS:
+                cells = ["" if cell is None else cell for cell in cells]
+                "".join(cells)  # the quickest way to learn that all are text
+                return cells
+            cells.insert(0, "")  # polars goes by the first cell, and then refuses any of another type
+            blocks.append(pl.Series(values=cells, dtype=pl.String).slice(1))
+        return pl.concat(blocks)
+
+
+def _getter(row: dict[str, Any], names: Sequence[str]) -> Any:
+    """Rows mostly have their keys in common, and a dict finds a key sooner if given the very same object."""
+    return itemgetter(*map({key: key for key in row}.__getitem__, names))
+
+
+def as_series(cells: Sequence[Any]) -> Column:
+    """Return a Series if one type holds all the cells unchanged, and else the cells."""
+    kinds = set(map(type, cells)) - {NoneType}
+    if len(kinds) == 1 and (dtype := _DTYPES.get(kinds.pop())):
+        with suppress(TypeError, OverflowError, UnicodeEncodeError):
+            return pl.Series(values=cells, dtype=dtype)
+    return cells
 
 
 def as_column(name: str, values: Any) -> Column:

@@ -13,7 +13,7 @@ from .arrays import Float64Array, UInt64Array
 from .batch import Batch
 from .buckets import Buckets, Edges, Tree
 from .buckets.edges import unfitted
-from .columns import Column, ColumnPicker
+from .columns import Column, ColumnPicker, texts_by_row
 from .crosses import Jagged, cross
 from .errors import InputError, LimitError, SpecError, quote
 from .hashing import Texts, hash_column, hash_texts, to_fids
@@ -75,6 +75,10 @@ class Featurizer:
             *self._outcomes.values(),
         ]
         self._pick = ColumnPicker(filter(None, wanted), filter(None, known))
+        self._plain_columns = [feature.column or "" for feature in self._plain]
+        for column in self._plain_columns:
+            wanted.remove(column)
+        self._pick_others = ColumnPicker(filter(None, wanted), filter(None, known), self._plain_columns)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -87,21 +91,20 @@ class Featurizer:
         `context` holds the values that all rows have in common. An absent column is missing in every row.
         In the first `held_out` rows, `tree` slots are missing: for rows whose labels placed the tree's edges.
         """
-        columns, count = self._pick(rows)
+        by_row = None if context else texts_by_row(rows, self._plain_columns)
+        columns, count = (self._pick if by_row is None else self._pick_others)(rows)
         common = self._pick([context]).by_name if context else {}
         if both := common.keys() & columns.keys():
             raise InputError(f"Column {quote(min(both))} is in both the rows and the context. Give it in one.")
         absent = [None]
-        sources = (
-            columns if len(columns) == len(self.columns) else dict.fromkeys(self.columns, absent) | common | columns
-        )
+        sources = dict.fromkeys(self.columns, absent) | common | columns
 
         numbers = np.empty((len(self._numbers), count))
         for position, feature in enumerate(self._numbers):
             numbers[position] = values.slot_numbers(feature, sources[feature.column or ""])
         lengths, jagged = np.ones((len(self.features), count), np.int32), {}
         try:
-            plain = self._hash_plain(sources, count)
+            plain = self._hash_plain(sources, count, by_row)
             if plain is None or not self._only_plain:
                 jagged = self._hash_texts(sources, count, plain) | self._hash_numbers(numbers, held_out)
         except UnicodeEncodeError as error:
@@ -122,23 +125,26 @@ class Featurizer:
             if sources[column] is not absent or (self._required and count)
         }
         if self._coded:
-            by_row = np.zeros(lengths.shape, np.int64)
+            codes = np.zeros(lengths.shape, np.int64)
             for feature in self._coded:
-                by_row[self.features.index(feature)] = (
+                codes[self.features.index(feature)] = (
                     content_codes(sources[feature.content], feature.content)
                     if feature.content
                     else companion_codes([jagged[name] for name in feature.companions], count)
                 )
-            happened["codes"] = np.repeat(by_row.ravel(), lengths.ravel())
+            happened["codes"] = np.repeat(codes.ravel(), lengths.ravel())
         return Batch(self.features, fids, lengths, tuple(each.name for each in self._numbers), numbers.T, **happened)
 
-    def _hash_plain(self, sources: dict[str, Column], count: int) -> UInt64Array | None:
+    def _hash_plain(self, sources: dict[str, Column], count: int, by_row: Texts | None) -> UInt64Array | None:
         """Hash the slots of single texts all at once, unless a cell needs the rules."""
-        if self._plain and count * len(self._plain) <= MAX_FIDS:
-            texts = values.as_they_stand([sources[feature.column or ""] for feature in self._plain], count)
-            if texts is not None:
-                self._check_lengths(texts)
-                return hash_column(texts)
+        _check_count(count * len(self._plain))
+        if by_row is not None:
+            self._check_lengths(by_row)
+            return hash_column(by_row).reshape(count, len(self._plain)).T.ravel()
+        texts = values.as_they_stand([sources[name] for name in self._plain_columns], count) if self._plain else None
+        if texts is not None:
+            self._check_lengths(texts)
+            return hash_column(texts)
         return None
 
     def _hash_texts(self, sources: dict[str, Column], count: int, plain: UInt64Array | None) -> dict[str, Jagged]:
@@ -149,8 +155,7 @@ class Featurizer:
         read = [values.texts(feature, sources[feature.column or ""]) for feature in features]
         # A value of the context, or an absent one, is hashed once for all rows.
         repeats = [count if len(sources[feature.column or ""]) != count else 1 for feature in features]
-        if sum(len(texts) * times for (texts, _), times in zip(read, repeats, strict=True)) > MAX_FIDS:
-            raise LimitError(f"These rows have more than {MAX_FIDS:,} values. Give fewer at a time.")
+        _check_count(sum(len(texts) * times for (texts, _), times in zip(read, repeats, strict=True)))
         for texts, _ in read:
             self._check_lengths(texts)
         hashed = hash_texts([texts for texts, _ in read])
@@ -163,7 +168,7 @@ class Featurizer:
     def _check_lengths(self, texts: Texts) -> None:
         if (most := self._longest_value) is not None:
             if isinstance(texts, pl.Series):
-                too_long = (texts.str.len_chars() > most).any()
+                too_long = texts.estimated_size() > most and (texts.str.len_chars() > most).any()
             else:
                 too_long = len("".join(texts)) > most and max(map(len, texts)) > most
             if too_long:
@@ -191,3 +196,8 @@ class Featurizer:
             case "times":
                 return outcomes.times(cells, column, self.spec.time_format)
         return outcomes.groups(cells, column)
+
+
+def _check_count(fids: int) -> None:
+    if fids > MAX_FIDS:
+        raise LimitError(f"These rows have more than {MAX_FIDS:,} values. Give fewer at a time.")

@@ -32,6 +32,8 @@ def fid(slot_id: int, text: str) -> int:
 
 def hash_column(texts: Texts) -> UInt64Array:
     """Return the CityHash64 of each text. In a Series, null stands for ""."""
+    if isinstance(texts, pl.Series) and len(texts) < _WORTH_A_SERIES // 4:
+        texts = [text or "" for text in texts.to_list()]
     if not isinstance(texts, pl.Series):
         if len(texts) < _WORTH_A_SERIES:
             return np.fromiter(map(CityHash64, texts), np.uint64, len(texts))

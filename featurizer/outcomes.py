@@ -8,6 +8,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from .arrays import BoolArray, Float32Array, Float64Array, UInt64Array
 from .columns import Column
@@ -20,6 +21,7 @@ MAX_WEIGHT = 1e9
 
 _LABEL_HELP = "Write 0 or 1, -1 or 1, true or false, or yes or no."
 _TIME_HELP = "If its day and month could be swapped, or it is spelt another way, give the spec a time_format."
+_A_GROUP = "a group. Give each row one."
 _WORDS = {"true": 1.0, "t": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "f": 0.0, "no": 0.0, "n": 0.0}
 _DATES = ("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%d-%m-%Y", "%m-%d-%Y", "%d/%m/%y", "%m/%d/%y", "%d.%m.%y")
 _WORDY_DATES = ("%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y")
@@ -69,8 +71,12 @@ def times(column: Column, name: str, time_format: str | None = None) -> Float64A
 
 def groups(column: Column, name: str) -> UInt64Array:
     """Return a hash that the rows of one group have in common."""
+    if isinstance(column, pl.Series) and (column.dtype == pl.String or column.dtype.is_integer()):
+        cast = column.cast(pl.String).fill_null("")
+        _require((cast != "").to_numpy(), column, name, _A_GROUP)
+        return hash_column(cast)
     texts = each(to_text, column, name)
-    _require(np.fromiter(map(bool, texts), bool, len(texts)), column, name, "a group. Give each row one.")
+    _require(np.fromiter(map(bool, texts), bool, len(texts)), column, name, _A_GROUP)
     return hash_column(texts)
 
 

@@ -5,6 +5,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from types import NoneType
@@ -14,12 +15,13 @@ import numpy as np
 import polars as pl
 
 from .arrays import Float64Array, Int32Array
-from .columns import Column
+from .columns import Column, as_series
 from .errors import CellError, LimitError, quote
 from .hashing import Texts
 from .spec import MAX_LIST_LENGTH, Feature
-from .text import EXACT_BELOW, TEXT_RULES, to_int_text, to_number, to_text
+from .text import EXACT_BELOW, TEXT_RULES, to_bool_text, to_int_text, to_number, to_text
 
+_WORTH_A_SERIES = 200  # cells
 _LISTS = (list, tuple, np.ndarray)
 _Result = TypeVar("_Result")
 
@@ -73,28 +75,45 @@ def _blanked(feature: Feature, column: Column) -> Column:
 def texts(feature: Feature, column: Column) -> tuple[Texts, Int32Array | None]:
     """Return a column's texts, row after row, and how many each row has: None when every row has one."""
     plain, column = feature.split is None and feature.pooling != "none", _blanked(feature, column)
+    if len(column) >= _WORTH_A_SERIES and not isinstance(column, pl.Series):
+        column = as_series(column)
     if isinstance(column, pl.Series):
         if plain and (cast := _cast(column, feature)) is not None:
             return cast, None
-        if (exploded := _explode(column, feature)) is not None:
+        if len(column) >= _WORTH_A_SERIES and (exploded := _explode(column, feature)) is not None:
             return exploded
         column = column.to_list()
 
-    if plain and feature.type == "text" and column and type(column[0]) is str and _all_text(column):
-        return column, None
-
-    name, rule = feature.column or "", TEXT_RULES[feature.type]
-    if feature.type == "int" and feature.decimal:
-        rule = partial(to_int_text, decimal=feature.decimal)
-    if plain:
-        kinds = set(map(type, column))
-        if feature.type == "text" and kinds <= {str, NoneType}:
-            return [cell or "" for cell in column] if NoneType in kinds else list(column), None
-        if not any(issubclass(kind, _LISTS) for kind in kinds):
-            return each(rule, column, name), None
+    name, rule, kinds = feature.column or "", _rule(feature), set(map(type, column))
+    if plain and feature.type == "text" and kinds <= {str, NoneType}:
+        return [cell or "" for cell in column] if NoneType in kinds else column, None
+    if plain and kinds == {int} and feature.type != "bool":
+        return each(str, column, name), None
+    if plain and not any(issubclass(kind, _LISTS) for kind in kinds):
+        return each(rule, column, name), None
+    if kinds == {list} and (flattened := _flatten(column, feature)) is not None:
+        return flattened
     rows = each(lambda cell: _items(cell, feature, rule), column, name)
     lengths = _checked(np.fromiter(map(len, rows), np.int32, len(rows)), feature)
     return list(chain.from_iterable(rows)), lengths
+
+
+def _rule(feature: Feature) -> Callable[[Any], str]:
+    if feature.type == "int" and feature.decimal:
+        return partial(to_int_text, decimal=feature.decimal)
+    return TEXT_RULES[feature.type]
+
+
+def _flatten(rows: Sequence[list[Any]], feature: Feature) -> tuple[Texts, Int32Array] | None:
+    if feature.max_length is not None:
+        rows = [row[-feature.max_length :] for row in rows]
+    if feature.pooling != "none" and not all(rows):
+        rows = [row or [None] for row in rows]
+    lengths = _checked(np.fromiter(map(len, rows), np.int32, len(rows)), feature)
+    single = replace(feature, split=None, pooling="mean", missing=())
+    with suppress(CellError):  # which would name the wrong row
+        items, nested = texts(single, list(chain.from_iterable(rows)))
+        return (items, lengths) if nested is None else None
 
 
 def as_they_stand(columns: Sequence[Column], rows: int) -> Texts | None:
@@ -105,16 +124,10 @@ def as_they_stand(columns: Sequence[Column], rows: int) -> Texts | None:
                 return cells if len(cells := pl.concat(columns)) == rows * len(columns) else None  # pyright: ignore
     elif pl.Series not in set(map(type, columns)):
         cells = list(chain.from_iterable(columns))
-        return cells if len(cells) == rows * len(columns) and _all_text(cells) else None
+        with suppress(TypeError):
+            "".join(cells)  # the quickest way to learn that all are text
+            return cells if len(cells) == rows * len(columns) else None
     return None
-
-
-def _all_text(cells: Any) -> bool:
-    try:
-        "".join(cells)  # the quickest way to learn it
-    except TypeError:
-        return False
-    return True
 
 
 def _items(cell: Any, feature: Feature, rule: Callable[[Any], str]) -> list[str]:
@@ -136,6 +149,9 @@ def _cast(column: pl.Series, feature: Feature) -> pl.Series | None:
     if dtype == pl.Boolean:
         return column.cast(pl.String) if feature.type != "int" else None
     if feature.type == "bool":
+        if dtype == pl.String and len(column) >= _WORTH_A_SERIES:
+            with suppress(ValueError):
+                return column.replace({word: to_bool_text(word) for word in column.drop_nulls().unique()})
         return None
     if dtype == pl.String and feature.type == "text":
         return column

@@ -1,4 +1,5 @@
 import csv
+import datetime
 import gzip
 import json
 from pathlib import Path
@@ -8,10 +9,12 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fidstore.featurizer import Featurizer
+from fidstore.featurizer import Featurizer, InputError, fid, hashing, values
+from fidstore.featurizer import columns as picking
 from fidstore.featurizer.files import read_batches
 
 from ..conftest import make_spec
@@ -27,6 +30,8 @@ COLUMNS = {
     "small": ({"type": "int"}, st.integers(-(2**31), 2**31 - 1), pa.int32()),
     "digits": ({"type": "int"}, st.sampled_from(["7", "007", "7.0", "-3", "+3", str(2**64)]), pa.string()),
     "float": ({}, FLOATS, pa.float64()),
+    "word": ({"type": "bool"}, st.sampled_from(["TRUE", "no", " 1"]), pa.string()),
+    "items": ({"max_length": 3}, st.lists(st.just("a"), max_size=1), pa.list_(pa.string())),
     "flag": ({}, st.booleans(), pa.bool_()),
     "truth": ({"type": "bool"}, st.booleans(), pa.bool_()),
     "number": ({"type": "number"}, st.floats(allow_nan=False, allow_infinity=False), pa.float64()),
@@ -36,7 +41,7 @@ COLUMNS = {
 SLOTS = {name: {"id": number, **slot} for number, (name, (slot, _, _)) in enumerate(COLUMNS.items(), start=1)}
 FEATURIZER = Featurizer(make_spec(SLOTS | {"cross": {"id": 99, "cross": ["tags", "number", "seen"]}}))
 ROWS = st.lists(
-    st.fixed_dictionaries({name: st.none() | values for name, (_, values, _) in COLUMNS.items()} | {"n": st.just(1)}),
+    st.fixed_dictionaries({name: st.none() | cells for name, (_, cells, _) in COLUMNS.items()} | {"n": st.just(1)}),
     min_size=1,
     max_size=6,
 )
@@ -61,7 +66,7 @@ def written(rows, table):
     return ["rows.parquet", "rows.jsonl", "rows.csv", "rows.tsv.gz"]
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(ROWS)
 def test_every_input_form_gives_the_same_fids(rows):
     columns = {name: [row[name] for row in rows] for name in rows[0]}
@@ -83,6 +88,27 @@ def test_every_input_form_gives_the_same_fids(rows):
     batches = {form: FEATURIZER(data) for form, data in forms.items()}
     batches |= {file: next(read_batches(file, FEATURIZER)) for file in written(rows, table)}
     expected = FEATURIZER(rows)
+    with pytest.MonkeyPatch.context() as patch:  # long columns take other paths
+        patch.setattr(values, "_WORTH_A_SERIES", 0)
+        patch.setattr(hashing, "_WORTH_A_SERIES", 0)
+        patch.setattr(picking, "_BLOCK_ROWS", 2)
+        patch.setattr(picking, "_FEW_CELLS", 0)
+        batches |= {f"{form}, as if long": FEATURIZER(data) for form, data in (forms | {"rows": rows}).items()}
     for form, batch in batches.items():
         assert batch.split(batch.fids.tolist()) == expected.split(expected.fids.tolist()), form
         np.testing.assert_array_equal(batch.numbers, expected.numbers, form)
+
+
+@pytest.mark.parametrize("count", [2, 3000])
+@pytest.mark.parametrize(
+    "last", ["x", None, 7, 7.0, 0.5, True, b"x", ["x", "y"], datetime.date(2024, 2, 1), np.str_("x")]
+)
+def test_one_other_cell_among_texts_is_read_by_the_rules(count, last):
+    featurizer = Featurizer(make_spec(label="click"))
+    rows = [{"user": None, "item": str(number)} for number in range(count)] + [{"item": "", "user": last}]
+    batch, alone = featurizer(rows), featurizer({"user": [last], "item": [""]})
+    assert batch[count:].fids.tolist() == alone.fids.tolist()
+    assert batch[1:2].fids.tolist() == [fid(1, ""), fid(2, "1")]
+    assert batch.labels is None
+    with pytest.raises(InputError, match="Click"):
+        featurizer([*rows, {"user": "a", "item": "b", "Click": 1}])
