@@ -9,8 +9,8 @@ RUN pip install --no-cache-dir --constraint constraints.txt . \
 
 USER fidstore
 WORKDIR /home/fidstore
-# The installed package is read-only to this user, so compiled kernels are kept here.
-ENV NUMBA_CACHE_DIR=/home/fidstore/.cache/numba PYTHONUNBUFFERED=1
+ENV PYTHONUNBUFFERED=1
+# Compiles the kernels. The package is read-only to this user, so Numba keeps them in ~/.cache.
 RUN fidstore demo --rows 2000 && rm -r fidstore-demo
 
 EXPOSE 8000

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: demo test browser-test soak lint benchmark
+.PHONY: demo test browser-test soak lint package benchmark
 
 demo: .venv/installed
 	@$(BIN)/fidstore demo
@@ -23,6 +23,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright
 	$(BIN)/lint-imports
+
+package: .venv/installed-dev
+	scripts/check-package.sh
 
 benchmark: .venv/installed
 	scripts/ensure-redis.sh

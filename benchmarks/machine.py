@@ -41,6 +41,7 @@ def peer_python(name: str) -> Path:
 def run_json(*command: Any) -> Any:
     """Run a command, and return the JSON on the last line of its output."""
     environment = os.environ | {"TF_USE_LEGACY_KERAS": "1"}
+    environment.pop("OMP_NUM_THREADS", None)  # a peer may use every core
     ran = subprocess.run(list(map(str, command)), env=environment, capture_output=True, text=True)
     if ran.returncode:
         sys.exit(ran.stderr)

@@ -1,5 +1,6 @@
-"""The dense model as a store keeps it: one safetensors blob, with the design in its metadata."""
+"""The dense model as a store keeps it: one safetensors blob, with the design and a digest in its metadata."""
 
+import hashlib
 from typing import NamedTuple
 
 import orjson
@@ -19,7 +20,8 @@ class Published(NamedTuple):
     state: State
 
     def pack(self) -> bytes:
-        return safetensors.numpy.save(self.state, {"format": str(FORMAT), "design": self.design.model_dump_json()})
+        metadata = {"format": str(FORMAT), "design": self.design.model_dump_json()}
+        return safetensors.numpy.save(self.state, metadata | {"digest": _digest(metadata["design"], self.state)})
 
     @classmethod
     def parse(cls, data: bytes) -> "Published":
@@ -31,6 +33,15 @@ class Published(NamedTuple):
                 raise StoreError(
                     f"The model has format {metadata['format']}; this fidstore reads {FORMAT}. Upgrade it."
                 )
+            if metadata["digest"] != _digest(metadata["design"], state):
+                raise ValueError
             return cls(Design.from_dict(orjson.loads(metadata["design"])), state)
-        except (SafetensorError, SpecError, KeyError, ValueError):
-            raise StoreError(f'The blob "{MODEL_BLOB}" is not a model that a fidstore trainer published.') from None
+        except (SafetensorError, SpecError, KeyError, ValueError, TypeError):
+            raise StoreError(f'The blob "{MODEL_BLOB}" is damaged, or is no model of a fidstore trainer.') from None
+
+
+def _digest(design: str, state: State) -> str:
+    digest = hashlib.sha256(design.encode())
+    for name in sorted(state):
+        digest.update(f"{name} {state[name].dtype}".encode() + state[name].tobytes())
+    return digest.hexdigest()

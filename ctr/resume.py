@@ -11,7 +11,8 @@ import numpy as np
 import orjson
 
 from ..featurizer import Batch
-from ..featurizer.arrays import Int32Array, Int64Array, UInt64Array, kernel
+from ..featurizer.arrays import Int32Array, Int64Array, UInt64Array
+from ..featurizer.compiling import kernel
 from ..store import Mark, Store
 from ..store.bits import GOLDEN, mix
 

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from ..featurizer.arrays import Float32Array, kernel
+from ..featurizer.arrays import Float32Array
+from ..featurizer.compiling import kernel
 
 FIRST_GUESS = 0.2  # of the click rate, before any label
 SMOOTHING = 2.0  # a FID's own rate counts as much as the base rate once it has about this many clicks

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..featurizer import Batch, Featurizer, InputError
-from ..featurizer.arrays import Float32Array, kernel
+from ..featurizer.arrays import Float32Array
+from ..featurizer.compiling import kernel
 from ..featurizer.errors import quote
 from ..store import Mark, Store
 from .core import State, prefixed, under

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ..featurizer.arrays import Float32Array, joined, kernel
+from ..featurizer.arrays import Float32Array, joined
+from ..featurizer.compiling import kernel
 
 # The precision of the prior on a weight. It grows with their number, so that together they start as unsure as ever.
 RIDGE = 10.0

@@ -1,9 +1,8 @@
-"""Names for the NumPy arrays that pass between modules, and the decorators for compiled kernels."""
+"""Names for the NumPy arrays that pass between modules."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar, cast
+from collections.abc import Sequence
+from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,27 +12,6 @@ Int64Array = NDArray[np.int64]
 UInt64Array = NDArray[np.uint64]
 Float32Array = NDArray[np.float32]
 Float64Array = NDArray[np.float64]
-
-# glibc gives freed memory back to the system, to be faulted in again by the next batch, until it has once freed a
-# block this large. With large batches that took as long as all other work.
-np.empty(32_000_000, np.uint8)
-
-_Function = TypeVar("_Function", bound=Callable[..., object])
-
-
-# Sums may be reordered, so that they vectorise, but NaN and infinity keep their meaning: updates are checked by them.
-_ARITHMETIC: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc", "nsz"}}
-
-
-def kernel(function: _Function) -> _Function:
-    """Compile on first use, and keep the machine code on disk. Other threads run while it does."""
-    return cast(_Function, numba.njit(cache=True, nogil=True, **_ARITHMETIC)(function))
-
-
-def inlined(function: _Function) -> _Function:
-    """Compile into each kernel that calls it. It may not allocate, which spares it the counting of references."""
-    options: dict[str, Any] = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(_Function, numba.njit(**options, **_ARITHMETIC)(function))
 
 
 def joined(arrays: Sequence[Any], axis: int = 0) -> Any:

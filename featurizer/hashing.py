@@ -15,8 +15,9 @@ HASH_MASK = (1 << HASH_BITS) - 1
 
 Texts = Sequence[str] | pl.Series
 
-_HASH_COLUMN = polars_hash.col("text").nchash.cityhash64().fill_null(CityHash64(""))  # pyright: ignore[reportAttributeAccessIssue]
+_HASH_COLUMN = polars_hash.col("text").nchash.cityhash64()  # pyright: ignore[reportAttributeAccessIssue]
 _WORTH_A_SERIES = 3000  # texts
+_WORTH_JOINING = 100_000  # below this, polars spends more on each piece of a Series than a copy costs
 _K2 = np.uint64(0x9AE16A3B2F90404F)
 _MULTIPLIER = np.uint64(0x9DDFEA08EB382D69)
 
@@ -38,7 +39,10 @@ def hash_column(texts: Texts) -> UInt64Array:
         if len(texts) < _WORTH_A_SERIES:
             return np.fromiter(map(CityHash64, texts), np.uint64, len(texts))
         texts = pl.Series(values=texts, dtype=pl.String)
-    return texts.to_frame("text").select(_HASH_COLUMN).to_series().to_numpy()
+    if len(texts) < _WORTH_JOINING:
+        texts = texts.rechunk()
+    query = _HASH_COLUMN.fill_null(CityHash64("")) if texts.null_count() else _HASH_COLUMN
+    return texts.to_frame("text").select(query).to_series().to_numpy()
 
 
 def hash_texts(groups: Sequence[Texts]) -> list[UInt64Array]:

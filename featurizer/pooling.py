@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from .arrays import BoolArray, Float32Array, Int32Array, Int64Array, kernel
+from .arrays import BoolArray, Float32Array, Int32Array, Int64Array
+from .compiling import kernel
 
 
 @kernel

@@ -14,7 +14,8 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
 from ..featurizer import FidstoreError, fid
-from ..featurizer.arrays import Int64Array, kernel
+from ..featurizer.arrays import Int64Array
+from ..featurizer.compiling import kernel
 from ..featurizer.hashing import HASH_BITS, HASH_MASK
 from ..featurizer.spec import MAX_SLOT_ID
 from ..store import Store

@@ -8,7 +8,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from ..featurizer.arrays import Int32Array, inlined
+from ..featurizer.arrays import Int32Array
+from ..featurizer.compiling import inlined
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 AHEAD = 24  # how many keys ahead a loop asks for memory

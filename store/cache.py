@@ -11,9 +11,10 @@ import numpy as np
 from ..featurizer.arrays import Int64Array
 from .backends.base import FETCH_ROWS, NOWHERE, PAGE_BYTES, PAGE_ENTRIES, Backend, Entry, Head, digest
 from .ledger import Ledger
+from .probing import MISSING
 from .records import Records
 from .schema import Schema
-from .table import MISSING, Table
+from .table import Table
 
 NO_KEYS = np.zeros(0, np.int64)
 

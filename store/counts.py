@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..featurizer.arrays import Float32Array, Float64Array, Int32Array, Int64Array, inlined, kernel
+from ..featurizer.arrays import Float32Array, Float64Array, Int32Array, Int64Array
+from ..featurizer.compiling import inlined, kernel
 from ..featurizer.hashing import HASH_BITS
 from .layout import COUNTS_AT, POSITION, Layout
 from .ledger import COUNTED, Ledger

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..featurizer.arrays import inlined
+from ..featurizer.compiling import inlined
 
 LARGEST_HALF = 65504.0
 _SMALLEST_NORMAL = 2.0**-14

@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from ..featurizer.arrays import inlined
+from ..featurizer.compiling import inlined
 
 LANES = 16
 _INT: Any = cgutils.int32_t

@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 import orjson
 
-from ..featurizer.arrays import Int32Array, Int64Array, kernel
+from ..featurizer.arrays import Int32Array, Int64Array
+from ..featurizer.compiling import kernel
 from ..featurizer.errors import StoreError
 from ..featurizer.hashing import HASH_BITS
 from .layout import Layout
+from .probing import size_of
 from .records import HEADER, STAMP, Records
 from .results import Mark
-from .table import size_of
 
 # The columns of the census: the region's id, stored rows, waiting FIDs, labelled FIDs counted, and rows swept.
 REGION, ROWS, WAITING, COUNTED, EXPIRED = _COLUMNS = range(5)
@@ -43,7 +44,10 @@ class Ledger(NamedTuple):
             numbers = np.frombuffer(data, np.int64, _NUMBERS + len(_COLUMNS) * len(layout.regions)).copy()
             mark = orjson.loads(data[numbers.nbytes :])
             clock, swept, updates = numbers[:_NUMBERS].tolist()
-            return cls(clock, swept, updates, numbers[_NUMBERS:].reshape(-1, len(_COLUMNS)), mark and Mark(**mark))
+            census = numbers[_NUMBERS:].reshape(-1, len(_COLUMNS))
+            if (census[:, REGION] != layout.ids).any():
+                raise ValueError
+            return cls(clock, swept, updates, census, mark and Mark(**mark))
         except (ValueError, TypeError):
             raise StoreError("The store's ledger is damaged. Restore it from a backup.") from None
 

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..featurizer.arrays import Float32Array, Int32Array, Int64Array, kernel
+from ..featurizer.arrays import Float32Array, Int32Array, Int64Array
+from ..featurizer.compiling import kernel
 from .bits import GOLDEN
 from .lanes import LANES, copy_words, load, store
 

@@ -15,7 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..featurizer.arrays import Int32Array, Int64Array, kernel
+from ..featurizer.arrays import Int32Array, Int64Array
+from ..featurizer.compiling import kernel
 from ..featurizer.errors import StoreError
 from .bits import load_long, store_long
 from .lanes import copy_words

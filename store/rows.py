@@ -4,15 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from ..featurizer.arrays import Float32Array, Int32Array, Int64Array, inlined, kernel
+from ..featurizer.arrays import Float32Array, Int32Array, Int64Array
+from ..featurizer.compiling import inlined, kernel
 from ..featurizer.errors import InputError
 from ..featurizer.hashing import HASH_BITS
 from .bits import GOLDEN, load_long, mix, store_long
 from .halves import LARGEST_HALF, from_half, to_half
 from .lanes import LANES, copy_words, load, total
 from .layout import COUNTS_AT, DIM, HALF, MIN_COUNT, SIZE, WAITING_TTL, Layout
+from .probing import OFFSET_SHIFT, size_of
 from .records import COUNT_BITS, HEADER, STAMP, Records
-from .table import OFFSET_SHIFT, size_of
 from .view import View, age, fetch_ahead
 
 

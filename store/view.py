@@ -4,12 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..featurizer.arrays import Int32Array, Int64Array, inlined, kernel
+from ..featurizer.arrays import Int32Array, Int64Array
+from ..featurizer.compiling import inlined, kernel
 from ..featurizer.hashing import HASH_BITS
 from .bits import AHEAD, load_long, prefetch
 from .layout import NEVER, RENEW_AFTER, TTL, Layout
+from .probing import OFFSET_SHIFT, SIZE_SHIFT, size_of
 from .records import COUNT_BITS, HEADER, STAMP, Records
-from .table import OFFSET_SHIFT, SIZE_SHIFT, size_of
 
 
 class View(NamedTuple):

@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from ...featurizer.arrays import Int64Array, UInt64Array, kernel
+from ...featurizer.arrays import Int64Array, UInt64Array
+from ...featurizer.compiling import kernel
 from .shared import Partition, SharedMode
 
 

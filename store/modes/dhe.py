@@ -7,7 +7,8 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from ...featurizer.arrays import Float32Array, Int64Array, kernel
+from ...featurizer.arrays import Float32Array, Int64Array
+from ...featurizer.compiling import kernel
 from .. import rows
 from ..bits import GOLDEN, mix
 from ..layout import Layout, row_size, stored_bytes

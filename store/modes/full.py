@@ -9,9 +9,9 @@ from ...featurizer.arrays import Float32Array, Int64Array
 from .. import rows
 from ..layout import Layout, Region
 from ..merging import Merged
+from ..probing import sizes_of
 from ..records import Records
 from ..results import State
-from ..table import sizes_of
 from ..view import View
 from .base import Ids, Mode, Pool, Scheme, Step
 

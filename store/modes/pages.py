@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...featurizer.arrays import Float32Array, Int32Array, Int64Array, inlined, kernel
+from ...featurizer.arrays import Float32Array, Int32Array, Int64Array
+from ...featurizer.compiling import inlined, kernel
 from ..bits import GOLDEN, mix, store_long
 from ..halves import from_bfloat, to_bfloat
 from ..lanes import copy_words

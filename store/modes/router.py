@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...featurizer import Spec
-from ...featurizer.arrays import BoolArray, Int32Array, Int64Array, kernel
+from ...featurizer.arrays import BoolArray, Int32Array, Int64Array
+from ...featurizer.compiling import kernel
 from ...featurizer.errors import InputError, SpecError, UnknownSlot, quote
 from ...featurizer.hashing import HASH_BITS
 from ..bits import mix

@@ -10,7 +10,8 @@ from typing import Annotated, ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from ...featurizer.arrays import Float32Array, Int32Array, Int64Array, kernel
+from ...featurizer.arrays import Float32Array, Int32Array, Int64Array
+from ...featurizer.compiling import kernel
 from ...featurizer.errors import SpecError
 from ...featurizer.hashing import HASH_BITS
 from ...featurizer.meaning import CODE_BITS, LEVEL_BITS

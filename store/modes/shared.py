@@ -7,7 +7,8 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from ...featurizer.arrays import Float32Array, Int64Array, UInt64Array, kernel
+from ...featurizer.arrays import Float32Array, Int64Array, UInt64Array
+from ...featurizer.compiling import kernel
 from ...featurizer.errors import SpecError
 from .. import rows
 from ..bits import mix

@@ -15,9 +15,9 @@ from ...featurizer.errors import SpecError
 from .. import rows
 from ..layout import Layout, stored_bytes
 from ..merging import Merged, merge
+from ..probing import SIZE_MASK, sizes_of
 from ..records import Records
 from ..results import State
-from ..table import SIZE_MASK, sizes_of
 from ..view import View
 from . import pages
 from .base import Ids, Mode, Pool, Scheme, Step

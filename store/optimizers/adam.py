@@ -5,7 +5,8 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from ...featurizer.arrays import Float32Array, Int64Array, kernel
+from ...featurizer.arrays import Float32Array, Int64Array
+from ...featurizer.compiling import kernel
 from ..lanes import LANES, load, root, store
 from .base import Optimizer, Positive
 

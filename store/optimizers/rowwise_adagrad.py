@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ...featurizer.arrays import Float32Array, Int64Array, kernel
+from ...featurizer.arrays import Float32Array, Int64Array
+from ...featurizer.compiling import kernel
 from ..lanes import LANES, load, store, total
 from .adagrad import Adagrad
 

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from fidstore.store import StoreError
+from fidstore.store.probing import MISSING
 from fidstore.store.records import HEADER, Records
-from fidstore.store.table import MISSING, Table
+from fidstore.store.table import Table
 
 
 def records_of(payloads):
@@ -50,3 +51,22 @@ def test_cache_drops_unused_rows_first_and_pinned_ones_never():
 def test_damaged_records_are_refused(damage):
     with pytest.raises(StoreError, match="damaged"):
         Records.parse(damage(records_of({1: [2, 3, 4]}).words.tobytes()))
+
+
+def test_every_key_is_found_and_listed_at_each_stage_of_growth():
+    random, table = np.random.default_rng(1), Table(complete=True)
+    keys = random.permutation(np.arange(1, 12_001))
+    for stop in range(20, len(keys), 20):  # puts so small that each doubling takes many
+        table.write(records_of({key: [key, 0] for key in keys[stop - 20 : stop].tolist()}))
+        table.write(Records.absent(keys[stop - 1 : stop].copy()))
+        kept = keys[:stop][np.arange(stop) % 20 != 19]
+        assert table.records(kept).words[HEADER::5].tolist() == kept.tolist()
+        assert np.array_equal(np.sort(np.concatenate([table.keys(part, 3) for part in range(3)])), np.sort(kept))
+
+
+def test_large_table_grows_where_it_is():
+    table, places = Table(complete=True), set()
+    for start in range(1, 800_000, 100_000):
+        table.write(Records.blank(np.arange(start, start + 100_000), np.full(100_000, 20)))
+        places.add(table.arena.ctypes.data)
+    assert len(places) == 1

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ....featurizer.arrays import Int32Array, Int64Array, inlined, kernel
+from ....featurizer.arrays import Int32Array, Int64Array
+from ....featurizer.compiling import inlined, kernel
 from ...bits import mix
 
 HASHES = 1024  # part of the stored format

@@ -1,0 +1,58 @@
+"""What each released format stored opens with the same vectors and predictions, and what is newer is refused."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from fidstore.ctr import Predictor, PublishingTrainer, published
+from fidstore.store import StoreError, document, export_store, import_store, open_store
+
+from ..conftest import make_spec
+from .make import cluster_layout, observe
+
+HERE = Path(__file__).parent
+
+
+@pytest.mark.parametrize("kind", ["folder", "dump.rdb", "export.parquet"])
+@pytest.mark.parametrize("version", range(1, document.FORMAT + 1))
+def test_stored_data_opens_whole_and_learns_on(version, kind, start_redis, stack):
+    kept, expected = HERE / str(version) / kind, json.loads((HERE / str(version) / "expected.json").read_text())
+    if kind == "folder":
+        store = open_store(shutil.copytree(kept, "data"))
+    elif kind == "dump.rdb":
+        shutil.copy(kept, kind)
+        store = open_store(start_redis().url)
+    else:
+        store = import_store(kept, "memory://")
+    stack.enter_context(store)
+
+    assert len(store) == expected["stored"]
+    seen = observe(store, expected["rows"])
+    assert seen["fids"].tolist() == expected["seen"]["fids"]
+    for name, values in seen.items():
+        # Another processor may add in another order, and so round a float16 the other way.
+        np.testing.assert_allclose(
+            values, expected["seen"][name], 2e-3 if name == "learned" else 1e-5, 1e-6, err_msg=name
+        )
+    assert cluster_layout(store, seen["fids"]) == expected["cluster"]
+    with PublishingTrainer(store) as trainer:
+        before = Predictor(store)(expected["rows"]).probabilities
+        np.testing.assert_allclose(trainer.learn(expected["rows"]), before, atol=1e-6)
+
+
+def test_newer_export_and_model_are_refused(monkeypatch, stack):
+    with monkeypatch.context() as later:
+        later.setattr(document, "FORMAT", document.FORMAT + 1)
+        later.setattr(published, "FORMAT", published.FORMAT + 1)
+        store = stack.enter_context(open_store("memory://", make_spec(label="y")))
+        with PublishingTrainer(store, model="lr") as trainer:
+            trainer.learn([{"user": "a", "y": 1}])
+        export_store(store, "later.parquet")
+    with pytest.raises(StoreError, match="Upgrade"):
+        import_store("later.parquet", "data")
+    assert not Path("data").exists()
+    with pytest.raises(StoreError, match="Upgrade"):
+        Predictor(store)([{}])
