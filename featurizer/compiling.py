@@ -22,12 +22,15 @@ np.empty(32_000_000, np.uint8)
 
 
 def kernel(function: _Function) -> _Function:
-    """Compile on first use, and keep the machine code on disk if there is a place. Other threads run while it does."""
+    """Compile on first use, and keep the machine code on disk if there is a place.
+
+    It keeps the GIL: beside a busy thread, getting that back after each kernel would take far longer than the call.
+    """
     function.__qualname__ += f"_{_imported_by(function.__module__)}"  # which names the file of machine code
     try:
-        return cast(_Function, numba.njit(cache=True, nogil=True, **_ARITHMETIC)(function))
+        return cast(_Function, numba.njit(cache=True, **_ARITHMETIC)(function))
     except RuntimeError:  # neither the package's folder nor the user's can be written
-        return cast(_Function, numba.njit(nogil=True, **_ARITHMETIC)(function))
+        return cast(_Function, numba.njit(**_ARITHMETIC)(function))
 
 
 def inlined(function: _Function) -> _Function:

@@ -11,6 +11,7 @@ from sklearn.metrics import roc_auc_score
 from fidstore.ctr import lease
 from fidstore.ctr.live.stream import RedisStream
 from fidstore.featurizer import Featurizer, Spec
+from fidstore.simulation import ClickStream
 from fidstore.store import StoreUnavailable, open_store
 
 from ..servers import FIDSTORE, ROOT, running, served, wait_until
@@ -167,3 +168,17 @@ def test_criteo_through_http_and_redis_learns_as_in_memory(fidstore, real_data, 
 def test_defaults_learn_real_logs(fidstore, real_data, arguments, auc):
     file, *options = arguments.split()
     assert train(fidstore, real_data / file, *options, "--store", "memory://")["auc"] >= auc
+
+
+def test_linear_model_needs_no_torch_and_goes_on_through_growing_batches(fidstore):
+    clicks = pl.concat(ClickStream().chunks(70_000)).drop("probability", "timestamp")
+    clicks[:50_000].write_parquet("clicks.parquet")
+    train = ["train", "clicks.parquet", "--label", "click", "--model", "lr", "--json"]
+    Path("torch.py").write_text("raise SystemExit('torch was imported')")
+    for command in (train, ["predict", "clicks.parquet"]):
+        subprocess.run([*FIDSTORE, *command], check=True, capture_output=True)
+    Path("torch.py").unlink()
+    clicks.write_parquet("clicks.parquet")
+    result = json.loads(fidstore(*train).out)
+    assert (result["learned_before"], result["rows"]) == (50_000, 20_000)
+    assert result["auc"] > 0.65

@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 from fidstore.ctr import Metrics, Predictor, PublishingTrainer, Trainer, lease
+from fidstore.ctr.deep import DeepCore
 from fidstore.ctr.models import MODELS
 from fidstore.featurizer import InputError
 from fidstore.simulation import ClickStream
@@ -72,6 +73,23 @@ def test_encoder_learns_from_awkward_numbers(memory_store, model, slot):
     learn(trainer, pl.DataFrame({"x": x, "y": y}))
     low, high = trainer.predict({"x": [-30, 30]})
     assert low < 0.4 < 0.5 < high
+
+
+def test_linear_model_learns_as_it_would_in_torch(memory_store):
+    plain, in_torch = (Trainer(memory_store(**SPEC), model="lr") for _ in range(2))
+    network = in_torch.network
+    network.core = DeepCore("lr", network.shape, [], "cpu", 0)
+    in_torch.learner = network.core.learner(network.wide, network.base_rate, 0)
+    np.testing.assert_allclose(learn(plain, CLICKS[:5000]), learn(in_torch, CLICKS[:5000]), atol=1e-5)
+
+
+def test_last_layer_stays_steady_when_a_column_first_appears_late(memory_store):
+    random, rows = np.random.default_rng(0), 150_000
+    x = np.where(np.arange(rows) < 140_000, np.nan, random.normal(0, 30, rows))
+    y = random.random(rows) < np.where(x > 0, 0.7, 0.2)
+    trainer = Trainer(memory_store({"x": {"id": 1, "type": "number", "dense": True}}, label="y"), model="lr")
+    predicted = learn(trainer, pl.DataFrame({"x": x, "y": y}))[-8000:]
+    assert np.abs(predicted - np.where(x > 0, 0.7, 0.2)[-8000:]).mean() < 0.05
 
 
 def test_weights_say_how_much_a_row_counts(memory_store):

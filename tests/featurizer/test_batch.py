@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import torch
@@ -51,6 +53,18 @@ def test_rebatching_keeps_every_row_and_each_group_whole(group, sizes):
     assert [len(batch) for batch in batches] == sizes
     joined, whole = sum(batches[1:], batches[0]), featurizer(rows)
     assert (joined.fids.tolist(), joined.labels.tolist()) == (whole.fids.tolist(), whole.labels.tolist())
+
+
+def test_rebatching_agrees_with_cutting_the_whole():
+    featurizer, random = Featurizer(make_spec(group="g")), np.random.default_rng(0)
+    for _ in range(100):
+        groups, sizes = np.cumsum(random.random(40) < 0.4), random.integers(1, 9, 50).tolist()
+        whole, ends = featurizer({"user": range(40), "g": groups}), [0]
+        chunks = [whole[start:stop] for start, stop in pairwise([0, *np.sort(random.integers(41, size=6)), 40])]
+        for size in sizes:
+            ends += [groups.searchsorted(groups[min(ends[-1] + size, 40) - 1], "right")] * int(ends[-1] < 40)
+        expected = [whole[start:stop].fids.tolist() for start, stop in pairwise(ends)]
+        assert [batch.fids.tolist() for batch in rebatch(chunks, iter(sizes))] == expected
 
 
 def test_times_are_read_in_every_usual_spelling():

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ from fidstore.simulation import ClickStream
 from fidstore.store import StoreError, open_store
 
 from ..conftest import make_spec
+from ..store.rows import EXACT, push
 from .conftest import ROWS, SLOTS
 
 ARROW = "application/vnd.apache.arrow.stream"
@@ -234,3 +236,22 @@ def test_nothing_is_left_to_compile_after_warming_up(start_redis, tmp_path):
     (tmp_path / "spec.toml").write_text(f'time = "t"\nlabel = "y"\nttl = "100s"\ncounts = true\n{slots}')
     ran = subprocess.run([sys.executable, "-c", WARM, "data", start_redis().url], capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
+
+
+def test_lookups_that_share_a_call_to_redis_see_every_update_before_them(start_redis, connect, stack):
+    url, one = start_redis().url, 1 << 48
+    writer = stack.enter_context(open_store(url, make_spec(**EXACT)))
+    http, acknowledged = connect(stack.enter_context(open_store(url))), [0]
+
+    def keep_looking():
+        behind = []
+        while (known := acknowledged[0]) < 400:
+            behind.append(known - http.post("/v1/embeddings", json={"fids": [one]}).json()["embeddings"][0][0])
+        return behind
+
+    with ThreadPoolExecutor(6) as pool:
+        readers = [pool.submit(keep_looking) for _ in range(6)]
+        for _ in range(400):
+            push(writer, [one])
+            acknowledged[0] += 1
+    assert max(each for reader in readers for each in reader.result()) <= 0

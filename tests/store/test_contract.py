@@ -288,3 +288,20 @@ def test_update_keeps_no_hold_on_its_gradients(new_store):
         assert held() is None
     finally:
         gc.enable()
+
+
+def test_first_coordinates_alone_are_read_and_learn(new_store):
+    store, fids = new_store(**EXACT), ids(1, 2, 1)
+    store.update(fids, [[-1, -2]] * 3, dim=2)
+    assert store.lookup(fids[:2]).tolist() == [[2, 4, 0, 0], [1, 2, 0, 0]]
+    assert store.lookup(fids, dim=1).tolist() == [[2], [1], [2]]
+    with pytest.raises(InputError, match="from 1 to 4"):
+        store.lookup(fids, dim=5)
+
+
+def test_array_of_fids_may_be_used_again_for_others(new_store):
+    store, fids = new_store(**EXACT), ids(1, 2)
+    store.lookup(fids)
+    fids[:] = ids(3, 3)
+    push(store, fids)
+    assert level(store, ids(1, 2, 3)) == [0, 0, 2]

@@ -28,8 +28,10 @@ WRITER = """
 import sys, time
 import numpy as np
 from fidstore.store import StoreUnavailable, open_store, shard
+from fidstore.store.backends.redis import backend
 url, writer, first, last = sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), int(sys.argv[4])
 shard.FOLD_AT_BYTES = 200_000
+backend._STAGED_BYTES *= writer % 2  # every other writer sends its entries as it would large ones
 
 def until_it_works(call):
     for _ in range(2000):

@@ -67,8 +67,9 @@ def test_full_redis_refuses_updates_and_serves_and_sweeps(start_redis, stack):
     push(store, ids(0), time=1090)
     push(store, ids(1, slot=2), time=1110)
     server.client.config_set("maxmemory", 1)
-    with pytest.raises(StoreFull):
-        push(store, ids(0), time=1110)
+    for fids in (ids(0), ids(*range(5000))):
+        with pytest.raises(StoreFull):
+            push(store, fids, time=1110)
     store.sweep()
     assert (level(stack.enter_context(open_store(server.url)), ids(0, 1)), len(store)) == ([1, 0], 2)
 

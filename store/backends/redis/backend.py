@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -108,7 +108,8 @@ class RedisBackend(Backend):
 
     def follow(self, place: Head, most: int) -> list[Entry]:
         """Without a script, which would copy and hash every byte while the writer in its turn waits."""
-        with self._server.errors():
+        found = []
+        with suppress(StoreUnavailable), self._server.errors():  # as while the shard moves; `read` will wait for that
             found = self._server.client.mget(
                 [b"%b:log:%d" % (self._keys[0], place.number + ahead) for ahead in range(1, most + 1)]
             )
