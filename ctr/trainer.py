@@ -1,6 +1,8 @@
 """Online learning: predict a batch, then learn from it."""
 
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from ..featurizer.arrays import Float32Array
 from ..featurizer.compiling import kernel
 from ..featurizer.errors import quote
 from ..store import Mark, Store
-from .core import State, prefixed, under
+from .core import LinearCore, State, prefixed, under
 from .history import History
 from .metrics import Metrics
 from .models import DEFAULT_MODEL
@@ -67,8 +69,15 @@ class Trainer:
 
         gradients = np.zeros_like(cells)
         self.learner.backward(inputs, labels, weights, slopes, network.by_row(gradients))
-        self.store.update(batch, batch.from_cells(gradients), dim=network.shape.dim, mark=mark)
-        self.learner.step()
+        update = partial(self.store.update, batch, batch.from_cells(gradients), dim=network.shape.dim, mark=mark)
+        if self.store.in_process or isinstance(network.core, LinearCore):
+            update()
+            self.learner.step()
+        else:  # the dense step fills the wait for the store
+            with ThreadPoolExecutor(1, "fidstore-update") as other:
+                updated = other.submit(update)
+                self.learner.step()
+            updated.result()
         network.wide.learn(inputs.columns, terms, slopes, bends, network.base_rate.rows)
         self._score(batch, predicted)
         return predicted

@@ -24,6 +24,8 @@ class Store(ABC):
     """A learning vector for every FID. Threads may share one; a forked process opens its own."""
 
     spec: Spec
+    in_process = False
+    """Whether its calls never wait for a disk or a server."""
 
     @overload
     def lookup(

@@ -37,7 +37,7 @@ class LocalStore(Store):
         schema = Schema(document.pack())
         backends = server.open(document.spec.name, schema.packed)
         self._engines = [Engine(Shard(each, Cache(each, schema, cache_bytes // len(backends)))) for each in backends]
-        self._server, self._keeper = server, Keeper(self._engines)
+        self._server, self._keeper, self.in_process = server, Keeper(self._engines), backends[0].in_process
         self._close = weakref.finalize(self, _close, self._keeper, server)
 
     def close(self) -> None:

@@ -32,14 +32,14 @@ def warm_up(spec: Spec) -> None:
             with suppress(InputError):  # from a mode that cannot
                 store.erase([fid])
 
-    keys = np.unique(fids)
+    # What only a lasting store does, and only once its cache grows and fills.
+    keys, cache, schema = np.arange(1, 2000), Table(complete=False), Schema(Document(spec, {}).pack())
     records = Records.blank(keys, np.full(len(keys), STAMP + 1))
     records.restamp(keys)
-    cache = Table(complete=False)
     cache.write(Records.parse(records.words.tobytes()))
     cache.pin(keys, False)
+    cache.limit(0)
     records.take(group(keys)[0])
     fetch_commands(b"", keys)
-    schema = Schema(Document(spec, {}).pack())
     schema.router.homes(fids, 2)
-    cache.limit(Ledger.empty(schema.layout).records)
+    _ = Ledger.empty(schema.layout).records

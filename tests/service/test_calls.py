@@ -225,7 +225,8 @@ for url in sys.argv[1:]:
             batch = Featurizer(spec)([{"a": [time, 2], "b": "x", "c": 3.5, "t": time, "y": 1}] * 2)
             store.update(batch, batch.pool(store.lookup(batch, counts=True)[0]))
             store.sweep()
-        store.assign(batch.fids[:1], np.ones((1, 16)))
+        store.assign(batch.fids[0] + np.arange(5000), np.ones((5000, 16)))
+        store.lookup(batch)
 assert compiled() == before, compiled() - before
 assert "torch" not in sys.modules
 """
