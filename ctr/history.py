@@ -12,20 +12,25 @@ MOST_POINTS = 120
 _FIRST_SPACING = 2000
 
 
+def _stretch() -> Metrics:
+    """A point on a curve needs no fine histogram, and a fresh one for each would cost more than its rows."""
+    return Metrics(window=2**62, bins=2048)
+
+
 class History:
     """A point every so many rows, further apart as the stream grows. Scores are of the rows since the point before."""
 
     def __init__(self, store: Store | None, spacing: int = _FIRST_SPACING) -> None:
         self._store, self._spacing = store, spacing
         self.points: list[dict[str, Any]] = []
-        self._rows, self._since, self._waiting = 0, Metrics(window=2**62), 0
+        self._rows, self._since, self._waiting = 0, _stretch(), 0
 
     def add(self, probabilities: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None) -> None:
         self._since.add(probabilities, labels, weights)
         self._rows, self._waiting = self._rows + len(labels), self._waiting + len(labels)
         if self._waiting >= self._spacing:
             self.points.append(self._point())
-            self._since, self._waiting = Metrics(window=2**62), 0
+            self._since, self._waiting = _stretch(), 0
         if len(self.points) > MOST_POINTS:
             self.points, self._spacing = self.points[::2], 2 * self._spacing
 

@@ -44,9 +44,9 @@ class Metrics:
     0.75
     """
 
-    def __init__(self, window: int = 20_000) -> None:
+    def __init__(self, window: int = 20_000, bins: int = _BINS) -> None:
         self._part_rows = window / _WINDOW_PARTS
-        self._past = np.zeros(_HISTOGRAMS + 2 * _BINS)
+        self._past = np.zeros(_HISTOGRAMS + 2 * bins)
         self._parts = deque([np.zeros_like(self._past)])
 
     def add(
@@ -76,8 +76,9 @@ class Metrics:
 
     def calibration_curve(self, parts: int = 10) -> list[list[float]]:
         """Return the mean prediction and the click rate of each tenth of the rows, from the least likely up."""
-        negatives, positives = sum(self._parts, self._past)[_HISTOGRAMS:].reshape(2, _BINS)
-        weights, predicted = negatives + positives, 1 / (1 + np.exp(-np.linspace(-_REACH, _REACH, 2 * _BINS + 1)[1::2]))
+        negatives, positives = sum(self._parts, self._past)[_HISTOGRAMS:].reshape(2, -1)
+        middles = np.linspace(-_REACH, _REACH, 2 * len(positives) + 1)[1::2]
+        weights, predicted = negatives + positives, 1 / (1 + np.exp(-middles))
         part = ((np.cumsum(weights) - weights / 2) * parts / (weights.sum() or 1)).astype(np.int64)
         totals = [np.bincount(part, each) for each in (weights, weights * predicted, positives)]
         return [
@@ -92,7 +93,7 @@ class Metrics:
 
 def _scores(tally: Float64Array) -> Scores:
     rows, weight, clicks, predicted, loss, group_weight, group_auc = tally[:_HISTOGRAMS].tolist()
-    negatives, positives = tally[_HISTOGRAMS:].reshape(2, _BINS)
+    negatives, positives = tally[_HISTOGRAMS:].reshape(2, -1)
     wins = float((positives * (np.cumsum(negatives) - negatives / 2)).sum())
     rate = _ratio(clicks, weight)
     entropy = -(rate * math.log(rate) + (1 - rate) * math.log1p(-rate)) if rate and rate < 1 else 0
@@ -113,6 +114,7 @@ def _ratio(above: float, below: float) -> float | None:
 
 @kernel
 def _add(tally: Float64Array, probabilities: Float64Array, labels: Float64Array, weights: Float64Array) -> None:
+    bins = (len(tally) - _HISTOGRAMS) // 2
     for i in range(len(labels)):
         yes, no, label, weight = np.log(probabilities[i]), np.log1p(-probabilities[i]), labels[i], weights[i]
         tally[_ROWS] += 1
@@ -120,9 +122,9 @@ def _add(tally: Float64Array, probabilities: Float64Array, labels: Float64Array,
         tally[_CLICKS] += weight * label
         tally[_PREDICTED] += weight * probabilities[i]
         tally[_LOSS] -= weight * (label * yes + (1 - label) * no)
-        at = _HISTOGRAMS + min(max(int((yes - no + _REACH) / (2 * _REACH) * _BINS), 0), _BINS - 1)
+        at = _HISTOGRAMS + min(max(int((yes - no + _REACH) / (2 * _REACH) * bins), 0), bins - 1)
         tally[at] += weight * (1 - label)
-        tally[at + _BINS] += weight * label
+        tally[at + bins] += weight * label
 
 
 @kernel

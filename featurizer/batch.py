@@ -11,7 +11,7 @@ import numpy as np
 from . import pooling
 from .arrays import Float32Array, Float64Array, Int32Array, Int64Array, UInt64Array
 from .errors import InputError, LimitError, quote, suggest
-from .spec import Feature
+from .features import Features
 
 MAX_POOLED_FLOATS = 2**29
 _PER_ROW = ("numbers", "labels", "weights", "times", "groups")
@@ -37,7 +37,7 @@ class Batch:
     [[3.5], [5.0]]
     """
 
-    features: tuple[Feature, ...]
+    features: Features
     fids: Int64Array
     lengths: Int32Array
     number_slots: tuple[str, ...]
@@ -53,7 +53,7 @@ class Batch:
 
     @property
     def slots(self) -> tuple[str, ...]:
-        return tuple(feature.name for feature in self.features)
+        return self.features.names
 
     @cached_property
     def offsets(self) -> Int64Array:
@@ -113,10 +113,10 @@ class Batch:
 
     def averaged(self) -> "Batch":
         """Return the batch with each sequence pooled by its mean, which is zero if it is empty."""
-        if self._is_even(0):
+        if not self.features.sequences:
             return self
         pooled = (replace(each, pooling="mean") if each.pooling == "none" else each for each in self.features)
-        return replace(self, features=tuple(pooled))
+        return replace(self, features=Features(pooled))
 
     def pool(self, vectors: Any) -> dict[str, Float32Array]:
         """Turn (N, width) vectors into `{slot: (B, dim)}`; a sequence is (B, length, dim), padded with zeros."""
@@ -149,17 +149,17 @@ class Batch:
     def by_slot(self, cells: _Array, narrow: bool = True) -> dict[str, _Array]:
         """Return each slot's view of a NumPy or torch matrix of cells, cut to the slot's `dim` if `narrow`."""
         matrix: Any = cells
-        if self._is_even(matrix.shape[1] if narrow else 0) and isinstance(matrix, np.ndarray):
+        uneven = self.features.sequences or (narrow and self.features.narrowest < matrix.shape[1])
+        if not uneven and isinstance(matrix, np.ndarray):
             blocks: Any = matrix.reshape(len(self.features), len(self), matrix.shape[1])
             return dict(zip(self.slots, blocks, strict=True))
         sizes = [depth * len(self) for depth in self.depths]
         # torch's split has one backward step for all its views; a slice each would have one per slot.
+        # Its unsafe form gives views that may be changed in place.
         if isinstance(matrix, np.ndarray):
             blocks = [matrix[start:stop] for start, stop in pairwise(accumulate(sizes, initial=0))]
         else:
-            blocks = matrix.unsafe_split_with_sizes(
-                sizes
-            )  # whose results, unlike those of split, may be changed in place
+            blocks = matrix.unsafe_split_with_sizes(sizes)
         views = {}
         for feature, depth, block in zip(self.features, self.depths, blocks, strict=True):
             view = block.reshape(len(self), depth, matrix.shape[1]) if feature.pooling == "none" else block
@@ -168,22 +168,19 @@ class Batch:
 
     @cached_property
     def _has_one_each(self) -> bool:
-        return len(self.fids) == self.lengths.size and self.lengths.min(initial=1) == 1
+        return len(self.fids) == self.lengths.size == np.count_nonzero(self.lengths)
 
-    def _is_even(self, width: int) -> bool:
-        return all(feature.pooling != "none" and feature.dim >= width for feature in self.features)
-
-    @cached_property
+    @property
     def depths(self) -> list[int]:
         """The cells per row of each slot."""
-        return [
-            (feature.max_length or int(self.lengths[slot].max(initial=0))) if feature.pooling == "none" else 1
-            for slot, feature in enumerate(self.features)
-        ]
+        depths = [1] * len(self.features)
+        for slot in self.features.sequences:
+            depths[slot] = self.features[slot].max_length or int(self.lengths[slot].max(initial=0))
+        return depths
 
     @property
     def sequence_lengths(self) -> dict[str, Int32Array]:
-        return {each.name: self.lengths[slot] for slot, each in enumerate(self.features) if each.pooling == "none"}
+        return {self.slots[slot]: self.lengths[slot] for slot in self.features.sequences}
 
     def _cell_count(self, width: int) -> int:
         count = sum(self.depths) * len(self)
@@ -194,7 +191,7 @@ class Batch:
     @cached_property
     def _placement(self) -> tuple[Int64Array, Float32Array] | None:
         """Each FID's cell and share, or None when the FIDs are the cells."""
-        if self._has_one_each and self._is_even(0):
+        if self._has_one_each and not self.features.sequences:
             return None
         kinds = [feature.pooling for feature in self.features]
         sequence, mean = np.array(kinds) == "none", np.array(kinds) == "mean"

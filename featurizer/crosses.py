@@ -7,8 +7,9 @@ import numpy as np
 
 from .arrays import Int32Array, UInt64Array
 from .errors import LimitError, quote
+from .features import Feature
 from .hashing import hash_column, seeded
-from .spec import MAX_LIST_LENGTH, Feature
+from .spec import MAX_LIST_LENGTH
 
 MAX_CROSS_FIDS = 2**25
 

@@ -11,9 +11,10 @@ from .buckets import Edges, Tree
 from .buckets.edges import unfitted
 from .buckets.tree import digest
 from .errors import InputError, SpecError
+from .features import Feature
 from .files import counting_rows, read_rows
 from .sample import take_sample
-from .spec import Feature, Spec
+from .spec import Spec
 
 _FITTED_OPTIONS = ("edges", "fitted_rows", "fitted_labels")
 

@@ -3,7 +3,6 @@
 import math
 import tomllib
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -11,8 +10,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from .buckets import Buckets, choose_buckets
+from .buckets import choose_buckets
 from .errors import InputError, SpecError, quote, suggest
+from .features import Feature, Features, Pooling, ValueType
 from .options import Choice, Options
 from .units import Duration, Size
 
@@ -23,9 +23,7 @@ Name = Annotated[str, Field(min_length=1, max_length=256)]
 Dim = Annotated[int, Field(ge=1, le=4096)]
 MinCount = Annotated[int, Field(ge=1, le=65_535)]
 HalfLife = Annotated[int, Field(ge=1, le=10**12)]
-ValueType = Literal["text", "int", "bool", "number"]
 Dtype = Literal["float32", "float16"]
-Pooling = Literal["mean", "sum", "none"]
 
 STORAGE_KEYS = ("dim", "ttl", "min_count", "mode", "budget", "counts", "dtype")
 
@@ -87,27 +85,6 @@ class Slot(Options):
         for key in keys:
             if getattr(self, key) is not None:
                 raise ValueError(f"a slot that {reason} cannot have {quote(key)}.")
-
-
-@dataclass(frozen=True)
-class Feature:
-    """How one slot is read and pooled, with defaults and sharing worked out."""
-
-    name: str
-    id: int
-    dim: int
-    column: str | None
-    type: ValueType
-    encoder: Buckets | None
-    dense: bool
-    decimal: str | None
-    missing: tuple[str, ...]
-    split: str | None
-    pooling: Pooling
-    max_length: int | None
-    cross: tuple[str, ...]
-    companions: tuple[str, ...]
-    content: str | None
 
 
 class Spec(Options):
@@ -214,10 +191,11 @@ class Spec(Options):
         return getattr(self, key) if own is None else own
 
     @cached_property
-    def features(self) -> tuple[Feature, ...]:
+    def features(self) -> Features:
         """The live slots in batch order: by id, and those that share after their owner, by name."""
         features = [self._feature(name) for name, slot in self.slots.items() if not slot.retired]
-        return tuple(sorted(features, key=lambda each: (each.id, self.slots[each.name].share is not None, each.name)))
+        features.sort(key=lambda each: (each.id, self.slots[each.name].share is not None, each.name))
+        return Features(features)
 
     def _feature(self, name: str) -> Feature:
         slot = self.slots[name]
@@ -244,16 +222,16 @@ class Spec(Options):
             content=slot.content,
         )
 
-    def pick(self, slots: Iterable[str] | None) -> tuple[Feature, ...]:
+    def pick(self, slots: Iterable[str] | None) -> Features:
         """Return the named live slots in batch order, or all of them."""
         if slots is None:
             return self.features
-        wanted, known = {slots} if isinstance(slots, str) else set(slots), [feature.name for feature in self.features]
+        wanted, known = {slots} if isinstance(slots, str) else set(slots), self.features.names
         if unknown := wanted.difference(known):
             raise InputError(f"There is no slot {quote(min(unknown))}. {suggest(min(unknown), known)}")
         if not wanted:
             raise InputError("Name at least one slot.")
-        return tuple(feature for feature in self.features if feature.name in wanted)
+        return Features(feature for feature in self.features if feature.name in wanted)
 
     def slots_but(self, hidden: Iterable[str]) -> list[str]:
         left_out = self.pick(hidden) if hidden else ()

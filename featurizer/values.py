@@ -17,8 +17,9 @@ import polars as pl
 from .arrays import Float64Array, Int32Array
 from .columns import Column, as_series
 from .errors import CellError, LimitError, quote
+from .features import Feature
 from .hashing import Texts
-from .spec import MAX_LIST_LENGTH, Feature
+from .spec import MAX_LIST_LENGTH
 from .text import EXACT_BELOW, TEXT_RULES, to_bool_text, to_int_text, to_number, to_text
 
 _WORTH_A_SERIES = 200  # cells

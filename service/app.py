@@ -27,7 +27,14 @@ def create_app(store: Store, access: Access | None = None, *, closes_store: bool
             yield
 
     summary = "Raw features to FIDs, FIDs to vectors, and gradients back."
-    app = FastAPI(title="fidstore", version=version("fidstore"), summary=summary, redoc_url=None, lifespan=lifespan)
+    app = FastAPI(
+        title="fidstore",
+        version=version("fidstore"),
+        summary=summary,
+        redoc_url=None,
+        lifespan=lifespan,
+        telemetry={"tracing": False, "metrics": False, "logs": False},  # it would record paths, which hold FIDs
+    )
     for kind in problems.EXPECTED:
         app.add_exception_handler(kind, problems.problem)
 

@@ -12,7 +12,7 @@ from ..featurizer.errors import InputError, StoreError, StoreUnavailable, quote
 from ..featurizer.fitting import with_edges_of
 from .base import Store, not_over_http
 from .document import require_same
-from .merging import merge, unmerged
+from .merging import merge_coded
 from .results import Applied, Blob, Explanation, Stats, Update
 from .wire import ARROW, column_array, read_arrow, write_arrow
 
@@ -76,7 +76,7 @@ class HttpStore(Store):
     def _lookup(
         self, fids: Int64Array, codes: Int64Array | None, dim: int, counts: bool
     ) -> tuple[Float32Array, Float32Array | None]:
-        asked = merge(fids) if codes is None else unmerged(fids)
+        asked, codes = merge_coded(fids, codes)
         reply = self._send("POST", "/v1/embeddings", {"fids": asked.keys, "codes": codes}, {"counts": counts})
         table, _ = read_arrow(reply.content)
         vectors = column_array(table, "embeddings")[:, :dim].take(asked.places, 0)

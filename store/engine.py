@@ -52,24 +52,21 @@ class Engine:
 
     def __init__(self, shard: Shard) -> None:
         self.shard, self.renewals = shard, Renewals(shard)
-        self._last: tuple[Schema, bytes, Plan] | None = None
+        self._last: tuple[Schema, list[bytes], Plan] | None = None
 
     def _plan(self, schema: Schema, ids: Ids) -> Plan:
         """An update is mostly of the FIDs that were just looked up, so the last plan is kept."""
-        if (last := self._last) and last[0] is schema and last[1] == ids.fids.tobytes():
-            return last[2]
-        groups = schema.router.route(ids)
-        if coded := [group for group in groups if group.mode.coded]:
-            # A remembered code decides which rows a FID reads, so the pages that hold codes are read first.
-            pages = Plan(schema.layout, coded, len(ids.fids), first_only=True)
-            with self.shard.locked():
-                view = self.shard.view(schema, pages.keys)
-                remembered = pages.remembered(view, view.locate(schema.layout)[0])
-            groups = [group for group in groups if not group.mode.coded] + remembered
-        plan = Plan(schema.layout, groups, len(ids.fids))
-        if not coded and len(ids.fids) <= KEPT_KEYS:
-            self._last = (schema, ids.fids.tobytes(), plan)
-        return plan
+        asked = [each.tobytes() for each in ids if each is not None] if len(ids.fids) <= KEPT_KEYS else None
+        if (last := self._last) and last[0] is schema and last[1] == asked:
+            plan = last[2]
+        else:
+            plan = Plan(schema.layout, schema.router.route(ids), len(ids.fids))
+            self._last = (schema, asked, plan) if asked else None
+        if not len(plan.coded_keys):
+            return plan
+        with self.shard.locked():
+            view = self.shard.view(schema, plan.coded_keys)
+            return plan.completed(view, view.locate(schema.layout)[0])
 
     @with_newest_schema
     def lookup(self, ids: Ids, dim: int, counts: bool, renew: bool = True) -> tuple[Float32Array, Float32Array | None]:
@@ -141,7 +138,7 @@ class Engine:
         for group in groups:
             if not group.mode.erasable:
                 raise schema.router.refusal(group, "erase")
-        plan = Plan(schema.layout, groups, len(fids), first_only=True)
+        plan = Plan(schema.layout, groups, len(fids))
 
         def change(view: View, ledger: Ledger) -> tuple[Records, Ledger] | None:
             nonlocal erased

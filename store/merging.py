@@ -30,9 +30,13 @@ def merge(keys: Int64Array) -> Merged:
     return Merged(*_merge(keys))
 
 
-def unmerged(keys: Int64Array) -> Merged:
-    """Take every key for a different one."""
-    return Merged(keys, np.arange(len(keys), dtype=np.int32), np.ones_like(keys))
+def merge_coded(keys: Int64Array, codes: Int64Array | None) -> tuple[Merged, Int64Array | None]:
+    """Merge only where the codes, of 32 bits, are alike too. Return the codes that are left as well."""
+    merged = merge(keys)
+    if codes is None:
+        return merged, None
+    pairs = merge(merged.places.astype(np.int64) << 32 | codes)
+    return pairs._replace(keys=merged.keys[pairs.keys >> 32]), pairs.keys & 2**32 - 1
 
 
 @kernel

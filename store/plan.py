@@ -1,5 +1,6 @@
 """What one call reads and computes in one shard: each scheme's share, put together. It does no I/O."""
 
+import copy
 from collections.abc import Sequence
 from functools import reduce
 from operator import iadd
@@ -12,12 +13,14 @@ from ..featurizer.errors import InputError
 from .counts import Tally, add_counts, read_counts
 from .layout import Layout
 from .ledger import COUNTED, Ledger
-from .merging import Merged, merge, unmerged
+from .merging import Merged, merge, merge_coded
 from .modes.base import Ids, Scheme, Step
 from .modes.router import Group
 from .records import Records
 from .rows import all_finite
 from .view import View
+
+_NO_KEYS = np.zeros(0, np.int64)
 
 
 class _Leg(NamedTuple):
@@ -36,18 +39,46 @@ class _Leg(NamedTuple):
         return view.part(which), offsets[which]
 
 
-class Plan:
-    """Each of its `keys` comes once. So does each FID that a scheme gets, unless its occurrences have codes."""
+def _keys(legs: Sequence[_Leg]) -> Int64Array:
+    return joined([leg.keys.keys for leg in legs]) if legs else _NO_KEYS
 
-    def __init__(self, layout: Layout, groups: Sequence[Group], count: int, *, first_only: bool = False) -> None:
-        self._layout, self._count, self._legs, start = layout, count, list[_Leg](), 0
-        for group in groups:
-            fids = unmerged(group.ids.fids) if group.mode.coded else merge(group.ids.fids)
-            ids = group.ids if group.mode.coded else Ids(fids.keys)
-            for scheme in group.schemes[: 1 if first_only else None]:
-                keys = merge(scheme.keys(ids)) if group.mode.budgeted else fids
-                self._legs.append(_Leg(group, scheme, ids, fids, keys, slice(start, start := start + len(keys.keys))))
-        self.keys: Int64Array = joined([leg.keys.keys for leg in self._legs] or [np.zeros(0, np.int64)])
+
+class Plan:
+    """Each of its `keys` comes once. So does each FID that a scheme gets, unless it came with several codes.
+
+    In a coded mode, what the first scheme remembers decides the rows of the others. So a plan that has `coded_keys`
+    lacks those others until it is `completed`.
+    """
+
+    def __init__(self, layout: Layout, groups: Sequence[Group], count: int) -> None:
+        self._layout, self._count, self._legs = layout, count, list[_Leg]()
+        for group in sorted(groups, key=lambda group: not group.mode.coded):
+            fids, codes = merge_coded(group.ids.fids, group.ids.codes if group.mode.coded else None)
+            self._add(group, group.schemes[: 1 if group.mode.coded else None], Ids(fids.keys, codes), fids)
+        self._last: tuple[list[Int64Array], Plan] | None = None
+        self.keys = _keys(self._legs)
+        self.coded_keys = _keys([leg for leg in self._legs if leg.group.mode.coded])
+
+    def _add(self, group: Group, schemes: Sequence[Scheme], ids: Ids, fids: Merged) -> None:
+        for scheme in schemes:
+            keys = merge(scheme.keys(ids)) if group.mode.budgeted else fids
+            start = self._legs[-1].span.stop if self._legs else 0
+            self._legs.append(_Leg(group, scheme, ids, fids, keys, slice(start, start + len(keys.keys))))
+
+    def completed(self, view: View, offsets: Int64Array) -> "Plan":
+        """Return the whole plan, given a view of `coded_keys`."""
+        coded = [leg for leg in self._legs if leg.group.mode.coded]
+        codes = [leg.scheme.remembered_codes(leg.ids, *leg.located(view, offsets)) for leg in coded]
+        if (last := self._last) and all(map(np.array_equal, codes, last[0])):
+            return last[1]
+        whole = copy.copy(self)
+        whole._legs, whole._last = self._legs.copy(), None
+        for at, (leg, own) in enumerate(zip(coded, codes, strict=True)):
+            whole._legs[at] = leg._replace(ids=(ids := Ids(leg.ids.fids, own)))
+            whole._add(leg.group, leg.group.schemes[1:], ids, leg.fids)
+        whole.keys = _keys(whole._legs)
+        self._last = (codes, whole)
+        return whole
 
     def vectors(self, view: View, offsets: Int64Array, dim: int) -> Float32Array:
         found = [leg.scheme.read(self._layout, leg.ids, *leg.located(view, offsets))[:, :dim] for leg in self._legs]
@@ -66,11 +97,6 @@ class Plan:
         for leg, own in zip(legs, found, strict=True):
             gathered[leg.group.places] += leg.fids.spread(own)
         return gathered
-
-    def remembered(self, view: View, offsets: Int64Array) -> list[Group]:
-        """Return the groups with the codes that their records hold."""
-        codes = (leg.scheme.remembered_codes(leg.ids, *leg.located(view, offsets)) for leg in self._legs)
-        return [leg.group._replace(ids=Ids(leg.ids.fids, own)) for leg, own in zip(self._legs, codes, strict=True)]
 
     def summed(self, gradients: Float32Array) -> list[Float32Array]:
         """Return the gradients as `step` takes them."""

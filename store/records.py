@@ -67,8 +67,12 @@ class Records(NamedTuple):
     def join(cls, parts: Sequence["Records"]) -> "Records":
         if len(parts) == 1:
             return parts[0]
-        words = np.concatenate([np.zeros(0, np.int32), *(part.words for part in parts)])
-        return cls(*_walk(words), words)
+        keys, starts, words = [np.zeros(0, np.int64)], [np.zeros(1, np.int64)], [np.zeros(0, np.int32)]
+        for part in parts:
+            keys.append(part.keys)
+            starts.append(part.starts[1:] + sum(map(len, words)))
+            words.append(part.words)
+        return cls(np.concatenate(keys), np.concatenate(starts), np.concatenate(words))
 
     @property
     def sizes(self) -> Int64Array:

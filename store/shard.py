@@ -189,7 +189,7 @@ class Shard:
                 cache.refresh()
                 if not cache.tail or self.backlog() < at_least:
                     return True
-                head, records = cache.head, cache.table.records(merge(cache.tail_keys()).keys)
+                head, records = cache.head, cache.table.records(self.backend.arrange(merge(cache.tail_keys()).keys))
                 keep_from = head.number + 1
                 for entry in reversed(cache.tail):
                     if (keep_bytes := keep_bytes - entry.size - 100 * entry.entries) < 0:

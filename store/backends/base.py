@@ -20,7 +20,7 @@ HOLD_SECONDS = 60
 FOLD_LEASE_SECONDS = 5
 PAGE_BYTES = 2_000_000  # of log entries in one read
 PAGE_ENTRIES = 512
-PAGE_ROWS = 2048  # folded or scanned in one call
+PAGE_ROWS = 2048  # in one page of a scan
 FETCH_ROWS = 16_384
 
 
@@ -106,7 +106,7 @@ class Backend(ABC):
         """
 
     def arrange(self, keys: Int64Array) -> Int64Array:
-        """Return keys in the order in which pages of them are cheapest to read."""
+        """Return keys in the order in which pages of them are cheapest to read or write."""
         return keys
 
     def follow(self, place: Head, most: int) -> Sequence[Entry]:
@@ -127,7 +127,7 @@ class Backend(ABC):
 
     @abstractmethod
     def fold(self, head: Head, records: Records, keep_from: int) -> bool:
-        """Write the rows as they were at `head`, and drop the log before entry `keep_from`.
+        """Write the rows, in the order of `arrange`, as they were at `head`, and drop the log before entry `keep_from`.
 
         Return False if another fold is under way or ahead, or if `head` is no longer in the log.
         """

@@ -160,9 +160,12 @@ class FolderBackend(Backend):
         with self._database.transaction(write=True):
             yield
 
+    def arrange(self, keys: Int64Array) -> Int64Array:
+        return np.sort(keys)
+
     def fold(self, head: Head, records: Records, keep_from: int) -> bool:
         """A page at a time: SQLite logs each disk page that a transaction touches, and writers wait for it."""
-        order, lease, start = np.argsort(records.keys), new_token(), 0
+        order, lease, start = np.arange(len(records.keys)), new_token(), 0
         row_cost = 4 * (DISK_PAGE_BYTES + 4 * int(records.sizes.max(initial=0)))
         while True:
             # At worst each row lies on a page of its own, and that must not take the room that is left.

@@ -57,7 +57,8 @@ class Ids(NamedTuple):
 class Step(NamedTuple):
     """One scheme's share of an update: `merged` is of its keys, and `view` shows those. `noise` seeds rounding.
 
-    Except in a `coded` mode, each FID comes once, with the sum of its gradients and the count of its `occurrences`.
+    Each FID comes once, or in a `coded` mode once for each code, with the sum of its gradients and the count of its
+    `occurrences`.
     """
 
     ids: Ids

@@ -66,10 +66,10 @@ class Pages(Scheme):
         own_firsts, codes = np.empty_like(fids.keys), np.zeros_like(fids.keys)
         own_firsts[fids.places] = firsts[step.merged.places]
         if step.ids.codes is not None:
-            given = step.ids.codes != 0
+            given = np.flatnonzero(step.ids.codes)[::-1]  # so that a FID's first code stands
             codes[fids.places[given]] = step.ids.codes[given]
         fresh = layout.init_scale, layout.optimizer.initial_state
-        hits = fids.occurrences if self.shape.code_cells else step.occurrences
+        hits = np.bincount(fids.places, step.occurrences).astype(np.int64)
         # FIDs with one tag have one entry, so their gradients are merged once more.
         entries = merge(pages.admit(self.shape, records.words, own_firsts, fids.keys, codes, hits, *fresh))
         gradients = entries._replace(places=entries.places[fids.places]).sum(step.gradients)

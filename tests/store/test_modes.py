@@ -245,6 +245,22 @@ def test_new_id_starts_from_what_similar_ones_learned(new_store, meaning):
     assert level(store, Featurizer(store.spec, slots=["seen"])([{"seen": "old"}])) == [like + 1]
 
 
+def test_each_occurrence_goes_by_its_own_code_until_the_first_is_remembered(new_store):
+    store = new_store(slots_for("semantic"), **EXACT)
+    fids, codes = ids(1, 1, 1, 1), np.array([0, 5, 6, 5]) << 20
+
+    def levels(fids, codes):
+        return store.lookup(fids, codes=codes)[:, 0].tolist()
+
+    assert levels(fids, codes) == [0, 0, 0, 0]
+    push(store, fids, codes=codes)
+    assert levels(ids(2, 2, 2, 2), codes) == [0, 2, 1, 2]
+    assert levels(fids, codes) == [4 + 2] * 4
+    store.erase(ids(1))
+    assert levels(fids, codes) == [0, 2, 1, 2]
+    assert levels(fids, codes[::-1]) == [2, 1, 2, 0]
+
+
 @pytest.mark.parametrize("mode", ["full", "tiered"])
 def test_steps_below_float16s_spacing_add_up(memory_store, mode):
     store, fids = memory_store(slots_for(mode, "1MB", dtype="float16"), **EXACT), ids(*range(50))

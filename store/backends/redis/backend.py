@@ -40,6 +40,7 @@ if TYPE_CHECKING:
 _log = logging.getLogger("fidstore")
 
 _LONGEST_WAIT_SECONDS = 60
+_FOLD_PAGE_ROWS = 1024  # about what Redis writes while a trainer computes between two of its calls
 _FOLD_PAGE_WORDS = 250_000
 _STAGED_BYTES = 64_000
 _TOKEN = len(new_token())
@@ -167,12 +168,13 @@ class RedisBackend(Backend):
 
     def fold(self, head: Head, records: Records, keep_from: int) -> bool:
         order, groups = group(records.keys)
-        ordered, firsts, lease = records.take(order), np.append(0, np.cumsum(groups[:, 1])), new_token()
-        start, words = 0, ordered.starts[firsts]
+        assert (np.diff(order) > 0).all(), "the rows are not arranged, and would land in the wrong hashes"
+        firsts, lease = np.append(0, np.cumsum(groups[:, 1])), new_token()
+        start, words = 0, records.starts[firsts]
         while True:
             by_bytes = np.searchsorted(words, words[start] + _FOLD_PAGE_WORDS)
-            stop = int(min(np.searchsorted(firsts, firsts[start] + PAGE_ROWS), by_bytes, len(groups)))
-            page = ordered.words[words[start] : words[stop]]
+            stop = int(min(np.searchsorted(firsts, firsts[start] + _FOLD_PAGE_ROWS), by_bytes, len(groups)))
+            page = records.words[words[start] : words[stop]]
             ends = ("" if start else "first", keep_from if stop == len(groups) else "")
             rows = (groups[start:stop].tobytes(), page.tobytes())
             if not self._run("fold", lease, FOLD_LEASE_SECONDS * 1000, *head, *ends, *rows):
