@@ -85,30 +85,26 @@ def _spec(mode: str, budget: int) -> Spec:
     )
 
 
+def _step_ms(mode: str, batches: np.ndarray) -> float:
+    gradients, times = workload.gradients(batches), []
+    with open_store("memory://", _spec(mode, 8_000_000)) as store:
+        for fids in batches[: 20 if mode == "dhe" else None]:
+            codes, started = 1 + fids % 100 << 20 if mode == "semantic" else None, time.perf_counter()
+            store.lookup(fids, codes=codes)
+            store.update(fids, gradients, codes=codes)
+            times.append(1000 * (time.perf_counter() - started))
+    return float(np.mean(times[len(times) // 3 :]))
+
+
 def speed() -> None:
-    """In memory, with a budget of 8MB. Under `semantic` every FID has a code of one level."""
-    batches, rows = workload.batches(0), []
-    gradients = workload.gradients(batches)
-    fetched = {
-        "full": 1,
-        "hash": 1,
-        "qr": 2,
-        "qr:join=product": 2,
-        "qr:split=crt": 2,
-        "binary": 3,
-        "binary:cut=skip": 3,
-    }
-    for mode, per_fid in (fetched | {"tiered": 1, "semantic": 2, "dhe": None}).items():
-        times = []
-        with open_store("memory://", _spec(mode, 8_000_000)) as store:
-            for fids in batches[: None if per_fid else 20]:
-                codes, started = 1 + fids % 100 << 20 if mode == "semantic" else None, time.perf_counter()
-                store.lookup(fids, codes=codes)
-                store.update(fids, gradients, codes=codes)
-                times.append(1000 * (time.perf_counter() - started))
-        step = np.mean(times[len(times) // 3 :])
-        full = step if mode == "full" else float(rows[0][1])
-        rows.append([mode, f"{step:.2f}", per_fid or "", f"{step / per_fid / full:.2f}" if per_fid else ""])
+    """In memory, with a budget of 8MB; the median of five turns. Under `semantic` every FID has a code of one level."""
+    batches, fetched = workload.batches(0), {"full": 1, "hash": 1, "qr": 2, "qr:join=product": 2, "qr:split=crt": 2}
+    fetched |= {"binary": 3, "binary:cut=skip": 3, "tiered": 1, "semantic": 2, "dhe": ""}
+    steps = np.median([[_step_ms(mode, batches) for mode in fetched] for _ in range(5)], axis=0)
+    rows = [
+        [mode, f"{step:.2f}", per_fid, per_fid and f"{step / per_fid / steps[0]:.2f}"]
+        for (mode, per_fid), step in zip(fetched.items(), steps, strict=True)
+    ]
     print_table(["Mode", "Step, ms", "Rows per FID", "Time per row, over full's"], rows)
 
 

@@ -21,11 +21,10 @@ def with_room(array: Any, used: int, length: int) -> Any:
     if length * item_bytes > _COPIED_BYTES:
         items = max(os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE // item_bytes, 2 * length)
         # Pages that are never touched cost nothing. A system that counts them all the same refuses.
+        # Huge pages are not asked for: a virtual machine can take milliseconds to supply each.
         with suppress(OSError):
             pages = mmap.mmap(-1, items * item_bytes, mmap.MAP_PRIVATE | _NO_RESERVE)
             grown = np.frombuffer(pages, array.dtype).reshape(items, *array.shape[1:])
-            if sys.platform == "linux":
-                pages.madvise(mmap.MADV_HUGEPAGE)
     grown = np.zeros((2 * length, *array.shape[1:]), array.dtype) if grown is None else grown
     grown[:used] = array[:used]
     return grown
