@@ -85,6 +85,20 @@ def _spec(mode: str, budget: int) -> Spec:
     )
 
 
+_ROWS_PER_FID = {
+    "full": 1,
+    "hash": 1,
+    "qr": 2,
+    "qr:join=product": 2,
+    "qr:split=crt": 2,
+    "binary": 3,
+    "binary:cut=skip": 3,
+    "tiered": 1,
+    "semantic": 2,
+    "dhe": None,
+}
+
+
 def _step_ms(mode: str, batches: np.ndarray) -> float:
     gradients, times = workload.gradients(batches), []
     with open_store("memory://", _spec(mode, 8_000_000)) as store:
@@ -98,12 +112,11 @@ def _step_ms(mode: str, batches: np.ndarray) -> float:
 
 def speed() -> None:
     """In memory, with a budget of 8MB; the median of five turns. Under `semantic` every FID has a code of one level."""
-    batches, fetched = workload.batches(0), {"full": 1, "hash": 1, "qr": 2, "qr:join=product": 2, "qr:split=crt": 2}
-    fetched |= {"binary": 3, "binary:cut=skip": 3, "tiered": 1, "semantic": 2, "dhe": ""}
-    steps = np.median([[_step_ms(mode, batches) for mode in fetched] for _ in range(5)], axis=0)
+    batches = workload.batches(0)
+    steps = np.median([[_step_ms(mode, batches) for mode in _ROWS_PER_FID] for _ in range(5)], axis=0)
     rows = [
-        [mode, f"{step:.2f}", per_fid, per_fid and f"{step / per_fid / steps[0]:.2f}"]
-        for (mode, per_fid), step in zip(fetched.items(), steps, strict=True)
+        [mode, f"{step:.2f}", per_fid or "", f"{step / per_fid / steps[0]:.2f}" if per_fid else ""]
+        for (mode, per_fid), step in zip(_ROWS_PER_FID.items(), steps, strict=True)
     ]
     print_table(["Mode", "Step, ms", "Rows per FID", "Time per row, over full's"], rows)
 

@@ -38,7 +38,7 @@ class Trainer:
     ) -> None:
         self.store, self.metrics, self.history = store, Metrics(), History(store)
         self.featurizer = Featurizer(store.spec, slots=slots, outcomes="required")
-        names = [feature.name for feature in self.featurizer.features]
+        names = list(self.featurizer.features.names)
         design = Design.from_dict({"model": model, "slots": names, "negative_rate": negative_rate})
         self.network = Network(store.spec, design, device, seed)
         self.learner = self.network.core.learner(self.network.wide, self.network.base_rate, seed)

@@ -40,7 +40,7 @@ class Widths:
 
     def by_search(self) -> dict[str, int]:
         spec = self._data.spec
-        names = [feature.name for feature in spec.features]
+        names = list(spec.features.names)
         with open_store("memory://", spec) as store:
             trainer, costs = Trainer(store), np.array([self._rows.get(name, 0) + 1.0 for name in names])
             trainer.learner = gated = GatedLearner(trainer.network, costs)

@@ -12,11 +12,9 @@ from ..featurizer.arrays import Int64Array
 from .backends.base import FETCH_ROWS, NOWHERE, PAGE_BYTES, PAGE_ENTRIES, Backend, Entry, Head, digest
 from .ledger import Ledger
 from .probing import MISSING
-from .records import Records
+from .records import NO_KEYS, Records
 from .schema import Schema
 from .table import Table
-
-NO_KEYS = np.zeros(0, np.int64)
 
 ASKED_AT = ContextVar[int]("asked_at")
 """When a service's request came, by `time.monotonic_ns`. One read begun later makes all that came before it fresh."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..featurizer.arrays import Float32Array, Int32Array, Int64Array
 from ..featurizer.compiling import kernel
+from ..featurizer.meaning import CODE_BITS
 from .bits import GOLDEN
 from .lanes import LANES, copy_words, load, store
 
@@ -31,12 +32,12 @@ def merge(keys: Int64Array) -> Merged:
 
 
 def merge_coded(keys: Int64Array, codes: Int64Array | None) -> tuple[Merged, Int64Array | None]:
-    """Merge only where the codes, of 32 bits, are alike too. Return the codes that are left as well."""
+    """Merge only where the codes are alike too. Return the codes that are left as well."""
     merged = merge(keys)
     if codes is None:
         return merged, None
-    pairs = merge(merged.places.astype(np.int64) << 32 | codes)
-    return pairs._replace(keys=merged.keys[pairs.keys >> 32]), pairs.keys & 2**32 - 1
+    pairs = merge(merged.places.astype(np.int64) << CODE_BITS | codes)
+    return pairs._replace(keys=merged.keys[pairs.keys >> CODE_BITS]), pairs.keys & 2**CODE_BITS - 1
 
 
 @kernel

@@ -16,11 +16,9 @@ from .ledger import COUNTED, Ledger
 from .merging import Merged, merge, merge_coded
 from .modes.base import Ids, Scheme, Step
 from .modes.router import Group
-from .records import Records
+from .records import NO_KEYS, Records
 from .rows import all_finite
 from .view import View
-
-_NO_KEYS = np.zeros(0, np.int64)
 
 
 class _Leg(NamedTuple):
@@ -40,7 +38,7 @@ class _Leg(NamedTuple):
 
 
 def _keys(legs: Sequence[_Leg]) -> Int64Array:
-    return joined([leg.keys.keys for leg in legs]) if legs else _NO_KEYS
+    return joined([leg.keys.keys for leg in legs]) if legs else NO_KEYS
 
 
 class Plan:
@@ -55,7 +53,6 @@ class Plan:
         for group in sorted(groups, key=lambda group: not group.mode.coded):
             fids, codes = merge_coded(group.ids.fids, group.ids.codes if group.mode.coded else None)
             self._add(group, group.schemes[: 1 if group.mode.coded else None], Ids(fids.keys, codes), fids)
-        self._last: tuple[list[Int64Array], Plan] | None = None
         self.keys = _keys(self._legs)
         self.coded_keys = _keys([leg for leg in self._legs if leg.group.mode.coded])
 
@@ -67,17 +64,14 @@ class Plan:
 
     def completed(self, view: View, offsets: Int64Array) -> "Plan":
         """Return the whole plan, given a view of `coded_keys`."""
-        coded = [leg for leg in self._legs if leg.group.mode.coded]
-        codes = [leg.scheme.remembered_codes(leg.ids, *leg.located(view, offsets)) for leg in coded]
-        if (last := self._last) and all(map(np.array_equal, codes, last[0])):
-            return last[1]
         whole = copy.copy(self)
-        whole._legs, whole._last = self._legs.copy(), None
-        for at, (leg, own) in enumerate(zip(coded, codes, strict=True)):
-            whole._legs[at] = leg._replace(ids=(ids := Ids(leg.ids.fids, own)))
-            whole._add(leg.group, leg.group.schemes[1:], ids, leg.fids)
+        whole._legs = self._legs.copy()
+        for at, leg in enumerate(self._legs):
+            if leg.group.mode.coded:
+                ids = Ids(leg.ids.fids, leg.scheme.remembered_codes(leg.ids, *leg.located(view, offsets)))
+                whole._legs[at] = leg._replace(ids=ids)
+                whole._add(leg.group, leg.group.schemes[1:], ids, leg.fids)
         whole.keys = _keys(whole._legs)
-        self._last = (codes, whole)
         return whole
 
     def vectors(self, view: View, offsets: Int64Array, dim: int) -> Float32Array:

@@ -24,6 +24,7 @@ from .lanes import copy_words
 HEADER = 3  # sizes are counted in words of four bytes
 STAMP = 2
 COUNT_BITS = 16
+NO_KEYS = np.zeros(0, np.int64)
 _DAMAGED = "The stored rows are damaged. Restore them from a backup."
 
 
@@ -67,7 +68,7 @@ class Records(NamedTuple):
     def join(cls, parts: Sequence["Records"]) -> "Records":
         if len(parts) == 1:
             return parts[0]
-        keys, starts, words = [np.zeros(0, np.int64)], [np.zeros(1, np.int64)], [np.zeros(0, np.int32)]
+        keys, starts, words = [NO_KEYS], [np.zeros(1, np.int64)], [np.zeros(0, np.int32)]
         for part in parts:
             keys.append(part.keys)
             starts.append(part.starts[1:] + sum(map(len, words)))

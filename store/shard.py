@@ -10,11 +10,11 @@ from typing import NamedTuple
 from ..featurizer.arrays import Int64Array
 from ..featurizer.errors import LimitError, StoreUnavailable
 from .backends.base import Append, Backend, Outcome
-from .cache import NO_KEYS, Cache
+from .cache import Cache
 from .layout import Layout
 from .ledger import Ledger
 from .merging import merge
-from .records import Records
+from .records import NO_KEYS, Records
 from .schema import Schema
 from .view import View
 

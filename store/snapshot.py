@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ..featurizer.errors import StoreUnavailable
 from .backends.base import NOWHERE, new_token
-from .cache import NO_KEYS
+from .records import NO_KEYS
 from .shard import Shard
 
 _PARTS_IN_MEMORY = 256
