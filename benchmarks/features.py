@@ -17,7 +17,7 @@ from machine import free_port, fresh_redis, print_table, server
 from fidstore.ctr import PublishingTrainer, Trainer
 from fidstore.featurizer import Featurizer, Spec
 from fidstore.store import Store, open_store
-from fidstore.store.wire import ARROW, write_arrow
+from fidstore.store.http.arrow import ARROW, write_arrow
 
 SIZES = (1, 100, 100_000)
 SLOTS = [f"C{slot}" for slot in range(8)]

@@ -14,7 +14,7 @@ from fidstore.ctr import Metrics, Scores, Trainer
 from fidstore.ctr.models import MODELS
 from fidstore.featurizer import Featurizer, Spec, rebatch
 from fidstore.featurizer.files import read_batches
-from fidstore.featurizer.fitting import fit_edges, rows_seen_by_trees, with_encoders
+from fidstore.featurizer.inference.fitting import fit_edges, rows_seen_by_trees, with_encoders
 from fidstore.store import open_store
 
 BATCH_SIZE = 256

@@ -14,7 +14,7 @@ from machine import HERE, free_port, fresh_redis, peer_python, print_table, serv
 
 from fidstore.featurizer import Featurizer, Spec
 from fidstore.store import open_store
-from fidstore.store.wire import ARROW
+from fidstore.store.http.arrow import ARROW
 
 SPEC = Spec.for_columns([f"C{slot}" for slot in range(26)])
 JSON = "application/json"

@@ -7,7 +7,8 @@ import sys
 
 import typer
 
-from . import compare, demo, features, manage, predict, serve, simulate, train
+from . import compare, demo, features, manage, predict, serve, simulate
+from .train import command as train
 
 app = typer.Typer(
     help="Feature IDs and embeddings that learn online.",
@@ -33,7 +34,7 @@ def main() -> None:
     try:
         app(prog_name="fidstore")
     except Exception as error:
-        from ..featurizer.errors import FidstoreError
+        from ..common.errors import FidstoreError
 
         if isinstance(error, FidstoreError):
             sys.exit(f"fidstore: {error}")

@@ -12,7 +12,7 @@ from . import options
 from .tables import print_table, shown, write_report
 
 if TYPE_CHECKING:
-    from ..featurizer.infer import Roles
+    from ..featurizer.inference.infer import Roles
     from ..simulation.comparison import Outcome
 
 BUDGET_HELP = "such as 240KB, or 10% of the full table"
@@ -45,7 +45,7 @@ def compare(
     """Learn a file with each mode at each budget, or each encoder, ttl or min_count, and recommend one."""
     from ..featurizer import Spec
     from ..featurizer.buckets import ENCODERS
-    from ..featurizer.infer import Roles
+    from ..featurizer.inference.infer import Roles
     from ..simulation import variants
     from ..simulation.comparison import Comparison, recommend
     from ..store import open_store
@@ -105,7 +105,7 @@ def widths(
     import tomlkit
 
     from ..featurizer import Spec
-    from ..featurizer.infer import Roles
+    from ..featurizer.inference.infer import Roles
     from ..simulation.comparison import Comparison
     from ..simulation.widths import Widths
 
@@ -119,7 +119,7 @@ def widths(
 
 def _spec_text(file: Path, spec: Path | None, roles: "Roles") -> str:
     from ..featurizer import Spec
-    from ..featurizer.infer import infer_file
+    from ..featurizer.inference.infer import infer_file
 
     if spec is None and roles.label is not None:
         return infer_file(file, roles, options.namespace_of(file))
@@ -129,7 +129,7 @@ def _spec_text(file: Path, spec: Path | None, roles: "Roles") -> str:
 
 
 def _budget(text: str, full_bytes: int) -> int:
-    from ..featurizer.units import parse_size
+    from ..common.units import parse_size
 
     try:
         return int(full_bytes * float(text[:-1]) / 100) if text.endswith("%") else parse_size(text)

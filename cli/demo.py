@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 if TYPE_CHECKING:
-    from .reporting import Result
+    from .train.reporting import Result
 
 
 def demo(
@@ -23,7 +23,7 @@ def demo(
     from ..service.server import serving
     from ..simulation import ClickStream
     from ..store import open_store
-    from .reporting import how_to_predict, print_result, print_scores, program
+    from .train.reporting import how_to_predict, print_result, print_scores, program
 
     if store is not None:
         with tempfile.TemporaryDirectory() as scratch:
@@ -45,8 +45,8 @@ def demo(
 def _train(folder: Path, rows: int, store: str) -> "Result":
     from ..ctr import Metrics
     from ..simulation.stream import TRUTH, ClickStream
-    from .job import Job
-    from .training import run
+    from .train.job import Job
+    from .train.run import run
 
     stream, ceiling = ClickStream(), Metrics()
     stream.write(folder / "clicks.csv", rows)

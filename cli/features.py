@@ -20,7 +20,7 @@ def init(
     name: options.Name = None,
 ) -> None:
     """Print a spec for a file, inferred from its first rows."""
-    from ..featurizer.infer import Roles, infer_file
+    from ..featurizer.inference.infer import Roles, infer_file
 
     roles = Roles(label, time, group, weight, options.names(ignore), time_format, decimal)
     sys.stdout.buffer.write(infer_file(file, roles, name or options.namespace_of(file)).encode())
@@ -31,7 +31,7 @@ def fit(file: options.File, spec: options.SpecFile) -> None:
     import tomlkit
 
     from ..featurizer import Spec
-    from ..featurizer.fitting import fit_edges
+    from ..featurizer.inference.fitting import fit_edges
 
     fitted = fit_edges(Spec.load(spec), file)
     document = tomlkit.parse(spec.read_text(encoding="utf-8-sig"))

@@ -21,7 +21,7 @@ def inspect(
 ) -> None:
     """Show rows and bytes per slot; or, for raw values, their text, FID, state and remaining life."""
     from ..store import open_store
-    from ..store.explaining import explain_row
+    from ..store.compute.explain import explain_row
     from .tables import print_table
 
     if any("=" not in each for each in values or ()):
@@ -61,7 +61,7 @@ def apply(
 
 def _keep_the_model_working(store: "Store", retired: set[str]) -> None:
     if retired and (blob := store.get_blob("model")):
-        from ..ctr.published import Published
+        from ..ctr.serving.published import Published
         from ..featurizer import InputError
 
         if read := sorted(retired.intersection(Published.parse(blob.data).design.slots)):
@@ -80,7 +80,7 @@ def export(
 ) -> None:
     """Back a whole namespace up, also while it learns; or write its vectors."""
     from ..store import export_store, open_store
-    from ..store.vectors import export_vectors
+    from ..store.backup.vectors import export_vectors
 
     with open_store(store, name=name) as opened:
         if vectors or slot:
@@ -100,7 +100,7 @@ def import_(
     """Restore an export as a new namespace, or warm-start a slot from vectors that were learned elsewhere."""
     from ..featurizer import Spec
     from ..store import import_store, open_store
-    from ..store.vectors import import_vectors
+    from ..store.backup.vectors import import_vectors
 
     if slot is not None:
         with open_store(store, spec and Spec.load(spec), name=name) as opened:

@@ -15,7 +15,7 @@ def predict(
     from ..ctr import Predictor
     from ..featurizer.files import read_batches
     from ..store import open_store
-    from .reporting import as_lines
+    from .train.reporting import as_lines
 
     with open_store(store, name=name) as opened:
         predictor = Predictor(opened, device=device)

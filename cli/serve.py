@@ -36,7 +36,7 @@ def serve(
     from ..service import Access
     from ..service.server import Worker, bind, make_server, run_workers, url_of
     from ..store import open_store
-    from ..store.opening import is_in_memory
+    from ..store.open import is_in_memory
 
     if spec and columns:
         raise BadParameter("give --spec or --columns, not both.")

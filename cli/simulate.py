@@ -38,7 +38,7 @@ def simulate(
 ) -> None:
     """Answer a question about online learning on a simulated click stream, whose true probabilities are known."""
     from ..simulation.scenarios import SCENARIOS
-    from ..store.opening import is_service
+    from ..store.open import is_service
 
     name = scenario or ("stream" if out or is_service(store) else "drift")
     chosen = SCENARIOS[name] if rows is None else SCENARIOS[name].with_rows(rows)

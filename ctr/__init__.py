@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from .metrics import Metrics, Scores
-from .predictor import Prediction, Predictor
-from .publisher import PublishingTrainer
-from .trainer import Trainer
+from .serving.predictor import Prediction, Predictor
+from .training.publisher import PublishingTrainer
+from .training.trainer import Trainer
 
 if TYPE_CHECKING:
     from .embeddings import RemoteEmbeddings, StepForgotten, Vectors

@@ -9,8 +9,8 @@ from uuid import uuid4
 import numpy as np
 import torch
 
+from ..common.arrays import joined
 from ..featurizer import Batch, Featurizer, FidstoreError, InputError
-from ..featurizer.arrays import joined
 from ..featurizer.batch import as_floats
 from ..store import Applied, Store, StoreFull, StoreUnavailable
 

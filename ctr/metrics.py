@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..featurizer.arrays import Float64Array, Int64Array, UInt64Array
-from ..featurizer.compiling import kernel
+from ..common.arrays import Float64Array, Int64Array, UInt64Array
+from ..common.jit import kernel
 
 # AUC comes from a histogram of log-odds. Predictions in one bin count as tied, which moves it by less than 1e-4.
 _BINS = 2**14

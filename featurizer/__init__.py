@@ -1,11 +1,11 @@
 """Raw rows to FIDs."""
 
+from ..common.errors import CellError, FidstoreError, InputError, LimitError, SpecError
 from .batch import Batch, rebatch
-from .errors import CellError, FidstoreError, InputError, LimitError, SpecError
 from .featurizer import Featurizer
-from .hashing import fid
-from .spec import Spec
-from .text import to_text
+from .fids.hashing import fid
+from .parsing.text import to_text
+from .spec.spec import Spec
 
 __all__ = [
     "Batch",

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ..common.arrays import Float32Array, Float64Array, Int32Array, Int64Array, UInt64Array
+from ..common.errors import InputError, LimitError, quote, suggest
 from . import pooling
-from .arrays import Float32Array, Float64Array, Int32Array, Int64Array, UInt64Array
-from .errors import InputError, LimitError, quote, suggest
-from .features import Features
+from .spec.features import Features
 
 MAX_POOLED_FLOATS = 2**29
 _PER_ROW = ("numbers", "labels", "weights", "times", "groups")

@@ -8,17 +8,17 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from . import outcomes, values
-from .arrays import Float64Array, UInt64Array
+from ..common.arrays import Float64Array, UInt64Array
+from ..common.errors import InputError, LimitError, SpecError, quote
 from .batch import Batch
 from .buckets import Buckets, Edges, Tree
 from .buckets.edges import unfitted
-from .columns import Column, ColumnPicker, texts_by_row
-from .crosses import Jagged, cross
-from .errors import InputError, LimitError, SpecError, quote
-from .hashing import Texts, hash_column, hash_texts, to_fids
-from .meaning import companion_codes, content_codes
-from .spec import Spec
+from .fids.crosses import Jagged, cross
+from .fids.hashing import Texts, hash_column, hash_texts, to_fids
+from .fids.semantic_codes import companion_codes, content_codes
+from .parsing import outcomes, values
+from .parsing.columns import Column, ColumnPicker, texts_by_row
+from .spec.spec import Spec
 
 MAX_FIDS = 2**26
 

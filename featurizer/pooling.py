@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .arrays import BoolArray, Float32Array, Int32Array, Int64Array
-from .compiling import kernel
+from ..common.arrays import BoolArray, Float32Array, Int32Array, Int64Array
+from ..common.jit import kernel
 
 
 @kernel

@@ -9,7 +9,7 @@ trap 'rm -rf "$outside"' EXIT
 rm -rf dist
 "$python" -m build --quiet
 "$python" -m pip install --quiet --no-deps --target "$outside/site" dist/*.whl
-for file in $(find featurizer store ctr service simulation cli -type f -not -path '*/__pycache__/*'); do
+for file in $(find common featurizer store ctr service simulation cli -type f -not -path '*/__pycache__/*'); do
     cmp "$file" "$outside/site/fidstore/$file"
 done
 

@@ -11,10 +11,10 @@ from fastapi import Request, Response
 from pydantic import ValidationError
 from pydantic_core import from_json
 
+from ..common.errors import InputError, LimitError
+from ..common.options import Options, explain
 from ..featurizer import Batch, Spec
-from ..featurizer.errors import InputError, LimitError
-from ..featurizer.options import Options, explain
-from ..store.wire import ARROW, column_array, read_arrow, write_arrow
+from ..store.http.arrow import ARROW, column_array, read_arrow, write_arrow
 
 MAX_BODY_BYTES = 256_000_000
 MAX_JSON_BYTES = 100_000_000  # parsed, JSON takes many times its size

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 from fastapi import Response
 
+from ..common.errors import InputError
 from ..featurizer import Batch, Featurizer
 from ..featurizer.batch import as_floats
-from ..featurizer.errors import InputError
 from ..featurizer.featurizer import Outcomes
 from ..store import Mark, Store
-from ..store.checks import check_fids
-from ..store.explaining import explain_row
+from ..store.compute.explain import explain_row
+from ..store.validation import check_fids
 from .bodies import MAX_VALUE_LENGTH, check_reply, fids_reply, json_reply, pooled_reply, reply
 from .metrics import Meters
 from .schemas import (

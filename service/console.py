@@ -9,7 +9,7 @@ import orjson
 from fastapi import APIRouter, Response
 from fastapi.responses import HTMLResponse
 
-from ..featurizer.errors import NoModel
+from ..common.errors import NoModel
 from ..store import Store
 from . import schemas
 from .metrics import Meters

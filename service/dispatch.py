@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from fastapi.concurrency import run_in_threadpool
 
-from ..store.cache import ASKED_AT
+from ..store.shard.cache import ASKED_AT
 
 _SMALL_BYTES = 100_000
 _SLOW_SECONDS = 0.05

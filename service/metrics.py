@@ -13,13 +13,13 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
+from ..common.arrays import Int64Array
+from ..common.jit import kernel
 from ..featurizer import FidstoreError, fid
-from ..featurizer.arrays import Int64Array
-from ..featurizer.compiling import kernel
-from ..featurizer.hashing import HASH_BITS, HASH_MASK
-from ..featurizer.spec import MAX_SLOT_ID
+from ..featurizer.fids.hashing import HASH_BITS, HASH_MASK
+from ..featurizer.spec.spec import MAX_SLOT_ID
 from ..store import Store
-from ..store.local import LocalStore
+from ..store.sharded import ShardedStore
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 _FLUSH_SECONDS = 0.25
@@ -68,7 +68,7 @@ class Meters:
                     self._values.labels(name).inc(int(self._by_slot[slot.id, 0]))
                     self._missing.labels(name).inc(int(self._by_slot[slot.id, 1]))
                     self._by_slot[slot.id] = 0
-            if isinstance(self._store, LocalStore):
+            if isinstance(self._store, ShardedStore):
                 activity = self._store.activity()
                 for key, amount in (activity - self._flushed).items():
                     self._activity[key].inc(amount)

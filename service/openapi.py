@@ -3,10 +3,10 @@
 import json
 from typing import Any
 
+from ..common.options import Options
 from ..featurizer import Spec
-from ..featurizer.hashing import HASH_BITS
-from ..featurizer.options import Options
-from ..store.wire import ARROW
+from ..featurizer.fids.hashing import HASH_BITS
+from ..store.http.arrow import ARROW
 from . import schemas
 
 

@@ -7,8 +7,8 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from ..common.errors import NoModel
 from ..featurizer import FidstoreError, InputError, LimitError
-from ..featurizer.errors import NoModel
 from ..store import StoreFull, StoreUnavailable, VersionConflict
 from . import bodies
 

@@ -7,10 +7,10 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
+from ..common.options import Options
 from ..featurizer import Spec
-from ..featurizer.options import Options
 from ..store import Applied, Explanation, Stats, Store
-from ..store.wire import ARROW
+from ..store.http.arrow import ARROW
 from . import bodies, openapi, schemas
 from .calls import Calls
 from .dispatch import Dispatcher

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, Field, SkipValidation, model_validator
 
-from ..featurizer.options import Options
+from ..common.options import Options
 from ..store import Explanation, Stats
 
 Fid = Annotated[str, Field(pattern=r"^[0-9]{1,19}$", description="A decimal string, since FIDs pass 2^53.")]

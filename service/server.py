@@ -14,10 +14,10 @@ import uvicorn
 from fastapi import FastAPI
 from uvicorn.supervisors import Multiprocess
 
-from ..featurizer.errors import InputError, StoreUnavailable, quote
+from ..common.errors import InputError, StoreUnavailable, quote
 from ..store import Store, open_store
-from ..store.client import check_token
-from ..store.warming import warm_up
+from ..store.http.client import check_token
+from ..store.warmup import warm_up
 from .access import Access, is_loopback
 from .app import create_app
 from .logs import log_settings

@@ -11,7 +11,7 @@ import numpy as np
 from ..ctr import Metrics, Scores, Trainer
 from ..featurizer import Batch, Featurizer, InputError, Spec, rebatch
 from ..featurizer.files import read_batches
-from ..featurizer.fitting import fit_edges, rows_seen_by_trees, with_encoders
+from ..featurizer.inference.fitting import fit_edges, rows_seen_by_trees, with_encoders
 from ..store import Stats, open_store
 from .variants import full_table
 

@@ -12,10 +12,10 @@ import numpy as np
 import polars as pl
 
 from ..ctr import Metrics, PublishingTrainer, Trainer
-from ..ctr.history import History
+from ..ctr.training.history import History
 from ..featurizer import Batch, InputError, Spec
 from ..store import Store, open_store
-from ..store.opening import direct, is_service
+from ..store.open import direct, is_service
 from .scenarios import Learner, Scenario
 from .stream import DELAY, REBORN, TRUTH, ClickStream
 

@@ -15,8 +15,8 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ..common.arrays import Float64Array, Int64Array
 from ..featurizer import InputError, Spec
-from ..featurizer.arrays import Float64Array, Int64Array
 
 START_TIME = 1_700_000_000
 TRUTH, DELAY, REBORN = "probability", "click_delay", "item_id_is_recycled"

@@ -4,8 +4,8 @@ import itertools
 import tomllib
 from typing import Any
 
+from ..common.errors import quote
 from ..featurizer import InputError, Spec
-from ..featurizer.errors import quote
 
 _MEANING = ("companions", "content")
 

@@ -3,11 +3,11 @@
 import numpy as np
 
 from ..ctr import Trainer
-from ..ctr.gates import GatedLearner
+from ..ctr.network.gates import GatedLearner
 from ..featurizer import InputError, Spec
 from ..store import open_store
-from ..store.layout import row_size
 from ..store.optimizers import OPTIMIZERS
+from ..store.rows.layout import row_size
 from .comparison import Comparison
 
 POPULARITY_POWER = 0.3

@@ -1,10 +1,10 @@
 """A learning vector for every FID."""
 
-from ..featurizer.errors import SpecMismatch, StoreError, StoreFull, StoreUnavailable, VersionConflict
+from ..common.errors import SpecMismatch, StoreError, StoreFull, StoreUnavailable, VersionConflict
+from .backup.namespace import export_store, import_store
 from .base import Store
-from .opening import open_store
-from .results import Applied, Blob, Explanation, Mark, Stats
-from .transfer import export_store, import_store
+from .open import open_store
+from .types import Applied, Blob, Explanation, Mark, Stats
 
 __all__ = [
     "Applied",

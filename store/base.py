@@ -9,13 +9,13 @@ from typing import Any, Literal, Self, overload
 
 import numpy as np
 
+from ..common.arrays import Float32Array, Float64Array, Int64Array
+from ..common.errors import InputError, LimitError, StoreError, StoreUnavailable, quote
 from ..featurizer import Batch, Spec
-from ..featurizer.arrays import Float32Array, Float64Array, Int64Array
 from ..featurizer.batch import as_floats
-from ..featurizer.errors import InputError, LimitError, StoreError, StoreUnavailable, quote
-from ..featurizer.outcomes import MAX_WEIGHT
-from .checks import check_codes, check_dim, check_fids, check_name, check_range, check_time
-from .results import Applied, Blob, Explanation, Mark, Stats, Update
+from ..featurizer.parsing.outcomes import MAX_WEIGHT
+from .types import Applied, Blob, Explanation, Mark, Stats, Update
+from .validation import check_codes, check_dim, check_fids, check_name, check_range, check_time
 
 MAX_BLOB_BYTES = 250_000_000
 

@@ -6,24 +6,24 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from ..common.arrays import Float32Array, Int64Array
+from ..common.errors import InputError, UnknownSlot
 from ..featurizer import Spec
-from ..featurizer.arrays import Float32Array, Int64Array
-from ..featurizer.errors import InputError, UnknownSlot
-from . import rows
-from .counts import Tally
-from .explaining import explain
-from .forgetting import Renewals
-from .layout import DIM, NEVER, TTL
-from .ledger import Ledger
-from .merging import merge
+from .compute.explain import explain
+from .compute.plan import Plan
+from .maintenance.forgetting import Renewals
 from .modes.base import Ids
-from .plan import Plan
-from .records import Records
-from .results import Explanation, Update
-from .schema import Schema
-from .shard import Change, Commit, SchemaChanged, Shard
-from .table import KEPT_KEYS
-from .view import View
+from .rows import vectors as rows
+from .rows.counts import Tally
+from .rows.layout import DIM, NEVER, TTL
+from .rows.stored import StoredRows
+from .schema.schema import Schema
+from .shard.metadata import Ledger
+from .shard.shard import Change, Commit, SchemaChanged, Shard
+from .table.deduplicate import deduplicate
+from .table.records import Records
+from .table.table import KEPT_KEYS
+from .types import Explanation, Update
 
 _Call = TypeVar("_Call", bound=Callable[..., Any])
 
@@ -90,7 +90,7 @@ class Engine:
         plan = self._plan(schema, Ids(update.fids, update.codes))
         sums = plan.summed(update.gradients)
 
-        def change(view: View, ledger: Ledger) -> tuple[Records, Ledger] | None:
+        def change(view: StoredRows, ledger: Ledger) -> tuple[Records, Ledger] | None:
             if update.mark is not None and ledger.has_passed(update.mark):
                 return None
             return plan.step(view, sums, tally, ledger._replace(mark=update.mark or ledger.mark))
@@ -110,7 +110,7 @@ class Engine:
             raise InputError(f"The vectors should have {dims.max()} numbers each; they have {vectors.shape[1]}.")
         keys, from_end = np.unique(fids[::-1], return_index=True)
 
-        def change(view: View, ledger: Ledger) -> tuple[Records, Ledger]:
+        def change(view: StoredRows, ledger: Ledger) -> tuple[Records, Ledger]:
             if view.now == 0 and (schema.layout.column(keys, TTL) < NEVER).any():
                 raise InputError(
                     "No update has set the event clock, so the first would expire these rows. Give a time."
@@ -122,7 +122,7 @@ class Engine:
     def _write(
         self, schema: Schema, keys: Int64Array, change: Change, request_id: str, moment: int, dry_run: bool
     ) -> Commit:
-        def change_on_time(view: View, ledger: Ledger) -> tuple[Records, Ledger] | None:
+        def change_on_time(view: StoredRows, ledger: Ledger) -> tuple[Records, Ledger] | None:
             if moment > ledger.clock:
                 view, ledger = view._replace(now=moment), ledger._replace(clock=moment)
             return change(view, ledger)
@@ -140,7 +140,7 @@ class Engine:
                 raise schema.router.refusal(group, "erase")
         plan = Plan(schema.layout, groups, len(fids))
 
-        def change(view: View, ledger: Ledger) -> tuple[Records, Ledger] | None:
+        def change(view: StoredRows, ledger: Ledger) -> tuple[Records, Ledger] | None:
             nonlocal erased
             records, erased = plan.erase(view)
             return (records, ledger) if len(records.keys) else None
@@ -155,7 +155,7 @@ class Engine:
         (group,) = schema.router.route(ids)
         vectors, counts = self.lookup(ids, schema.layout.width, schema.layout.counted, renew=False)
         with self.shard.locked() as cache:
-            view = self.shard.view(schema, merge(group.schemes[0].keys(ids)).keys)
+            view = self.shard.view(schema, deduplicate(group.schemes[0].keys(ids)).keys)
             return explain(schema, group, view, cache.table.records(view.keys), vectors, counts)
 
     @with_newest_schema

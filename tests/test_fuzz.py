@@ -10,23 +10,23 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fidstore.common.units import format_duration, parse_duration, parse_size
 from fidstore.ctr import Predictor, PublishingTrainer
 from fidstore.featurizer import Featurizer, FidstoreError, Spec
-from fidstore.featurizer.spec import Slot
-from fidstore.featurizer.units import format_duration, parse_duration, parse_size
+from fidstore.featurizer.spec.spec import Slot
 from fidstore.service import bodies, schemas
 from fidstore.service.calls import Calls
 from fidstore.service.metrics import Meters
 from fidstore.store import export_store, import_store, open_store
-from fidstore.store.document import Document
-from fidstore.store.ledger import Ledger
+from fidstore.store.compute.plan import Plan
+from fidstore.store.http.arrow import ARROW, write_arrow
 from fidstore.store.modes import MODES
 from fidstore.store.modes.base import Ids
 from fidstore.store.optimizers import OPTIMIZERS
-from fidstore.store.plan import Plan
-from fidstore.store.schema import Schema
-from fidstore.store.view import View
-from fidstore.store.wire import ARROW, write_arrow
+from fidstore.store.rows.stored import StoredRows
+from fidstore.store.schema.document import Document
+from fidstore.store.schema.schema import Schema
+from fidstore.store.shard.metadata import Ledger
 
 from .store.rows import ids, push
 
@@ -105,7 +105,7 @@ def test_damaged_rows_ledger_and_document_are_refused_or_safe_to_compute_with(fi
             records = schema.layout.parse(data)
             assert records.words.tobytes() == data
             if np.array_equal(records.keys, plan.keys):
-                view = View.of(records, 0)
+                view = StoredRows.of(records, 0)
                 assert plan.vectors(view, view.locate(schema.layout)[0], 4).shape == (len(fids), 4)
                 plan.step(view, plan.summed(np.ones((len(fids), 4), np.float32)), None, filled.shard.ledger())
 

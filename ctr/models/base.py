@@ -6,7 +6,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from ..core import Shape
+from ..network.core import Shape
 
 
 class Model(nn.Module):

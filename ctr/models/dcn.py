@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from ..core import Shape, linear
+from ..network.core import Shape, linear
 from .base import Model, flatten, silent_output
 
 LAYERS = 2

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from ..core import Shape, linear
+from ..network.core import Shape, linear
 from .base import Model, flatten, pairs, silent_output
 
 HIDDEN = 256  # in one pass over the data, one wide layer learns faster than two narrow ones

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..core import linear
+from ..network.core import linear
 from .base import Model, pairs
 
 

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from ..core import linear
+from ..network.core import linear
 from .base import Model
 
 

@@ -5,7 +5,7 @@ A new one is a file here, a line in `ENCODERS`, and its name in `fidstore.featur
 
 from pkgutil import resolve_name
 
-from ...featurizer.options import Choice
+from ...common.options import Choice
 from .base import Encoder
 
 ENCODERS = {

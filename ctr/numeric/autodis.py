@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
-from ...featurizer.arrays import Float64Array
+from ...common.arrays import Float64Array
 from .base import Encoder
 from .scaler import Scaler
 

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from ...featurizer.arrays import Float32Array
-from ...featurizer.options import Options
+from ...common.arrays import Float32Array
+from ...common.options import Options
 
 if TYPE_CHECKING:
     from torch import nn

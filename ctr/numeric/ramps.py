@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...featurizer.arrays import Float32Array
+from ...common.arrays import Float32Array
 from .base import Encoder
 
 _RAMPS = 8

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...featurizer.arrays import Float32Array, Float64Array
+from ...common.arrays import Float32Array, Float64Array
 
 REACH = 4.0
 

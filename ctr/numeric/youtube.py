@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtr
 
-from ...featurizer.arrays import Float32Array
+from ...common.arrays import Float32Array
 from .base import Encoder
 
 

@@ -1,6 +1,6 @@
 """Ways to cut a number into buckets. A new one is a file here and a line in `ENCODERS`."""
 
-from ..options import Choice
+from ...common.options import Choice
 from .base import Buckets
 from .edges import Edges
 from .log import Log

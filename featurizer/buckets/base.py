@@ -4,9 +4,9 @@ from abc import abstractmethod
 
 import numpy as np
 
-from ..arrays import Float64Array, Int64Array, UInt64Array
-from ..hashing import hash_column
-from ..options import Options
+from ...common.arrays import Float64Array, Int64Array, UInt64Array
+from ...common.options import Options
+from ..fids.hashing import hash_column
 
 # Tokens depend on the kind alone, so each kind hashes a bucket once per process. 0 is "not hashed yet".
 _HASHED: dict[type, UInt64Array] = {}

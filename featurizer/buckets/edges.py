@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import AfterValidator, Field
 
-from ..arrays import Float32Array, Float64Array, Int64Array
+from ...common.arrays import Float32Array, Float64Array, Int64Array
 from .base import Buckets
 
 MAX_BINS = 4096

@@ -5,8 +5,8 @@ from functools import cache
 
 import numpy as np
 
-from ..arrays import Float64Array, Int64Array
-from ..compiling import kernel
+from ...common.arrays import Float64Array, Int64Array
+from ...common.jit import kernel
 from .base import Buckets
 
 # A magnitude has a rank: 0, 1 and 2 are themselves, then come the fractions, then the large numbers.

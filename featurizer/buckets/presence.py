@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..arrays import Float64Array, Int64Array
+from ...common.arrays import Float64Array, Int64Array
 from .base import Buckets
 
 

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from ..arrays import Float32Array, Float64Array
-from ..errors import SpecError
+from ...common.arrays import Float32Array, Float64Array
+from ...common.errors import SpecError
 from .edges import Edges
 
 _SHARE_OF_SAMPLE = 0.2

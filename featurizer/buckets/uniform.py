@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Float32Array, Float64Array
+from ...common.arrays import Float32Array, Float64Array
 from .edges import Edges
 
 

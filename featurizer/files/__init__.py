@@ -8,8 +8,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from ...common.errors import CellError, InputError
 from ..batch import Batch
-from ..errors import CellError, InputError
 from ..featurizer import Featurizer
 from .ahead import ahead
 from .base import RowFile

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..columns import plain_name
-from ..errors import InputError, quote, suggest
+from ...common.errors import InputError, quote, suggest
+from ..parsing.columns import plain_name
 
 CHUNK_ROWS = 16_384
 

@@ -10,8 +10,8 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 
-from ..columns import plain_name
-from ..errors import InputError
+from ...common.errors import InputError
+from ..parsing.columns import plain_name
 from .base import RowFile
 
 SEPARATORS = "\t,;|"

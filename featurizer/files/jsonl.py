@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 from pydantic_core import from_json
 
-from ..errors import InputError
+from ...common.errors import InputError
 from .base import CHUNK_ROWS, RowFile
 
 

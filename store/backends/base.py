@@ -11,9 +11,9 @@ from contextlib import AbstractContextManager
 from enum import Enum
 from typing import ClassVar, NamedTuple
 
-from ...featurizer.arrays import Int64Array
-from ..records import Records
-from ..results import Blob
+from ...common.arrays import Int64Array
+from ..table.records import Records
+from ..types import Blob
 
 REQUEST_ID_SECONDS = 600
 HOLD_SECONDS = 60

@@ -10,10 +10,10 @@ from urllib.parse import quote, unquote
 import numpy as np
 import orjson
 
-from ...featurizer.arrays import Int64Array
-from ...featurizer.errors import StoreError
-from ..records import Records
-from ..results import Blob
+from ...common.arrays import Int64Array
+from ...common.errors import StoreError
+from ..table.records import Records
+from ..types import Blob
 from .base import (
     FOLD_LEASE_SECONDS,
     HOLD_SECONDS,

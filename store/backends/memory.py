@@ -6,9 +6,9 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 
-from ...featurizer.arrays import Int64Array
-from ..records import Records
-from ..results import Blob
+from ...common.arrays import Int64Array
+from ..table.records import Records
+from ..types import Blob
 from .base import REQUEST_ID_SECONDS, Append, Backend, Head, Outcome, Reading, Server
 
 

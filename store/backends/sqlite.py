@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from ...featurizer.errors import StoreError, StoreFull, StoreUnavailable
+from ...common.errors import StoreError, StoreFull, StoreUnavailable
 
 DISK_PAGE_BYTES = 16_384
 _BUSY_SECONDS = 30

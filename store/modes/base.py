@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
+from ...common.arrays import Float32Array, Int64Array
+from ...common.errors import SpecError, quote
+from ...common.options import Options
 from ...featurizer import Spec
-from ...featurizer.arrays import Float32Array, Int64Array
-from ...featurizer.errors import SpecError, quote
-from ...featurizer.options import Options
-from .. import rows
-from ..layout import SHARED, Layout, Region
-from ..merging import Merged
 from ..optimizers import Optimizer
-from ..records import Records
-from ..results import State
-from ..view import View
+from ..rows import vectors as rows
+from ..rows.layout import SHARED, Layout, Region
+from ..rows.stored import StoredRows
+from ..table.deduplicate import Deduplicated
+from ..table.records import Records
+from ..types import State
 
 
 @dataclass(frozen=True)
@@ -64,8 +64,8 @@ class Step(NamedTuple):
     ids: Ids
     gradients: Float32Array
     occurrences: Int64Array
-    merged: Merged
-    view: View
+    merged: Deduplicated
+    view: StoredRows
     noise: int
 
     def learn(self, layout: Layout, gradients: Float32Array, scale: float) -> Records:
@@ -83,22 +83,22 @@ class Scheme(ABC):
         """Return the keys of the records that these FIDs read. A key may come more than once."""
 
     @abstractmethod
-    def read(self, layout: Layout, ids: Ids, view: View, offsets: Int64Array) -> Float32Array:
+    def read(self, layout: Layout, ids: Ids, view: StoredRows, offsets: Int64Array) -> Float32Array:
         """Return a vector for each FID. `view` and its located `offsets` are of `keys(ids)`."""
 
     @abstractmethod
     def step(self, layout: Layout, step: Step) -> Records:
         """Return the records of the merged keys after the step."""
 
-    def state(self, ids: Ids, view: View, offsets: Int64Array) -> State:
+    def state(self, ids: Ids, view: StoredRows, offsets: Int64Array) -> State:
         """Say where one FID's vector comes from."""
         return "shared" if (offsets >= 0).any() else "unseen"
 
-    def erase(self, layout: Layout, ids: Ids, merged: Merged, view: View) -> tuple[Records, int]:
+    def erase(self, layout: Layout, ids: Ids, merged: Deduplicated, view: StoredRows) -> tuple[Records, int]:
         """Return the records with these FIDs forgotten, and how many were known. Only for an `erasable` mode."""
         raise NotImplementedError
 
-    def remembered_codes(self, ids: Ids, view: View, offsets: Int64Array) -> Int64Array:
+    def remembered_codes(self, ids: Ids, view: StoredRows, offsets: Int64Array) -> Int64Array:
         """Return the code that the records hold for each FID, or else its own. Only for a `coded` mode."""
         raise NotImplementedError
 

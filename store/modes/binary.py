@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from ...featurizer.arrays import Int64Array, UInt64Array
-from ...featurizer.compiling import kernel
+from ...common.arrays import Int64Array, UInt64Array
+from ...common.jit import kernel
 from .shared import Partition, SharedMode
 
 

@@ -7,13 +7,13 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from ...featurizer.arrays import Float32Array, Int64Array
-from ...featurizer.compiling import kernel
-from .. import rows
-from ..bits import GOLDEN, mix
-from ..layout import Layout, row_size, stored_bytes
-from ..records import Records
-from ..view import View
+from ...common.arrays import Float32Array, Int64Array
+from ...common.jit import kernel
+from ..jit.bits import GOLDEN, mix
+from ..rows import vectors as rows
+from ..rows.layout import Layout, row_size, stored_bytes
+from ..rows.stored import StoredRows
+from ..table.records import Records
 from .base import Ids, Mode, Pool, Scheme, Step
 
 ROW_FLOATS = 64  # the decoder's weights, end to end, are cut into rows of this many
@@ -73,7 +73,7 @@ class Decoder(Scheme):
         pieces = np.split(stored.reshape(-1), np.cumsum([inputs * outputs for inputs, outputs in shapes]))
         return [piece.reshape(shape) for piece, shape in zip(pieces, shapes, strict=False)]
 
-    def read(self, layout: Layout, ids: Ids, view: View, offsets: Int64Array) -> Float32Array:
+    def read(self, layout: Layout, ids: Ids, view: StoredRows, offsets: Int64Array) -> Float32Array:
         layers = self.layers(rows.read(layout, view, offsets, ROW_FLOATS, STORED_SCALE))
         vectors = np.zeros((len(ids.fids), layout.width), np.float32)
         for part in _parts(len(vectors)):

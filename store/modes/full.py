@@ -5,14 +5,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from ...featurizer.arrays import Float32Array, Int64Array
-from .. import rows
-from ..layout import Layout, Region
-from ..merging import Merged
-from ..probing import sizes_of
-from ..records import Records
-from ..results import State
-from ..view import View
+from ...common.arrays import Float32Array, Int64Array
+from ..rows import vectors as rows
+from ..rows.layout import Layout, Region
+from ..rows.stored import StoredRows
+from ..table.deduplicate import Deduplicated
+from ..table.probing import sizes_of
+from ..table.records import Records
+from ..types import State
 from .base import Ids, Mode, Pool, Scheme, Step
 
 
@@ -42,15 +42,15 @@ class PrivateRows(Scheme):
     def keys(self, ids: Ids) -> Int64Array:
         return ids.fids
 
-    def read(self, layout: Layout, ids: Ids, view: View, offsets: Int64Array) -> Float32Array:
+    def read(self, layout: Layout, ids: Ids, view: StoredRows, offsets: Int64Array) -> Float32Array:
         return rows.read(layout, view, offsets, layout.width, layout.init_scale)
 
     def step(self, layout: Layout, step: Step) -> Records:
         return rows.step(layout, step.view, step.gradients, step.occurrences, layout.init_scale, step.noise)
 
-    def state(self, ids: Ids, view: View, offsets: Int64Array) -> State:
+    def state(self, ids: Ids, view: StoredRows, offsets: Int64Array) -> State:
         return "trained" if offsets[0] >= 0 else "unseen"
 
-    def erase(self, layout: Layout, ids: Ids, merged: Merged, view: View) -> tuple[Records, int]:
+    def erase(self, layout: Layout, ids: Ids, merged: Deduplicated, view: StoredRows) -> tuple[Records, int]:
         known = np.flatnonzero(sizes_of(view.refs))
         return Records.absent(view.keys[known]), len(known)

@@ -14,14 +14,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...featurizer.arrays import Float32Array, Int32Array, Int64Array
-from ...featurizer.compiling import inlined, kernel
-from ..bits import GOLDEN, mix, store_long
-from ..halves import from_bfloat, to_bfloat
-from ..lanes import copy_words
-from ..records import COUNT_BITS, HEADER, STAMP
-from ..rows import initialise, narrow, widen
-from ..view import fetch_ahead
+from ...common.arrays import Float32Array, Int32Array, Int64Array
+from ...common.jit import inlined, kernel
+from ..jit.bits import GOLDEN, mix, store_long
+from ..jit.float16 import from_bfloat, to_bfloat
+from ..jit.simd import copy_words
+from ..rows.stored import fetch_ahead
+from ..rows.vectors import initialise, narrow, widen
+from ..table.records import COUNT_BITS, HEADER, STAMP
 
 _HITS, _CURSOR, _MARKS = range(3)
 _COUNT = 31

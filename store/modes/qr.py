@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from ...featurizer.arrays import Int64Array, UInt64Array
-from ...featurizer.compiling import kernel
+from ...common.arrays import Int64Array, UInt64Array
+from ...common.jit import kernel
 from .shared import Partition, SharedMode
 
 _PRIMES = (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53)

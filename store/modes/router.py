@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...common.arrays import BoolArray, Int32Array, Int64Array
+from ...common.errors import InputError, SpecError, UnknownSlot, quote
+from ...common.jit import kernel
 from ...featurizer import Spec
-from ...featurizer.arrays import BoolArray, Int32Array, Int64Array
-from ...featurizer.compiling import kernel
-from ...featurizer.errors import InputError, SpecError, UnknownSlot, quote
-from ...featurizer.hashing import HASH_BITS
-from ..bits import mix
-from ..layout import SHARED
+from ...featurizer.fids.hashing import HASH_BITS
+from ..jit.bits import mix
 from ..optimizers import Optimizer
+from ..rows.layout import SHARED
 from . import MODES
 from .base import Ids, Mode, Pool, Scheme
 
@@ -25,7 +25,7 @@ class Group(NamedTuple):
 
     mode: Mode
     schemes: Sequence[Scheme]
-    places: Any
+    indices: Any
     ids: Ids
 
 
@@ -45,15 +45,15 @@ class Router:
         self._spread = np.zeros(2 * SHARED, bool)
         self._spread[[region.id for region in self.regions if region.spread]] = True
 
-    def homes(self, fids: Int64Array, shards: int) -> Int64Array:
+    def shards_of_fids(self, fids: Int64Array, shards: int) -> Int64Array:
         """Return the shard that has all the records of each FID."""
         keys = np.empty_like(fids)
         for group in self.route(Ids(fids)):
             region = group.schemes[0].regions[0]
-            keys[group.places] = group.schemes[0].keys(group.ids) if region.spread else region.key()
-        return self.homes_of_keys(keys, shards)
+            keys[group.indices] = group.schemes[0].keys(group.ids) if region.spread else region.key()
+        return self.shards_of_keys(keys, shards)
 
-    def homes_of_keys(self, keys: Int64Array, shards: int) -> Int64Array:
+    def shards_of_keys(self, keys: Int64Array, shards: int) -> Int64Array:
         return _homes(keys, self._spread, shards)
 
     def route(self, ids: Ids) -> list[Group]:

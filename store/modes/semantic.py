@@ -10,17 +10,17 @@ from typing import Annotated, ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from ...featurizer.arrays import Float32Array, Int32Array, Int64Array
-from ...featurizer.compiling import kernel
-from ...featurizer.errors import SpecError
-from ...featurizer.hashing import HASH_BITS
-from ...featurizer.meaning import CODE_BITS, LEVEL_BITS
-from .. import rows
-from ..bits import mix
-from ..layout import Layout, row_size, stored_bytes
-from ..merging import Merged
-from ..records import Records
-from ..view import View
+from ...common.arrays import Float32Array, Int32Array, Int64Array
+from ...common.errors import SpecError
+from ...common.jit import kernel
+from ...featurizer.fids.hashing import HASH_BITS
+from ...featurizer.fids.semantic_codes import CODE_BITS, LEVEL_BITS
+from ..jit.bits import mix
+from ..rows import vectors as rows
+from ..rows.layout import Layout, row_size, stored_bytes
+from ..rows.stored import StoredRows
+from ..table.deduplicate import Deduplicated
+from ..table.records import Records
 from .base import Ids, Pool, Scheme, Step
 from .tiered import Pages, Tiered
 
@@ -62,8 +62,8 @@ class Prefixes(Scheme):
     def keys(self, ids: Ids) -> Int64Array:
         return self._prefixes(ids)[0]
 
-    def read(self, layout: Layout, ids: Ids, view: View, offsets: Int64Array) -> Float32Array:
-        by_fid = Merged(ids.fids, self._prefixes(ids)[1], ids.fids)
+    def read(self, layout: Layout, ids: Ids, view: StoredRows, offsets: Int64Array) -> Float32Array:
+        by_fid = Deduplicated(ids.fids, self._prefixes(ids)[1], ids.fids)
         return by_fid.sum(rows.read(layout, view, offsets, layout.width, 0.0))
 
     def step(self, layout: Layout, step: Step) -> Records:

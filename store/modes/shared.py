@@ -7,14 +7,14 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from ...featurizer.arrays import Float32Array, Int64Array, UInt64Array
-from ...featurizer.compiling import kernel
-from ...featurizer.errors import SpecError
-from .. import rows
-from ..bits import mix
-from ..layout import Layout, row_size, stored_bytes
-from ..records import Records
-from ..view import View
+from ...common.arrays import Float32Array, Int64Array, UInt64Array
+from ...common.errors import SpecError
+from ...common.jit import kernel
+from ..jit.bits import mix
+from ..rows import vectors as rows
+from ..rows.layout import Layout, row_size, stored_bytes
+from ..rows.stored import StoredRows
+from ..table.records import Records
 from .base import Ids, Mode, Pool, Scheme, Step
 
 _PART_SHIFT = 40
@@ -58,14 +58,14 @@ class SharedRows(Scheme):
     def keys(self, ids: Ids) -> Int64Array:
         return _prefixed(self._partition(_mixed(ids.fids)), self._prefixes)
 
-    def read(self, layout: Layout, ids: Ids, view: View, offsets: Int64Array) -> Float32Array:
+    def read(self, layout: Layout, ids: Ids, view: StoredRows, offsets: Int64Array) -> Float32Array:
         found = rows.read(layout, view, offsets, layout.width, layout.init_scale)
         return found if self._parts == 1 else _join(found, self._parts, self._dim, self._join)
 
     def step(self, layout: Layout, step: Step) -> Records:
         factors = gradients = step.gradients
         if self._join == _PRODUCT:
-            view = step.view.part(step.merged.places)
+            view = step.view.part(step.merged.inverse)
             factors = rows.read(layout, view, view.locate(layout)[0], layout.width, layout.init_scale)
         if self._parts > 1:
             gradients = _unjoin(gradients, factors, self._parts, self._dim, self._join)

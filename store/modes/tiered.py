@@ -10,15 +10,15 @@ from typing import Annotated, ClassVar
 import numpy as np
 from pydantic import Field
 
-from ...featurizer.arrays import Float32Array, Int64Array
-from ...featurizer.errors import SpecError
-from .. import rows
-from ..layout import Layout, stored_bytes
-from ..merging import Merged, merge
-from ..probing import SIZE_MASK, sizes_of
-from ..records import Records
-from ..results import State
-from ..view import View
+from ...common.arrays import Float32Array, Int64Array
+from ...common.errors import SpecError
+from ..rows import vectors as rows
+from ..rows.layout import Layout, stored_bytes
+from ..rows.stored import StoredRows
+from ..table.deduplicate import Deduplicated, deduplicate
+from ..table.probing import SIZE_MASK, sizes_of
+from ..table.records import Records
+from ..types import State
 from . import pages
 from .base import Ids, Mode, Pool, Scheme, Step
 
@@ -54,25 +54,25 @@ class Pages(Scheme):
     def keys(self, ids: Ids) -> Int64Array:
         return pages.page_numbers(ids.fids, self._pages, self.regions[0].key())
 
-    def read(self, layout: Layout, ids: Ids, view: View, offsets: Int64Array) -> Float32Array:
+    def read(self, layout: Layout, ids: Ids, view: StoredRows, offsets: Int64Array) -> Float32Array:
         return pages.read(self.shape, ids.fids, offsets, view.arena, layout.init_scale, layout.width)
 
-    def remembered_codes(self, ids: Ids, view: View, offsets: Int64Array) -> Int64Array:
+    def remembered_codes(self, ids: Ids, view: StoredRows, offsets: Int64Array) -> Int64Array:
         codes = pages.read_entries(self.shape, ids.fids, offsets, view.arena)[1]
         return codes if ids.codes is None else np.where(codes, codes, ids.codes)
 
     def step(self, layout: Layout, step: Step) -> Records:
-        (records, firsts), fids = self._copies(layout, step.view), merge(step.ids.fids)
+        (records, firsts), fids = self._copies(layout, step.view), deduplicate(step.ids.fids)
         own_firsts, codes = np.empty_like(fids.keys), np.zeros_like(fids.keys)
-        own_firsts[fids.places] = firsts[step.merged.places]
+        own_firsts[fids.inverse] = firsts[step.merged.inverse]
         if step.ids.codes is not None:
             given = np.flatnonzero(step.ids.codes)[::-1]  # so that a FID's first code stands
-            codes[fids.places[given]] = step.ids.codes[given]
+            codes[fids.inverse[given]] = step.ids.codes[given]
         fresh = layout.init_scale, layout.optimizer.initial_state
-        hits = np.bincount(fids.places, step.occurrences).astype(np.int64)
+        hits = np.bincount(fids.inverse, step.occurrences).astype(np.int64)
         # FIDs with one tag have one entry, so their gradients are merged once more.
-        entries = merge(pages.admit(self.shape, records.words, own_firsts, fids.keys, codes, hits, *fresh))
-        gradients = entries._replace(places=entries.places[fids.places]).sum(step.gradients)
+        entries = deduplicate(pages.admit(self.shape, records.words, own_firsts, fids.keys, codes, hits, *fresh))
+        gradients = entries._replace(inverse=entries.inverse[fids.inverse]).sum(step.gradients)
         floats, starts, dims = pages.unpack(self.shape, records.words, entries.keys, gradients)
         layout.optimizer.step(floats, starts, dims, gradients)
         if not (
@@ -81,15 +81,15 @@ class Pages(Scheme):
             raise rows.overflow()
         return records
 
-    def state(self, ids: Ids, view: View, offsets: Int64Array) -> State:
+    def state(self, ids: Ids, view: StoredRows, offsets: Int64Array) -> State:
         (entry,) = pages.read_entries(self.shape, ids.fids, offsets, view.arena)[0]
         return "unseen" if entry < 0 else "trained" if entry < self.shape.ways else "narrow"
 
-    def erase(self, layout: Layout, ids: Ids, merged: Merged, view: View) -> tuple[Records, int]:
+    def erase(self, layout: Layout, ids: Ids, merged: Deduplicated, view: StoredRows) -> tuple[Records, int]:
         records, firsts = self._copies(layout, view)
-        erased = pages.erase(self.shape, records.words, firsts[merged.places], ids.fids)
+        erased = pages.erase(self.shape, records.words, firsts[merged.inverse], ids.fids)
         return records.take(np.flatnonzero(sizes_of(view.refs))), erased
 
-    def _copies(self, layout: Layout, view: View) -> tuple[Records, Int64Array]:
+    def _copies(self, layout: Layout, view: StoredRows) -> tuple[Records, Int64Array]:
         records = Records.blank(view.keys, np.full(len(view.keys), self.shape.words))
         return records, pages.copy_pages(records.starts, records.words, view.locate(layout)[0], view.arena, view.now)

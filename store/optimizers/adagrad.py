@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ...featurizer.arrays import Float32Array, Int64Array
-from ...featurizer.compiling import kernel
-from ..lanes import LANES, load, root, store
+from ...common.arrays import Float32Array, Int64Array
+from ...common.jit import kernel
+from ..jit.simd import LANES, load, root, store
 from .base import NotNegative, Optimizer, Positive
 
 

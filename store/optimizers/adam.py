@@ -5,9 +5,9 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from ...featurizer.arrays import Float32Array, Int64Array
-from ...featurizer.compiling import kernel
-from ..lanes import LANES, load, root, store
+from ...common.arrays import Float32Array, Int64Array
+from ...common.jit import kernel
+from ..jit.simd import LANES, load, root, store
 from .base import Optimizer, Positive
 
 Decay = Annotated[float, Field(ge=0, le=0.999999)]

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ...featurizer.arrays import Float32Array, Int64Array
-from ...featurizer.options import Options
+from ...common.arrays import Float32Array, Int64Array
+from ...common.options import Options
 
 Positive = Annotated[float, Field(ge=1e-18, le=1e18)]  # its square is still a float32
 NotNegative = Annotated[float, Field(ge=0, le=1e18)]

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ...featurizer.arrays import Float32Array, Int64Array
-from ...featurizer.compiling import kernel
+from ...common.arrays import Float32Array, Int64Array
+from ...common.jit import kernel
 from .base import NotNegative, Optimizer, Positive
 
 

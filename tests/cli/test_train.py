@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from fidstore.ctr import lease
-from fidstore.ctr.live.stream import RedisStream
+from fidstore.ctr.sources.redis_stream import RedisStream
+from fidstore.ctr.training import lease
 from fidstore.featurizer import Featurizer, Spec
 from fidstore.simulation import ClickStream
 from fidstore.store import StoreUnavailable, open_store

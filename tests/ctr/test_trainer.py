@@ -5,9 +5,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from fidstore.ctr import Metrics, Predictor, PublishingTrainer, Trainer, lease
-from fidstore.ctr.deep import DeepCore
+from fidstore.ctr import Metrics, Predictor, PublishingTrainer, Trainer
 from fidstore.ctr.models import MODELS
+from fidstore.ctr.network.deep import DeepCore
+from fidstore.ctr.training import lease
 from fidstore.featurizer import InputError
 from fidstore.simulation import ClickStream
 from fidstore.store import VersionConflict, open_store

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from fidstore.featurizer import Featurizer, SpecError
-from fidstore.featurizer.fitting import fit_edges, rows_seen_by_trees, with_encoders
+from fidstore.featurizer.inference.fitting import fit_edges, rows_seen_by_trees, with_encoders
 from fidstore.store import open_store
 
 from ..conftest import make_spec

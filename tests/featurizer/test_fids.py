@@ -13,7 +13,7 @@ import torch
 from cityhash import CityHash64, CityHash64WithSeed
 
 from fidstore.featurizer import CellError, Featurizer, InputError, LimitError, Spec, fid
-from fidstore.featurizer.hashing import hash_texts, seeded
+from fidstore.featurizer.fids.hashing import hash_texts, seeded
 
 from ..conftest import make_spec
 

@@ -13,9 +13,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fidstore.featurizer import Featurizer, InputError, fid, hashing, values
-from fidstore.featurizer import columns as picking
+from fidstore.featurizer import Featurizer, InputError, fid
+from fidstore.featurizer.fids import hashing
 from fidstore.featurizer.files import read_batches
+from fidstore.featurizer.parsing import columns as picking
+from fidstore.featurizer.parsing import values
 
 from ..conftest import make_spec
 

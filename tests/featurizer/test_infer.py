@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 from fidstore.featurizer import Featurizer, InputError, Spec
-from fidstore.featurizer.infer import Roles, infer_spec
+from fidstore.featurizer.inference.infer import Roles, infer_spec
 
 RANDOM = np.random.default_rng(0)
 ROWS = 3000

@@ -13,7 +13,7 @@ from fidstore.featurizer import Featurizer, Spec
 from fidstore.simulation import ClickStream
 from fidstore.store import export_store, open_store
 from fidstore.store.backends.redis.keys import head_key
-from fidstore.store.document import FORMAT
+from fidstore.store.schema.document import FORMAT
 
 from ..servers import RedisProcess
 
@@ -48,7 +48,7 @@ def observe(store, rows):
 
 
 def cluster_layout(store, fids):
-    homes = store.shard.schema.router.homes(fids, 12).tolist()
+    homes = store.shard.schema.router.shards_of_fids(fids, 12).tolist()
     return {"homes": homes, "heads": [head_key(store.spec.name, shard, 12) for shard in range(12)]}
 
 

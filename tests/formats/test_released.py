@@ -7,8 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fidstore.ctr import Predictor, PublishingTrainer, published
-from fidstore.store import StoreError, document, export_store, import_store, open_store
+from fidstore.ctr import Predictor, PublishingTrainer
+from fidstore.ctr.serving import published
+from fidstore.store import StoreError, export_store, import_store, open_store
+from fidstore.store.schema import document
 
 from ..conftest import make_spec
 from .make import cluster_layout, observe

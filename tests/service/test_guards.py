@@ -17,7 +17,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from fidstore.featurizer import Spec, fid
 from fidstore.service import Access, bodies, gate
 from fidstore.store import open_store
-from fidstore.store.wire import ARROW
+from fidstore.store.http.arrow import ARROW
 
 from ..conftest import make_spec
 from ..servers import environment, served, wait_until

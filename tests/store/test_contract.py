@@ -10,7 +10,7 @@ import pytest
 
 from fidstore.featurizer import Featurizer, InputError, Spec
 from fidstore.store import Mark, SpecMismatch, StoreError, VersionConflict
-from fidstore.store.warming import warm_up
+from fidstore.store.warmup import warm_up
 
 from ..servers import wait_until
 from .rows import EXACT, ids, initial, level, push

@@ -15,9 +15,10 @@ import numpy as np
 import pytest
 
 from fidstore.featurizer import InputError
-from fidstore.store import StoreFull, StoreUnavailable, open_store, shard
+from fidstore.store import StoreFull, StoreUnavailable, open_store
 from fidstore.store.backends import folder
 from fidstore.store.backends.redis import backend
+from fidstore.store.shard import shard
 
 from ..conftest import make_spec
 from ..servers import Cluster, environment, free_port, program, running, served, wait_until
@@ -179,7 +180,7 @@ def test_rows_spread_over_a_cluster_and_survive_resharding_under_load(own_cluste
 def test_update_that_fails_between_shards_is_finished_by_its_request_id(own_cluster, stack):
     store, fids = stack.enter_context(open_store(own_cluster.url, make_spec(**EXACT))), ids(*range(200))
     with pytest.raises(InputError, match="overflow"):
-        last = fids[store.shard.schema.router.homes(fids, 6) == 5][:1]
+        last = fids[store.shard.schema.router.shards_of_fids(fids, 6) == 5][:1]
         store.update(np.concatenate([fids, last, last]), np.vstack([np.ones((200, 4)), np.full((2, 4), 3e38)]))
     assert len(store) == 0
     first_head = store.shard.backend._keys[0]

@@ -7,7 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fidstore.store import StoreError, document, forgetting, open_store, shard
+from fidstore.store import StoreError, open_store
+from fidstore.store.maintenance import forgetting
+from fidstore.store.schema import document
+from fidstore.store.shard import shard
 
 from ..conftest import make_spec
 from ..servers import running, wait_until

@@ -13,7 +13,7 @@ from fidstore.store.modes.base import Ids
 from fidstore.store.modes.binary import BinaryCode
 from fidstore.store.modes.dhe import ROW_FLOATS, STORED_SCALE
 from fidstore.store.modes.qr import QuotientRemainder
-from fidstore.store.rows import read
+from fidstore.store.rows.vectors import read
 
 from ..conftest import make_spec
 from .rows import EXACT, SGD, ids, initial, level, push

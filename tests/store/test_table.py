@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from fidstore.store import StoreError
-from fidstore.store.probing import MISSING
-from fidstore.store.records import HEADER, Records
-from fidstore.store.table import Table
+from fidstore.store.table.probing import MISSING
+from fidstore.store.table.records import HEADER, Records
+from fidstore.store.table.table import Table
 
 
 def records_of(payloads):

@@ -7,9 +7,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from fidstore.featurizer import InputError
-from fidstore.store import Mark, StoreError, export_store, import_store, open_store, shard, transfer
+from fidstore.store import Mark, StoreError, export_store, import_store, open_store
+from fidstore.store.backup import namespace as transfer
+from fidstore.store.backup.vectors import export_vectors
 from fidstore.store.modes import MODES
-from fidstore.store.vectors import export_vectors
+from fidstore.store.shard import shard
 
 from .rows import EXACT, ids, level, push
 
@@ -61,7 +63,7 @@ def test_export_while_learning_is_of_one_moment(new_lasting_store, monkeypatch, 
     stack.callback(stop.set)
     export_store(store, "busy.parquet")
     with import_store("busy.parquet", "memory://") as copy:
-        homes = store.shard.schema.router.homes(fids, len(store.engines))
+        homes = store.shard.schema.router.shards_of_fids(fids, len(store.engines))
         for home in np.unique(homes):
             # The updates go round 20 groups of rows, so at any one moment no group is behind a later one.
             levels = [set(level(copy, fids[group::20][homes[group::20] == home])) for group in range(20)]

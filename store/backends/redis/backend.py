@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import redis
 
-from ....featurizer.arrays import Int64Array
-from ....featurizer.errors import StoreUnavailable
-from ...records import Records
-from ...results import Blob
+from ....common.arrays import Int64Array
+from ....common.errors import StoreUnavailable
+from ...table.records import Records
+from ...types import Blob
 from ..base import (
     FOLD_LEASE_SECONDS,
     HOLD_SECONDS,

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ....featurizer.arrays import Int32Array, Int64Array
-from ....featurizer.compiling import inlined, kernel
-from ...bits import mix
+from ....common.arrays import Int32Array, Int64Array
+from ....common.jit import inlined, kernel
+from ...jit.bits import mix
 
 HASHES = 1024  # part of the stored format
 LARGEST_GROUP = 1024  # Lua's unpack takes fewer than 8,000 values

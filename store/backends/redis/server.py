@@ -14,7 +14,7 @@ from redis import exceptions
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from ....featurizer.errors import InputError, StoreError, StoreFull, StoreUnavailable
+from ....common.errors import InputError, StoreError, StoreFull, StoreUnavailable
 from ..base import Backend, Server
 from .backend import Pipeline, RedisBackend
 from .grouping import HASHES

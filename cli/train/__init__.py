@@ -1,0 +1,1 @@
+"""fidstore train."""

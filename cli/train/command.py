@@ -1,0 +1,81 @@
+"""fidstore train."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, BadParameter, Exit, Option
+
+from .. import options
+from ..tables import write_report
+
+
+def train(
+    sources: Annotated[
+        list[str],
+        Argument(metavar="FILE...", help="Files, in order; - for JSON Lines on stdin; or redis:// with --stream."),
+    ],
+    spec: options.OptionalSpec = None,
+    label: options.Label = None,
+    time: options.Time = None,
+    group: options.Group = None,
+    weight: options.Weight = None,
+    ignore: options.Ignore = None,
+    time_format: options.TimeFormat = None,
+    decimal: options.Decimal = None,
+    store: options.StoreUrl = options.DEFAULT_STORE,
+    name: options.Name = None,
+    model: Annotated[str | None, Option(help="lr, fm, deepfm or dcn, the default.")] = None,
+    hide: options.Hide = None,
+    new_model: Annotated[bool, Option("--new-model", help="Replace the published model; keep the vectors.")] = False,
+    batch_size: Annotated[
+        int | None,
+        Option(min=1, max=100_000, help="Rows that are predicted, then learned: 256, or for lr up to 4,096."),
+    ] = None,
+    predictions: Annotated[Path | None, Option(help="Write each row's prediction here, one per line.")] = None,
+    negative_rate: Annotated[float | None, Option(help="The share of negatives that down-sampling kept.")] = None,
+    stream: Annotated[str | None, Option(help="The key of the Redis Stream to consume.")] = None,
+    skip_bad_rows: Annotated[bool, Option("--skip-bad-rows", help="Report unreadable rows and go on.")] = False,
+    again: Annotated[bool, Option("--again", help="Learn rows that this store has learned before.")] = False,
+    device: options.Device = "cpu",
+    seed: Annotated[int, Option(min=0, max=2**53, help="For the dense model's first weights.")] = 0,
+    report: options.Report = None,
+    as_json: options.Json = False,
+) -> None:
+    """Learn online: predict each batch, then learn from it, and publish the model to the store."""
+    if (stream is not None) != sources[0].startswith(("redis://", "rediss://")):
+        raise BadParameter("to consume a Redis Stream, give its server's redis:// URL and its key with --stream.")
+    if len(sources) > 1 and (stream is not None or "-" in sources):
+        raise BadParameter("a live source comes alone.")
+    if (
+        predictions
+        and predictions.exists()
+        and any(path and Path(path).exists() and predictions.samefile(path) for path in [*sources, spec])
+    ):
+        raise BadParameter(f"--predictions would overwrite the input {predictions}.")
+
+    from ...featurizer.inference.infer import Roles
+    from .job import Job
+    from .reporting import print_result, score_table, summary
+    from .run import run
+
+    job = Job(
+        sources=sources,
+        stream=stream,
+        spec=spec,
+        roles=Roles(label, time, group, weight, options.names(ignore), time_format, decimal),
+        store=store,
+        name=name,
+        trainer={"model": model, "negative_rate": negative_rate, "device": device, "seed": seed},
+        hide=options.names(hide),
+        new_model=new_model,
+        batch_size=batch_size,
+        predictions=predictions,
+        skip_bad_rows=skip_bad_rows,
+        again=again,
+    )
+    result = run(job)
+    print_result(result, job.store, as_json)
+    if result.whole.rows:
+        write_report(report, f"Training: {result.name}", summary(result), score_table(result), [result.run])
+    if result.interrupted and not job.is_live:
+        raise Exit(130)

@@ -1,0 +1,97 @@
+"""What `fidstore train` was asked to do, and the spec and store that follow from it."""
+
+import sys
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ...common.errors import NoNamespace, quote
+from ...ctr.sources import Feed
+from ...featurizer import InputError, Spec
+from ...featurizer.inference.fitting import fit_edges, unfitted_slots, with_edges_of, with_encoders
+from ...featurizer.inference.infer import Roles, infer_file, infer_spec
+from ...featurizer.inference.sample import SAMPLE_ROWS, take_sample
+from ...store import Store, open_store
+from ...store.open import is_service
+from ...store.schema.document import complete, require_same
+from ..options import namespace_of
+
+
+@dataclass(frozen=True)
+class Job:
+    sources: list[str]
+    store: str
+    stream: str | None = None
+    spec: Path | None = None
+    roles: Roles = field(default_factory=Roles)
+    name: str | None = None
+    trainer: dict[str, Any] = field(default_factory=dict)
+    hide: list[str] = field(default_factory=list)
+    new_model: bool = False
+    batch_size: int | None = None
+    predictions: Path | None = None
+    skip_bad_rows: bool = False
+    again: bool = False
+
+    @property
+    def is_live(self) -> bool:
+        return self.stream is not None or self.sources == ["-"]
+
+    @property
+    def files(self) -> list[Path]:
+        return [] if self.is_live else [Path(source) for source in self.sources]
+
+    def namespace(self) -> str | None:
+        """None picks the only one in the store."""
+        if self.name or self.spec:
+            return self.name or Spec.load(self.spec or "").name
+        if self.roles.label is None or is_service(self.store):
+            return None
+        return namespace_of(Path(self.stream or "stdin") if self.is_live else self.files[0])
+
+    def open_if_there(self) -> Store | None:
+        if self.spec is None and self.roles.label is None:
+            try:
+                return open_store(self.store, name=self.name)
+            except NoNamespace:
+                raise InputError("Say what to learn: give --label, to have a spec inferred, or --spec.") from None
+        with suppress(NoNamespace):
+            return open_store(self.store, name=self.namespace())
+
+    def find_spec(self, stored: Spec | None, feed: Feed | None) -> Spec:
+        """Return the store's spec, or the one to create it with."""
+        if self.spec is not None:
+            spec = Spec.from_dict(Spec.load(self.spec).to_dict() | {"name": self.namespace()})
+            if stored is not None:
+                require_same(complete(with_edges_of(spec, stored)), stored)
+                return stored
+            return with_encoders(spec, fit_edges(spec, self.files[0])) if self.files and unfitted_slots(spec) else spec
+        if stored is not None:
+            return stored
+        name = self.namespace() or "default"
+        if feed is None:
+            text = infer_file(self.files[0], self.roles, name)
+        else:
+            rows = [message.row for message in feed.peek(SAMPLE_ROWS)]
+            if rows and isinstance(rows[0], InputError):
+                raise rows[0]
+            text = infer_spec(take_sample([[row for row in rows if isinstance(row, dict)]]), self.roles, name)
+        print(f"Inferred this spec. To change it, save it and give it as --spec.\n\n{text}", file=sys.stderr)
+        return Spec.loads(text)
+
+    def reading_spec(self, spec: Spec) -> Spec:
+        """Return the spec with the columns that options add to it. An option that contradicts it is refused."""
+        advice = "Leave the option out, or train under another --name."
+        added = {}
+        for key, column in self.roles.named.items():
+            if getattr(spec, key) is None and key != "time":
+                added[key] = column
+            elif getattr(spec, key) != column:
+                raise InputError(f"The spec of {quote(spec.name)} has {key} {quote(getattr(spec, key))}. {advice}")
+        for feature in spec.features:
+            if feature.column in self.roles.ignore:
+                raise InputError(f"The spec of {quote(spec.name)} reads the column {quote(feature.column)}. {advice}")
+        if spec.label is None and "label" not in added:
+            raise InputError('The spec does not say what to predict. Give --label, or put "label" in it.')
+        return Spec.from_dict(spec.to_dict() | added)

@@ -1,0 +1,1 @@
+"""What the whole project shares: errors, array types, checked options and the JIT decorators."""

@@ -1,0 +1,1 @@
+"""The dense network that turns vectors, counts and numbers into a probability."""

@@ -1,0 +1,1 @@
+"""Online training: learning, publishing and resuming."""

@@ -1,0 +1,1 @@
+"""Text to FIDs: hashes, crosses and semantic codes."""

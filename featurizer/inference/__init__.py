@@ -1,0 +1,1 @@
+"""A spec, and its bucket edges, from a sample of a log."""

@@ -1,0 +1,1 @@
+"""Raw values and columns to text, numbers, labels and times."""

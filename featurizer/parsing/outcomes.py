@@ -1,0 +1,130 @@
+"""The columns that say what happened, not what was shown: labels, weights, times and groups."""
+
+import datetime
+import math
+import re
+from contextlib import suppress
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ...common.arrays import BoolArray, Float32Array, Float64Array, UInt64Array
+from ...common.errors import CellError, quote
+from ..fids.hashing import hash_column
+from .columns import Column
+from .text import to_number, to_text
+from .values import each, numbers
+
+MAX_WEIGHT = 1e9
+
+_LABEL_HELP = "Write 0 or 1, -1 or 1, true or false, or yes or no."
+_TIME_HELP = "If its day and month could be swapped, or it is spelt another way, give the spec a time_format."
+_A_GROUP = "a group. Give each row one."
+_WORDS = {"true": 1.0, "t": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "f": 0.0, "no": 0.0, "n": 0.0}
+_DATES = ("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%d-%m-%Y", "%m-%d-%Y", "%d/%m/%y", "%m/%d/%y", "%d.%m.%y")
+_WORDY_DATES = ("%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y")
+_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+TIME_FORMATS = [date + clock for date in (*_DATES, *_WORDY_DATES) for clock in _CLOCKS]
+# 1e11 is the year 5138 in seconds and 1973 in milliseconds, so a time's size gives its unit.
+_UNIT_FROM = np.array([1e11, 1e14, 1e17])
+_UNITS = np.array([1, 1e3, 1e6, 1e9])
+
+
+def labels(column: Column, name: str) -> Float32Array:
+    """Return 0 or 1 for each cell.
+
+    >>> labels(["yes", "FALSE", -1, 1.0], "click").tolist()
+    [1.0, 0.0, 0.0, 1.0]
+    """
+    values = numbers(column, name, _label)
+    _require((values == 0) | (np.abs(values) == 1), column, name, f"a label. {_LABEL_HELP}")
+    return (values > 0).astype(np.float32)
+
+
+def weights(column: Column, name: str, decimal: str | None = None) -> Float32Array:
+    values = numbers(column, name, decimal=decimal)
+    _require((values >= 0) & (values <= MAX_WEIGHT), column, name, "a weight. Write a number from 0 to 1e9.")
+    return values.astype(np.float32)
+
+
+def times(column: Column, name: str, time_format: str | None = None) -> Float64Array:
+    """Return Unix seconds. A date and time without a zone is in UTC.
+
+    >>> times([1362062307, 1362062307000, "2013-02-28 14:38:27"], "at").tolist()
+    [1362062307.0, 1362062307.0, 1362062307.0]
+    """
+    if time_format is None:
+        values = numbers(column, name, _time)
+        values = values / _UNITS[np.searchsorted(_UNIT_FROM, values, side="right")]
+    else:
+        values = np.array(each(partial(_time, time_format=time_format), column, name), np.float64)
+    expected = (
+        f"a time like {quote(time_format)}."
+        if time_format
+        else f"a time, from 1970 on, that is beyond doubt. {_TIME_HELP}"
+    )
+    _require((values >= 0) & (values < math.inf), column, name, expected)
+    return values
+
+
+def groups(column: Column, name: str) -> UInt64Array:
+    """Return a hash that the rows of one group have in common."""
+    if isinstance(column, pl.Series) and (column.dtype == pl.String or column.dtype.is_integer()):
+        cast = column.cast(pl.String).fill_null("")
+        _require((cast != "").to_numpy(), column, name, _A_GROUP)
+        return hash_column(cast)
+    texts = each(to_text, column, name)
+    _require(np.fromiter(map(bool, texts), bool, len(texts)), column, name, _A_GROUP)
+    return hash_column(texts)
+
+
+def _label(cell: Any) -> float:
+    return _WORDS.get(cell.strip().lower(), _number_or_nan(cell)) if isinstance(cell, str) else _number_or_nan(cell)
+
+
+def _number_or_nan(cell: Any) -> float:
+    try:
+        return to_number(cell)
+    except ValueError:
+        return math.nan
+
+
+def _time(cell: Any, time_format: str | None = None) -> float:
+    if time_format is None and not math.isnan(number := _number_or_nan(cell)):
+        return number
+    try:
+        text = to_text(cell).strip()
+        if time_format is None or isinstance(cell, datetime.date | np.datetime64):
+            moment = _only_reading(text)
+        else:
+            moment = datetime.datetime.strptime(text, time_format)
+    except ValueError:
+        return math.nan
+    return (moment if moment.tzinfo else moment.replace(tzinfo=datetime.UTC)).timestamp()
+
+
+def _only_reading(text: str) -> datetime.datetime:
+    """Return an ISO date, or one in another spelling that can mean only one thing."""
+    with suppress(ValueError):
+        return datetime.datetime.fromisoformat(text)
+    readings = set()
+    for spelling in _formats_like(re.sub(r"\w", "", text[:64])):
+        with suppress(ValueError):
+            readings.add(datetime.datetime.strptime(text, spelling))
+    (moment,) = readings
+    return moment
+
+
+@lru_cache(maxsize=64)
+def _formats_like(punctuation: str) -> list[str]:
+    """With a year of two digits, a lone cell does not show which end the year is at."""
+    return [text for text in TIME_FORMATS if re.sub("%.", "", text) == punctuation and "%y" not in text]
+
+
+def _require(good: BoolArray, column: Column, name: str, expected: str) -> None:
+    if not good.all():
+        row = int(good.argmin())
+        cell = column[row]
+        raise CellError(row, name, f"{'an empty cell' if cell is None else quote(cell)} is not {expected}")

@@ -1,0 +1,1 @@
+"""The spec, and the features that follow from it."""

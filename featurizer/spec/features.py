@@ -1,0 +1,48 @@
+"""A spec's slots as the featurizer reads them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from ..buckets import Buckets
+
+ValueType = Literal["text", "int", "bool", "number"]
+Pooling = Literal["mean", "sum", "none"]
+
+
+@dataclass(frozen=True)
+class Feature:
+    """How one slot is read and pooled, with defaults and sharing worked out."""
+
+    name: str
+    id: int
+    dim: int
+    column: str | None
+    type: ValueType
+    encoder: Buckets | None
+    dense: bool
+    decimal: str | None
+    missing: tuple[str, ...]
+    split: str | None
+    pooling: Pooling
+    max_length: int | None
+    cross: tuple[str, ...]
+    companions: tuple[str, ...]
+    content: str | None
+
+
+class Features(tuple[Feature, ...]):
+    """Slots in batch order. They keep what each batch would otherwise ask of them one by one."""
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(feature.name for feature in self)
+
+    @cached_property
+    def sequences(self) -> tuple[int, ...]:
+        """The positions of the slots that are not pooled."""
+        return tuple(at for at, feature in enumerate(self) if feature.pooling == "none")
+
+    @cached_property
+    def narrowest(self) -> int:
+        return min((feature.dim for feature in self), default=0)

@@ -1,0 +1,255 @@
+"""The spec: one TOML file that describes features and their storage."""
+
+import math
+import tomllib
+from collections.abc import Iterable
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from ...common.errors import InputError, SpecError, quote, suggest
+from ...common.options import Choice, Options
+from ...common.units import Duration, Size
+from ..buckets import choose_buckets
+from .features import Feature, Features, Pooling, ValueType
+
+MAX_SLOT_ID = 32_767
+MAX_LIST_LENGTH = 10_000
+
+Name = Annotated[str, Field(min_length=1, max_length=256)]
+Dim = Annotated[int, Field(ge=1, le=4096)]
+MinCount = Annotated[int, Field(ge=1, le=65_535)]
+HalfLife = Annotated[int, Field(ge=1, le=10**12)]
+Dtype = Literal["float32", "float16"]
+
+STORAGE_KEYS = ("dim", "ttl", "min_count", "mode", "budget", "counts", "dtype")
+
+
+class Slot(Options):
+    """One `[slots.NAME]` table, as written. A storage key left out takes the spec's default."""
+
+    id: Annotated[int, Field(ge=1, le=MAX_SLOT_ID)] | None = None
+    column: Name | None = None
+    type: ValueType | None = None
+    encoder: Choice | None = None
+    dense: bool = False
+    missing: list[Name] | None = None
+    split: Name | None = None
+    pooling: Pooling = "mean"
+    max_length: Annotated[int, Field(ge=1, le=MAX_LIST_LENGTH)] | None = None
+    share: Name | None = None
+    cross: Annotated[list[Name], Field(min_length=2, max_length=8)] | None = None
+    retired: bool = False
+
+    dim: Dim | None = None
+    ttl: Duration | None = None
+    min_count: MinCount | None = None
+    mode: Choice | None = None
+    budget: Size | None = None
+    counts: bool | None = None
+    dtype: Dtype | None = None
+    companions: Annotated[list[Name], Field(min_length=1, max_length=3)] | None = None
+    content: Name | None = None
+
+    @field_validator("column", mode="before")
+    @classmethod
+    def _read_position(cls, column: Any) -> Any:
+        return str(column) if type(column) is int else column
+
+    @model_validator(mode="after")
+    def _check_combination(self) -> Self:
+        if self.share is not None:
+            self._refuse(
+                "shares another's rows", "id", "type", "encoder", "cross", "companions", "content", *STORAGE_KEYS
+            )
+        elif self.id is None:
+            raise ValueError(f'needs an "id" from 1 to {MAX_SLOT_ID}, or "share".')
+        if self.companions is not None:
+            self._refuse("has companions", "content")
+        if self.cross is not None:
+            self._refuse("is a cross", "column", "type", "missing", "split")
+        if self.type != "number":
+            self._refuse('lacks type = "number"', "encoder")
+        if self.dense and self.type not in ("number", "int"):
+            raise ValueError('"dense" needs type = "number" or "int".')
+        if self.type == "number" or self.dense:
+            self._refuse("holds one number", "split", "max_length")
+            if self.pooling == "none":
+                raise ValueError("a slot that holds one number cannot be a sequence.")
+        return self
+
+    def _refuse(self, reason: str, *keys: str) -> None:
+        for key in keys:
+            if getattr(self, key) is not None:
+                raise ValueError(f"a slot that {reason} cannot have {quote(key)}.")
+
+
+class Spec(Options):
+    """Features and their storage. Make one with `load`, `loads`, `from_dict` or `for_columns`."""
+
+    name: Annotated[str, Field(min_length=1, max_length=64)] = "default"
+    label: Name | None = None
+    weight: Name | None = None
+    group: Name | None = None
+    time: Name | None = None
+    time_format: Name | None = None
+    decimal: Literal[",", "."] | None = None
+    seed: Annotated[int, Field(ge=0, lt=2**53)] = 0
+    init_scale: Annotated[float, Field(ge=0, le=1000)] = 0.01
+
+    dim: Dim = 16
+    ttl: Duration = math.inf
+    min_count: MinCount = 1
+    mode: Choice = Field(default_factory=lambda: Choice(kind="full"))
+    budget: Size | None = None
+    dtype: Dtype | None = None
+    counts: bool = False
+    half_lives: Annotated[list[HalfLife], Field(min_length=1, max_length=8)] = Field(
+        default=[300, 3_000, 30_000, 1_000_000]
+    )
+
+    optimizer: Choice = Field(default_factory=lambda: Choice(kind="rowwise_adagrad"))
+    slots: Annotated[dict[Name, Slot], Field(min_length=1)]
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        try:
+            return cls.loads(Path(path).read_text(encoding="utf-8-sig"))
+        except OSError as error:
+            raise SpecError(f"{path}: {error.strerror}.") from None
+        except UnicodeDecodeError:
+            raise SpecError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
+        except SpecError as error:
+            raise SpecError(f"{path}: {error}") from None
+
+    @classmethod
+    def loads(cls, text: str) -> Self:
+        try:
+            return cls.from_dict(tomllib.loads(text))
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise SpecError(f"not valid TOML: {error}.") from None
+
+    @classmethod
+    def for_columns(cls, columns: Iterable[str], **settings: Any) -> Self:
+        """Hash each column as text. Slot ids count from 1 in the order given."""
+        names = [columns] if isinstance(columns, str) else list(columns)
+        slots = {column: {"id": number} for number, column in enumerate(names, start=1)}
+        if len(slots) < len(names):
+            raise SpecError("A column is named twice.")
+        return cls.from_dict({**settings, "slots": slots})
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return plain data that `from_dict` reads back."""
+        return self.model_dump(exclude_none=True)
+
+    @field_validator("label", "weight", "group", "time", mode="before")
+    @classmethod
+    def _read_position(cls, column: Any) -> Any:
+        return str(column) if type(column) is int else column
+
+    @field_validator("optimizer", mode="before")
+    @classmethod
+    def _default_optimizer(cls, table: Any) -> Any:
+        return {"kind": "rowwise_adagrad", **table} if isinstance(table, dict) else table
+
+    @model_validator(mode="after")
+    def _check_slots(self) -> Self:
+        owners: dict[int, str] = {}
+        for name, slot in self.slots.items():
+            if slot.id is not None and owners.setdefault(slot.id, name) != name:
+                raise ValueError(f"slots {quote(owners[slot.id])} and {quote(name)} both have id {slot.id}.")
+            if not slot.retired:
+                self._check_references(name, slot)
+        if not self.features:
+            raise ValueError("every slot is retired.")
+        for feature in self.features:
+            if self.label is not None and feature.column == self.label:
+                raise ValueError(f"slots.{feature.name}: reads the label column, which would give the answer away.")
+        if self.time_format is not None and self.time is None:
+            raise ValueError('"time_format" needs "time".')
+        return self
+
+    def _check_references(self, name: str, slot: Slot) -> None:
+        named = {"cross": slot.cross, "companions": slot.companions, "share": slot.share and [slot.share]}
+        for where, other in ((f"slots.{name}.{key}", other) for key, others in named.items() for other in others or ()):
+            if other not in self.slots:
+                raise ValueError(f"{where}: there is no slot {quote(other)}. {suggest(other, self.slots)}")
+            target = self.slots[other]
+            if target.retired:
+                raise ValueError(f"{where}: slot {quote(other)} is retired.")
+            if target.cross:
+                raise ValueError(f"{where}: slot {quote(other)} is itself a cross. Name its parts.")
+            if slot.share and (target.share or target.type == "number"):
+                raise ValueError(f"{where}: name a text, int or bool slot that has an id.")
+
+    def setting(self, slot: str, key: str) -> Any:
+        """Return a storage setting of a slot: its own, or else the spec's default."""
+        own = getattr(self.slots[self.slots[slot].share or slot], key)
+        return getattr(self, key) if own is None else own
+
+    @cached_property
+    def features(self) -> Features:
+        """The live slots in batch order: by id, and those that share after their owner, by name."""
+        features = [self._feature(name) for name, slot in self.slots.items() if not slot.retired]
+        features.sort(key=lambda each: (each.id, self.slots[each.name].share is not None, each.name))
+        return Features(features)
+
+    def _feature(self, name: str) -> Feature:
+        slot = self.slots[name]
+        owner = self.slots[slot.share or name]
+        assert owner.id is not None
+        encoder = None
+        if slot.type == "number":
+            encoder = choose_buckets(slot.encoder or Choice(kind="log"), f"slots.{name}.encoder")
+        return Feature(
+            name=name,
+            id=owner.id,
+            dim=self.setting(name, "dim"),
+            column=None if slot.cross else slot.column or name,
+            type=owner.type or "text",
+            encoder=encoder,
+            dense=slot.dense,
+            decimal=self.decimal,
+            missing=tuple(slot.missing or ()),
+            split=slot.split,
+            pooling=slot.pooling,
+            max_length=slot.max_length,
+            cross=tuple(slot.cross or ()),
+            companions=tuple(slot.companions or ()),
+            content=slot.content,
+        )
+
+    def pick(self, slots: Iterable[str] | None) -> Features:
+        """Return the named live slots in batch order, or all of them."""
+        if slots is None:
+            return self.features
+        wanted, known = {slots} if isinstance(slots, str) else set(slots), self.features.names
+        if unknown := wanted.difference(known):
+            raise InputError(f"There is no slot {quote(min(unknown))}. {suggest(min(unknown), known)}")
+        if not wanted:
+            raise InputError("Name at least one slot.")
+        return Features(feature for feature in self.features if feature.name in wanted)
+
+    def slots_but(self, hidden: Iterable[str]) -> list[str]:
+        left_out = self.pick(hidden) if hidden else ()
+        return [feature.name for feature in self.features if feature not in left_out]
+
+    def example_row(self) -> dict[str, Any]:
+        """Return a row that this spec accepts."""
+        values = {"text": "abc", "int": 42, "bool": True, "number": 3.5}
+        fussiest_last = sorted(self.features, key=lambda feature: ["text", "number", "int", "bool"].index(feature.type))
+        row = dict.fromkeys(feature.column for feature in self.features if feature.column)
+        return row | {feature.column: values[feature.type] for feature in fussiest_last if feature.column}
+
+    @cached_property
+    def counted(self) -> bool:
+        """Whether any live slot asks for counts."""
+        return any(self.setting(feature.name, "counts") for feature in self.features)
+
+    @cached_property
+    def width(self) -> int:
+        """The length of the vectors that a store returns: the largest `dim` of any slot, retired or not."""
+        return max(self.setting(name, "dim") for name, slot in self.slots.items() if slot.id)

@@ -1,0 +1,1 @@
+"""Export and import: of a whole namespace, or of a slot's vectors."""

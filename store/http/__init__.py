@@ -1,0 +1,1 @@
+"""A store that is reached over HTTP, and the Arrow bodies that it exchanges with the service."""

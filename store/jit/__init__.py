@@ -1,0 +1,1 @@
+"""Compiler primitives for the kernels: SIMD, float16 and bit operations."""

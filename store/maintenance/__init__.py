@@ -1,0 +1,1 @@
+"""Background work: following and compacting the log, renewing rows and sweeping."""

@@ -1,0 +1,1 @@
+"""The stored spec, and everything that follows from it."""

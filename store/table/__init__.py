@@ -1,0 +1,1 @@
+"""The in-process hash table, and the packed records that it holds."""

@@ -1,0 +1,97 @@
+"""What callers give a store, as checked arrays."""
+
+import datetime
+from typing import Any
+
+import numpy as np
+
+from ..common.arrays import Float32Array, Float64Array, Int64Array
+from ..common.errors import CellError, InputError, LimitError, quote
+from ..featurizer import Batch, Spec
+from ..featurizer.batch import as_floats
+from ..featurizer.fids.semantic_codes import CODE_BITS
+from ..featurizer.parsing import outcomes
+from ..featurizer.parsing.columns import as_column
+
+MAX_FLOATS = 2**28  # in the vectors of one call
+MAX_NAME_LENGTH = 256
+CLOCK_SKEW_SECONDS = 300  # how far ahead of the wall clock an event time may be
+
+
+def check_fids(fids: Any, width: int) -> Int64Array:
+    """Return a `Batch`'s FIDs, or integers, or their decimal strings, as a flat int64 array."""
+    array = fids.fids if isinstance(fids, Batch) else _as_fids(fids)
+    if len(array) * width > MAX_FLOATS:
+        raise LimitError(f"{len(array):,} FIDs are too many; one call takes {MAX_FLOATS // width:,}.")
+    return array
+
+
+def _as_fids(fids: Any) -> Int64Array:
+    try:
+        if isinstance(fids, list | tuple):
+            if not all(issubclass(kind, str | int | np.integer) and kind is not bool for kind in set(map(type, fids))):
+                raise TypeError
+            fids = list(map(int, fids))
+        array = np.asarray(fids)
+        if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
+            raise TypeError
+        if array.dtype == np.uint64 and array.max(initial=0) >> 63:
+            raise ValueError
+    except (TypeError, ValueError):
+        raise InputError("FIDs should be a flat list of 64-bit integers or their decimal strings.") from None
+    return np.require(array, np.int64, ["C", "A", "W"])
+
+
+def check_codes(fids: Any, codes: Any, count: int) -> Int64Array | None:
+    if codes is None:
+        return fids.codes if isinstance(fids, Batch) else None
+    try:
+        codes = _as_fids(codes)
+    except InputError:
+        codes = None
+    if codes is None or len(codes) != count or (codes >> CODE_BITS).any():
+        raise InputError(f"The codes should be one integer of {CODE_BITS} bits for each FID.")
+    return codes
+
+
+def check_dim(dim: Any, spec: Spec) -> int:
+    if dim is not None and not (type(dim) is int and 1 <= dim <= spec.width):
+        raise InputError(f"dim should be a whole number from 1 to {spec.width}, not {quote(dim)}.")
+    return dim or spec.width
+
+
+def check_range(values: Any, count: int, what: str, most: float) -> Float32Array | None:
+    if values is None:
+        return None
+    values = as_floats(values, (count,), what, kinds="fiub")
+    if not ((values >= 0) & (values <= most)).all():
+        raise InputError(f"{what} should be from 0 to {most:g}.")
+    return values
+
+
+def check_time(time: Any, spec: Spec) -> Float64Array | None:
+    """Return one time or several as Unix seconds, or None if there are none."""
+    if time is None:
+        return None
+    if spec.time is None:
+        raise InputError('This store runs on the wall clock. To give event times, name "time" in its spec.')
+    several = isinstance(time, list | tuple) or np.ndim(time) > 0
+    try:
+        times = outcomes.times(as_column("time", time) if several else [time], "time")
+    except CellError as error:
+        raise InputError(f"time: {error.problem}") from None
+    return times if len(times) else None
+
+
+def refuse_future(times: Float64Array, now: float) -> None:
+    if (latest := float(times.max())) > now + CLOCK_SKEW_SECONDS:
+        shown = datetime.datetime.fromtimestamp(min(latest, 2.5e11), datetime.UTC).isoformat(" ", "seconds")
+        raise InputError(f"The time {shown} is in the future. Nothing was changed. A time without a zone is in UTC.")
+
+
+def check_name(name: Any, what: str, shortest: int = 1) -> str:
+    if not (isinstance(name, str) and shortest <= len(name) <= MAX_NAME_LENGTH and name.isprintable()):
+        raise InputError(
+            f"{what} should be printable text of {shortest} to {MAX_NAME_LENGTH} characters: {quote(name)}"
+        )
+    return name
