@@ -10,7 +10,9 @@ FidstoreError
     StoreError             the store cannot do it
         StoreUnavailable   it is away; a retry may work
         StoreFull          Redis or the disk has no room
-        VersionConflict    a blob, such as the model, has been written by someone else
+        VersionConflict    someone else has written the blob, or has raised the fence
+        DataLost           the namespace, or some of its shards, has vanished from Redis
+        DamagedData        stored bytes are damaged; a retry cannot help
         NoNamespace        it holds nothing of that name
         NoModel            no trainer has published a model
 """
@@ -39,7 +41,10 @@ class InputError(FidstoreError, ValueError):
 class CellError(InputError):
     def __init__(self, row: int, column: str, problem: str, source: str = "") -> None:
         super().__init__(row, column, problem, source)
-        self.row, self.column, self.problem, self.source = row, column, problem, source
+        self.row = row
+        self.column = column
+        self.problem = problem
+        self.source = source
 
     def __str__(self) -> str:
         source = f"{self.source}, " if self.source else ""
@@ -71,6 +76,14 @@ class StoreFull(StoreError):
 
 
 class VersionConflict(StoreError):
+    pass
+
+
+class DataLost(StoreError):
+    pass
+
+
+class DamagedData(StoreError):
     pass
 
 

@@ -79,6 +79,7 @@ class Calls:
             "request_id": request.request_id,
             "time": request.time,
             "mark": mark,
+            "fence": request.fence,
             "codes": request.codes,
             **counted,
         }

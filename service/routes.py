@@ -98,7 +98,13 @@ def add_store_calls(api: APIRouter, store: Store) -> None:
         return Response(blob.data, 200, headers, _BYTES)
 
     @api.put("/v1/blob", openapi_extra={"requestBody": {"content": openapi.binary(_BYTES)}})
-    async def put_blob(request: Request, name: str, replaces: int | None = None) -> schemas.Stored:
+    async def put_blob(
+        request: Request, name: str, replaces: int | None = None, guarded: bool = False, exported: bool = True
+    ) -> schemas.Stored:
         """Store a new version of a blob: with `replaces`, only if that is the newest one."""
         data = await bodies.receive(request)
-        return schemas.Stored(version=await run_in_threadpool(store.put_blob, name, data, replaces=replaces))
+        return schemas.Stored(
+            version=await run_in_threadpool(
+                store.put_blob, name, data, replaces=replaces, guarded=guarded, exported=exported
+            )
+        )

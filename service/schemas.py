@@ -72,6 +72,7 @@ class GradientsRequest(_RowsOrFids, _Writing):
     labels: SkipValidation[list[float] | None] = Field(None, description="One for each row or FID, from 0 to 1.")
     weights: SkipValidation[list[float] | None] = Field(None, description="What each label counts for.")
     mark: MarkBody | None = None
+    fence: int | None = Field(None, description="The update is refused if the store has seen a higher one.")
 
 
 class AssignRequest(_Writing):

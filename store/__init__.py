@@ -1,6 +1,14 @@
 """A learning vector for every FID."""
 
-from ..common.errors import SpecMismatch, StoreError, StoreFull, StoreUnavailable, VersionConflict
+from ..common.errors import (
+    DamagedData,
+    DataLost,
+    SpecMismatch,
+    StoreError,
+    StoreFull,
+    StoreUnavailable,
+    VersionConflict,
+)
 from .backup.namespace import export_store, import_store
 from .base import Store
 from .open import open_store
@@ -9,6 +17,8 @@ from .types import Applied, Blob, Explanation, Mark, Stats
 __all__ = [
     "Applied",
     "Blob",
+    "DamagedData",
+    "DataLost",
     "Explanation",
     "Mark",
     "SpecMismatch",

@@ -14,7 +14,7 @@ from ..common.errors import InputError, LimitError, StoreError, StoreUnavailable
 from ..featurizer import Batch, Spec
 from ..featurizer.batch import as_floats
 from ..featurizer.parsing.outcomes import MAX_WEIGHT
-from .types import Applied, Blob, Explanation, Mark, Stats, Update
+from .types import Applied, Blob, Explanation, Lookup, Mark, Stats, Update
 from .validation import check_codes, check_dim, check_fids, check_name, check_range, check_time
 
 MAX_BLOB_BYTES = 250_000_000
@@ -42,11 +42,23 @@ class Store(ABC):
         With `counts`, also return (n, 2, half-lives): each FID's decayed shows, and its clicks.
         `codes` are for mode `semantic`; a `Batch` brings its own. `dim` asks for only so many first coordinates.
         """
+        found = self.read(fids, codes=codes, dim=dim, counts=counts)
+        if found.renew is not None:
+            found.renew()
+        return (found.vectors, found.counts) if counts else found.vectors
+
+    def read(
+        self, fids: Any, *, codes: Any = None, dim: int | None = None, counts: bool = False, asked_at: int | None = None
+    ) -> Lookup:
+        """Do the part of `lookup` that writes nothing, and so never waits for a writer.
+
+        `asked_at` is when the request arrived, by `time.monotonic_ns`. A refresh of the cache that began after that
+        time need not be repeated, so requests that wait together share one round trip.
+        """
         if counts and not self.spec.counted:
             raise InputError("No slot keeps counts. Put counts = true in the spec of a new namespace.")
         checked = check_fids(fids, self.spec.width)
-        found = self._lookup(checked, check_codes(fids, codes, len(checked)), check_dim(dim, self.spec), counts)
-        return found if counts else found[0]
+        return self._read(checked, check_codes(fids, codes, len(checked)), check_dim(dim, self.spec), counts, asked_at)
 
     def update(
         self,
@@ -60,6 +72,7 @@ class Store(ABC):
         weights: Any = None,
         time: Any = None,
         mark: Mark | None = None,
+        fence: int | None = None,
     ) -> Applied:
         """Sum the gradients of each FID and take one optimizer step: all of it, once, or none of it.
 
@@ -89,7 +102,7 @@ class Store(ABC):
             if type(mark.sequence) is not int or not 0 <= mark.sequence < 2**63:
                 raise InputError("A mark's sequence should be a 64-bit integer from 0 up.")
         with _retriable(request_id) as request_id:
-            return self._update(Update(fids, codes, gradients, request_id, labels, weights, times, mark))
+            return self._update(Update(fids, codes, gradients, request_id, labels, weights, times, mark, fence))
 
     def assign(self, fids: Any, vectors: Any, *, request_id: str | None = None, time: Any = None) -> Applied:
         """Give FIDs these (n, dim) vectors, with fresh optimizer state, whatever their `min_count`. Counts are kept.
@@ -115,7 +128,9 @@ class Store(ABC):
         """Return the newest version, or None if there is none. If it has that tag, its `data` is left empty."""
         return self._get_blob(check_name(name, "A blob's name"), unless_tag)
 
-    def put_blob(self, name: str, data: bytes, *, replaces: int | None = None) -> int:
+    def put_blob(
+        self, name: str, data: bytes, *, replaces: int | None = None, guarded: bool = False, exported: bool = True
+    ) -> int:
         """Store a new version and return its number.
 
         With `replaces`, raise `VersionConflict` unless that is the newest version; 0 stands for none.
@@ -124,7 +139,7 @@ class Store(ABC):
             raise LimitError(f"A blob of {len(data):,} bytes is too large; the limit is {MAX_BLOB_BYTES:,}.")
         if replaces is not None and not 0 <= replaces < 2**53:
             raise InputError(f"There is no version {replaces}.")
-        return self._put_blob(check_name(name, "A blob's name"), bytes(data), replaces)
+        return self._put_blob(check_name(name, "A blob's name"), bytes(data), replaces, guarded, exported)
 
     def __len__(self) -> int:
         """Return the number of stored rows, with those that are forgotten but not yet swept."""
@@ -150,6 +165,10 @@ class Store(ABC):
     def stats(self) -> Stats: ...
 
     @abstractmethod
+    def refresh_spec(self) -> Spec:
+        """Return the spec as it is stored now. `spec` is the one that this process saw last."""
+
+    @abstractmethod
     def sweep(self) -> int:
         """Erase every forgotten row now, as the background sweep does in time. Return how many."""
 
@@ -169,9 +188,9 @@ class Store(ABC):
     def close(self) -> None: ...
 
     @abstractmethod
-    def _lookup(
-        self, fids: Int64Array, codes: Int64Array | None, dim: int, counts: bool
-    ) -> tuple[Float32Array, Float32Array | None]: ...
+    def _read(
+        self, fids: Int64Array, codes: Int64Array | None, dim: int, counts: bool, asked_at: int | None
+    ) -> Lookup: ...
 
     @abstractmethod
     def _update(self, update: Update) -> Applied: ...
@@ -191,7 +210,7 @@ class Store(ABC):
     def _get_blob(self, name: str, unless_tag: str) -> Blob | None: ...
 
     @abstractmethod
-    def _put_blob(self, name: str, data: bytes, replaces: int | None) -> int: ...
+    def _put_blob(self, name: str, data: bytes, replaces: int | None, guarded: bool, exported: bool) -> int: ...
 
 
 def not_over_http(verb: str) -> StoreError:

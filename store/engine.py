@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from ..common.arrays import Float32Array, Int64Array
-from ..common.errors import InputError, UnknownSlot
+from ..common.errors import InputError, UnknownSlot, VersionConflict
 from ..featurizer import Spec
 from .compute.explain import explain
 from .compute.plan import Plan
@@ -69,19 +69,23 @@ class Engine:
             return plan.completed(view, view.locate(schema.layout)[0])
 
     @with_newest_schema
-    def lookup(self, ids: Ids, dim: int, counts: bool, renew: bool = True) -> tuple[Float32Array, Float32Array | None]:
+    def lookup(
+        self, ids: Ids, dim: int, counts: bool, asked_at: int | None, renewals: list
+    ) -> tuple[Float32Array, Float32Array | None]:
         schema = self.shard.schema
         plan = self._plan(schema, ids)
         with self.shard.locked() as cache:
-            view = self.shard.view(schema, plan.keys, cache.may_be_stale())
+            view = self.shard.view(schema, plan.keys, cache.may_be_stale(asked_at))
             offsets, due = view.locate(schema.layout)
             vectors = plan.vectors(view, offsets, dim)
             tallies = plan.counts(view, offsets, cache.ledger) if counts else None
             cache.activity["read"] += len(offsets)
             cache.activity["unknown"] += int(np.count_nonzero(offsets < 0))
             urgent = len(due) > 0 and self.renewals.urgent(due, view.now)
-        if renew and len(due):
-            self.renewals.add(due, view.now, urgent)
+        if urgent:
+            renewals.append(lambda: self.renewals.add(due, view.now, True))
+        elif len(due):
+            self.renewals.add(due, view.now, False)
         return vectors, tallies
 
     @with_newest_schema
@@ -91,6 +95,12 @@ class Engine:
         sums = plan.summed(update.gradients)
 
         def change(view: StoredRows, ledger: Ledger) -> tuple[Records, Ledger] | None:
+            if update.fence is not None:
+                if update.fence < ledger.fence:
+                    raise VersionConflict("Another writer has taken this namespace over, so this update was refused.")
+                ledger = ledger._replace(fence=update.fence)
+                if not (len(update.fids) or update.mark or tally):
+                    return Records.absent(plan.keys), ledger
             if update.mark is not None and ledger.has_passed(update.mark):
                 return None
             return plan.step(view, sums, tally, ledger._replace(mark=update.mark or ledger.mark))
@@ -153,7 +163,7 @@ class Engine:
     def explain(self, fid: int) -> Explanation:
         schema, ids = self.shard.schema, Ids(np.array([fid]))
         (group,) = schema.router.route(ids)
-        vectors, counts = self.lookup(ids, schema.layout.width, schema.layout.counted, renew=False)
+        vectors, counts = self.lookup(ids, schema.layout.width, schema.layout.counted, None, [])
         with self.shard.locked() as cache:
             view = self.shard.view(schema, deduplicate(group.schemes[0].keys(ids)).keys)
             return explain(schema, group, view, cache.table.records(view.keys), vectors, counts)

@@ -26,7 +26,7 @@ from .shard.metadata import EXPIRED, ROWS, WAITING, Ledger
 from .shard.scan import scan_vectors
 from .shard.shard import Commit, Shard
 from .table.records import STAMP
-from .types import Applied, Blob, Explanation, RegionStats, Stats, Update
+from .types import Applied, Blob, Explanation, Lookup, RegionStats, Stats, Update
 from .validation import refuse_future
 
 
@@ -75,11 +75,24 @@ class ShardedStore(Store):
         places = np.split(np.argsort(homes, kind="stable"), np.cumsum(np.bincount(homes, minlength=len(engines)))[:-1])
         return [(engine, own) for engine, own in zip(engines, places, strict=True) if everywhere or len(own)]
 
+    def refresh_spec(self) -> Spec:
+        self.shard.ledger()
+        return self.spec
+
+    def _read(self, fids: Int64Array, codes: Int64Array | None, dim: int, counts: bool, asked_at: int | None) -> Lookup:
+        renewals: list[Callable[[], None]] = []
+
+        def renew() -> None:
+            for each in renewals:
+                each()
+
+        return Lookup(*self._lookup(fids, codes, dim, counts, asked_at, renewals), renew if renewals else None)
+
     def _lookup(
-        self, fids: Int64Array, codes: Int64Array | None, dim: int, counts: bool
+        self, fids: Int64Array, codes: Int64Array | None, dim: int, counts: bool, asked_at: int | None, renewals: list
     ) -> tuple[Float32Array, Float32Array | None]:
         dealt = self._deal(fids)
-        found = [engine.lookup(Ids(fids, codes).part(own), dim, counts) for engine, own in dealt]
+        found = [engine.lookup(Ids(fids, codes).part(own), dim, counts, asked_at, renewals) for engine, own in dealt]
         if len(found) == 1:
             return found[0]
         back = np.empty_like(fids)
@@ -92,7 +105,7 @@ class ShardedStore(Store):
         layout, moment = self.shard.schema.layout, self._event_time(update.times)
         counted = tally(layout, update) if update.labels is not None and layout.counted else None
         # Each shard has its own copy of the clock, the mark and the counts' positions.
-        dealt = self._deal(update.fids, everywhere=bool(moment or update.mark or counted))
+        dealt = self._deal(update.fids, everywhere=bool(moment or update.mark or counted or update.fence))
 
         def write(engine: Engine, own: Any, dry_run: bool) -> Commit:
             return engine.update(update.part(own), counted and counted.part(own), moment, dry_run)
@@ -129,7 +142,15 @@ class ShardedStore(Store):
     def _get_blob(self, name: str, unless_tag: str) -> Blob | None:
         return self.shard.backend.get_blob(name, unless_tag)
 
-    def _put_blob(self, name: str, data: bytes, replaces: int | None, at_least: int = 0) -> int:
+    def _put_blob(
+        self,
+        name: str,
+        data: bytes,
+        replaces: int | None,
+        guarded: bool = False,
+        exported: bool = True,
+        at_least: int = 0,
+    ) -> int:
         tag = hashlib.sha256(data).hexdigest()[:32]
         if version := self.shard.backend.put_blob(name, Blob(at_least, tag, data), replaces):
             return version
@@ -148,7 +169,16 @@ class ShardedStore(Store):
             regions.append(RegionStats(list(region.slots), counts[ROWS], counts[WAITING], counts[EXPIRED], held))
         partial = ledgers[0].mark if ledgers[0].mark != ledger.mark else None
         held, now = sum(region.bytes for region in regions), self.shard.now() / 1000
-        return Stats(ledger.rows, ledger.total(WAITING), held, now, ledger.mark, partial, regions)
+        return Stats(
+            ledger.rows,
+            ledger.total(WAITING),
+            held,
+            now,
+            ledger.mark,
+            partial,
+            max(each.fence for each in ledgers),
+            regions,
+        )
 
     def activity(self) -> Activity:
         """Return what this process has done since it opened the store."""

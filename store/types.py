@@ -1,5 +1,6 @@
 """What a store's calls take and return, beyond arrays."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -18,6 +19,14 @@ class Mark:
     note: str = ""
 
 
+class Lookup(NamedTuple):
+    """What `Store.read` found. If there is a `renew`, call it before using the vectors: it commits, and may block."""
+
+    vectors: Float32Array
+    counts: Float32Array | None
+    renew: Callable[[], None] | None = None
+
+
 class Update(NamedTuple):
     """A checked update. `labels` and `weights` have one value per FID."""
 
@@ -29,6 +38,7 @@ class Update(NamedTuple):
     weights: Float32Array | None
     times: Float64Array | None
     mark: Mark | None
+    fence: int | None
 
     def part(self, which: Any) -> "Update":
         """Return one shard's share. Labels and weights have been tallied by then."""
@@ -75,6 +85,7 @@ class Stats:
     clock: float
     mark: Mark | None
     partial_mark: Mark | None
+    fence: int
     regions: list[RegionStats]
 
 

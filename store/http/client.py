@@ -14,7 +14,7 @@ from ...featurizer.inference.fitting import with_edges_of
 from ..base import Store, not_over_http
 from ..schema.document import require_same
 from ..table.deduplicate import deduplicate_coded
-from ..types import Applied, Blob, Explanation, Stats, Update
+from ..types import Applied, Blob, Explanation, Lookup, Stats, Update
 from .arrow import ARROW, column_array, read_arrow, write_arrow
 
 TIMEOUT = httpx2.Timeout(60, connect=3)
@@ -59,6 +59,10 @@ class HttpStore(Store):
     def stats(self) -> Stats:
         return _STATS.validate_json(self._call("GET", "/v1/stats").content)
 
+    def refresh_spec(self) -> Spec:
+        self.spec = Spec.from_dict(self._call("GET", "/v1/spec").json())
+        return self.spec
+
     def sweep(self) -> int:
         return self._call("POST", "/v1/sweep", timeout=httpx2.Timeout(None, connect=TIMEOUT.connect)).json()["erased"]
 
@@ -74,19 +78,17 @@ class HttpStore(Store):
     def _erase(self, fids: Int64Array) -> int:
         return self._send("POST", "/v1/erase", {"fids": fids}).json()["erased"]
 
-    def _lookup(
-        self, fids: Int64Array, codes: Int64Array | None, dim: int, counts: bool
-    ) -> tuple[Float32Array, Float32Array | None]:
+    def _read(self, fids: Int64Array, codes: Int64Array | None, dim: int, counts: bool, asked_at: int | None) -> Lookup:
         asked, codes = deduplicate_coded(fids, codes)
         reply = self._send("POST", "/v1/embeddings", {"fids": asked.keys, "codes": codes}, {"counts": counts})
         table, _ = read_arrow(reply.content)
         vectors = column_array(table, "embeddings")[:, :dim].take(asked.inverse, 0)
-        return vectors, column_array(table, "counts").take(asked.inverse, 0) if counts else None
+        return Lookup(vectors, column_array(table, "counts").take(asked.inverse, 0) if counts else None)
 
     def _update(self, update: Update) -> Applied:
         columns = {name: getattr(update, name) for name in ("fids", "codes", "labels", "weights")}
         columns["gradients"] = padded(update.gradients, self.spec.width)
-        fields = {"request_id": update.request_id, "time": update.times, "mark": update.mark}
+        fields = {"request_id": update.request_id, "time": update.times, "mark": update.mark, "fence": update.fence}
         return Applied(**self._send("POST", "/v1/gradients", columns, fields).json())
 
     def _assign(self, fids: Int64Array, vectors: Float32Array, request_id: str, times: Float64Array | None) -> Applied:
@@ -99,8 +101,10 @@ class HttpStore(Store):
             return None
         return Blob(int(reply.headers["fidstore-version"]), reply.headers["fidstore-tag"], reply.content)
 
-    def _put_blob(self, name: str, data: bytes, replaces: int | None) -> int:
-        query = {"name": name} | ({} if replaces is None else {"replaces": replaces})
+    def _put_blob(self, name: str, data: bytes, replaces: int | None, guarded: bool, exported: bool) -> int:
+        query = {"name": name, "guarded": guarded, "exported": exported} | (
+            {} if replaces is None else {"replaces": replaces}
+        )
         return self._call("PUT", "/v1/blob", params=query, content=data).json()["version"]
 
     def _send(self, method: str, path: str, columns: dict[str, Any], fields: Any = None) -> httpx2.Response:

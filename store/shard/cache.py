@@ -88,9 +88,9 @@ class Cache:
         self._read_at = began
         return kept
 
-    def may_be_stale(self) -> bool:
+    def may_be_stale(self, asked_at: int | None) -> bool:
         """Whether a commit that was acknowledged before the caller asked may be missing."""
-        return (asked_at := ASKED_AT.get(None)) is None or self._read_at <= asked_at
+        return asked_at is None or self._read_at <= asked_at
 
     def follow(self) -> None:
         """Catch up in part, so that less is left to do in this writer's turn."""

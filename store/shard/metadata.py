@@ -28,6 +28,7 @@ class Ledger(NamedTuple):
     updates: int
     census: Int64Array
     mark: Mark | None
+    fence: int = 0
 
     @classmethod
     def empty(cls, layout: Layout) -> "Ledger":
@@ -47,12 +48,17 @@ class Ledger(NamedTuple):
             census = numbers[_NUMBERS:].reshape(-1, len(_COLUMNS))
             if (census[:, REGION] != layout.ids).any():
                 raise ValueError
-            return cls(clock, swept, updates, census, mark and Mark(**mark))
+            mark, fence = mark if isinstance(mark, list) else (mark, 0)
+            return cls(clock, swept, updates, census, mark and Mark(**mark), fence)
         except (ValueError, TypeError):
             raise StoreError("The store's ledger is damaged. Restore it from a backup.") from None
 
     def pack(self) -> bytes:
-        return np.array(self[:_NUMBERS], np.int64).tobytes() + self.census.tobytes() + orjson.dumps(self.mark)
+        return (
+            np.array(self[:_NUMBERS], np.int64).tobytes()
+            + self.census.tobytes()
+            + orjson.dumps([self.mark, self.fence])
+        )
 
     @classmethod
     def combine(cls, ledgers: Sequence["Ledger"], layout: Layout) -> "Ledger":
