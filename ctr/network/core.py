@@ -58,6 +58,10 @@ class Learner(Protocol):
     def step(self) -> None:
         """Learn from the last `backward`."""
 
+    def resume_state(self) -> State: ...
+
+    def restore_resume_state(self, state: State) -> None: ...
+
     def state(self) -> State: ...
 
     def restore(self, state: State) -> None: ...
@@ -86,6 +90,12 @@ class LinearCore:
         into[:, :, 0].T[:] = slopes * (self._wide.weights[-1] * LINEAR_SCALE / into.shape[1])
 
     def step(self) -> None:
+        pass
+
+    def resume_state(self) -> State:
+        return {}
+
+    def restore_resume_state(self, state: State) -> None:
         pass
 
     def soft_buckets(self) -> dict[int, Any]:

@@ -161,6 +161,17 @@ class DeepLearner:
     def restore(self, state: State) -> None:
         _restore(self._tensors(), state)
 
+    def resume_state(self) -> State:
+        return self._replay.state() if self._replay else {}
+
+    def restore_resume_state(self, state: State) -> None:
+        if state:
+            fields, dim, columns = self._core.shape
+            numbers = state["ring"].shape[1] - fields * dim - columns - 2
+            shapes = [(1, fields, dim), (1, columns), (1, numbers), (1,), (1,)]
+            self._replay = Replay([torch.zeros(shape, device=self._core.device) for shape in shapes], self._seed)
+            self._replay.restore(state)
+
 
 def _arrays(tensors: dict[str, Tensor]) -> State:
     return {name: tensor.cpu().contiguous().numpy() for name, tensor in tensors.items()}

@@ -58,6 +58,20 @@ class Wide:
             self._invert()
         _step(self.weights, self._start, self._ridge, self._inverse, gradient, columns, terms)
 
+    def resume_state(self) -> dict[str, np.ndarray]:
+        state = {"inverse": self._inverse, "bend": self._bend, "new_bend": self._new_bend}
+        state["bent"] = np.concatenate([self._inverse[:0], *self._bent])
+        state["bent_rows"] = np.array([self._bent_rows])
+        for place, parts in enumerate(zip(*self._waiting, strict=True)):
+            state[f"waiting.{place}"] = np.concatenate(parts)
+        return {name: array.copy() for name, array in state.items()}
+
+    def restore_resume_state(self, state: dict[str, np.ndarray]) -> None:
+        state = {name: array.copy() for name, array in state.items()}
+        self._inverse, self._bend, self._new_bend = state["inverse"], state["bend"], state["new_bend"]
+        self._bent, self._bent_rows = [state["bent"]], int(state["bent_rows"][0])
+        self._waiting = [tuple(state[f"waiting.{place}"] for place in range(4))] if "waiting.0" in state else []
+
     def _invert(self) -> None:
         bent, self._bent = np.concatenate(self._bent), []
         self.curvature *= (1 - 1 / MEMORY_ROWS) ** self._bent_rows

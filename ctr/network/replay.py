@@ -1,5 +1,6 @@
 """Recent examples, kept so that the dense weights can learn from each more than once."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -33,3 +34,12 @@ class Replay:
         picks = torch.randint(min(self._added, len(self._ring)), (count,), generator=self._random)
         parts = self._ring.index_select(0, picks.to(self._ring.device)).float().split(self._widths, 1)
         return [part.reshape(count, *shape) for part, shape in zip(parts, self._shapes, strict=True)]
+
+    def state(self) -> dict[str, np.ndarray]:
+        ring = self._ring[: self._added].cpu().view(torch.int16).numpy().copy()
+        return {"ring": ring, "added": np.array([self._added]), "random": self._random.get_state().numpy()}
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        self._ring[: len(state["ring"])] = torch.tensor(state["ring"]).view(torch.bfloat16)
+        self._added = int(state["added"][0])
+        self._random.set_state(torch.tensor(state["random"]))

@@ -1,5 +1,6 @@
 """What happened during training, as plain data for reports and the console."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,13 @@ def _stretch() -> Metrics:
 class History:
     """A point every so many rows, further apart as the stream grows. Scores are of the rows since the point before."""
 
-    def __init__(self, store: Store | None, spacing: int = _FIRST_SPACING) -> None:
+    def __init__(
+        self,
+        store: Store | None,
+        spacing: int = _FIRST_SPACING,
+        call_store: Callable[[Callable[[], Any]], Any] = lambda call: call(),
+    ) -> None:
+        self._call_store = call_store
         self._store, self._spacing = store, spacing
         self.points: list[dict[str, Any]] = []
         self._rows, self._since, self._waiting = 0, _stretch(), 0
@@ -46,7 +53,7 @@ class History:
         scores = self._since.whole()
         point = {"rows": self._rows, "auc": scores.auc, "log_loss": scores.log_loss}
         if self._store is not None:
-            stats = self._store.stats()
+            stats = self._call_store(self._store.stats)
             expired = sum(region.expired for region in stats.regions)
             point |= {"stored": stats.rows, "bytes": stats.bytes, "born": stats.rows + expired, "expired": expired}
         return point

@@ -1,9 +1,10 @@
 """Online learning: predict a batch, then learn from it."""
 
-from collections.abc import Iterable
+import secrets
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from ..models import DEFAULT_MODEL
 from ..network.core import LinearCore, State, prefixed, under
 from ..network.network import Design, Network
 from .history import History
+
+T = TypeVar("T")
 
 
 class Trainer:
@@ -36,7 +39,10 @@ class Trainer:
         device: str = "cpu",
         seed: int = 0,
     ) -> None:
-        self.store, self.metrics, self.history = store, Metrics(), History(store)
+        self.store = store
+        self.fence: int | None = None
+        self.metrics = Metrics()
+        self.history = History(store, call_store=self._call_store)
         self.featurizer = Featurizer(store.spec, slots=slots, outcomes="required")
         names = list(self.featurizer.features.names)
         design = Design.from_dict({"model": model, "slots": names, "negative_rate": negative_rate})
@@ -45,7 +51,12 @@ class Trainer:
 
     def predict(self, rows: Any) -> np.ndarray:
         """Return each row's probability, and learn nothing."""
-        return self.network.predict(self.store, rows if isinstance(rows, Batch) else self.network.featurizer(rows))
+        batch = rows if isinstance(rows, Batch) else self.network.featurizer(rows)
+        return self._call_store(lambda: self.network.predict(self.store, batch))
+
+    def _call_store(self, call: Callable[[], T]) -> T:
+        """Make one call to the store. A subclass may wait and repeat `call`: a repeated update is applied once."""
+        return call()
 
     def learn(self, rows: Any, *, mark: Mark | None = None) -> np.ndarray:
         """Return each row's probability as predicted before its batch was learned from."""
@@ -55,7 +66,7 @@ class Trainer:
         if batch.labels is None:
             raise InputError(f"The rows have no labels: the spec's label column is {quote(self.store.spec.label)}.")
         network, batch, labels = self.network, batch.averaged(), batch.labels
-        cells, counts = network.look_up(self.store, batch)
+        cells, counts = self._call_store(lambda: network.look_up(self.store, batch))
         inputs = network.inputs(batch, cells, counts)
         terms = network.core(inputs)
         predicted = network.probabilities(network.log_odds(inputs, terms))
@@ -69,7 +80,10 @@ class Trainer:
 
         gradients = np.zeros_like(cells)
         self.learner.backward(inputs, labels, weights, slopes, network.by_row(gradients))
-        update = partial(self.store.update, batch, batch.from_cells(gradients), dim=network.shape.dim, mark=mark)
+        options: dict[str, Any] = {"dim": network.shape.dim, "mark": mark, "request_id": secrets.token_hex(16)}
+        if self.fence is not None:
+            options["fence"] = self.fence
+        update = partial(self._call_store, partial(self.store.update, batch, batch.from_cells(gradients), **options))
         if self.store.in_process or isinstance(network.core, LinearCore):
             update()
             self.learner.step()
@@ -102,6 +116,16 @@ class Trainer:
     def restore(self, state: State) -> None:
         self.network.restore(under("network.", state))
         self.learner.restore(under("learner.", state))
+
+    def resume_state(self) -> State:
+        """Return the bulky rest of the state, with which a restored trainer learns as if it had never stopped."""
+        wide = prefixed("wide.", self.network.wide.resume_state())
+        return wide | prefixed("learner.", self.learner.resume_state())
+
+    def restore_resume_state(self, state: State) -> None:
+        """Call this after `restore`, with the `resume_state` that was taken at the same moment as that state."""
+        self.network.wide.restore_resume_state(under("wide.", state))
+        self.learner.restore_resume_state(under("learner.", state))
 
 
 @kernel
