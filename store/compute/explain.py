@@ -10,13 +10,14 @@ from ...featurizer.fids.hashing import HASH_BITS
 from ...featurizer.parsing import values
 from ..base import Store
 from ..modes.router import Group
-from ..rows.layout import NEVER, TTL, WAITING_TTL
+from ..rows import ttl
+from ..rows.layout import NEVER, TTL
 from ..rows.stored import StoredRows
 from ..schema.schema import Schema
-from ..table.records import COUNT_BITS, HEADER, STAMP, Records
+from ..table.records import COUNT_MASK, HEADER, STAMP, Records
 from ..types import Explanation, State
 
-MAX_EXPLAINED = 100  # FIDs of one slot
+MAX_EXPLAINED = 100  # the most FIDs of one slot that `explain_row` explains
 
 
 def explain_row(store: Store, row: dict[str, Any]) -> list[dict[str, Any]]:
@@ -40,26 +41,53 @@ def explain_row(store: Store, row: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def explain(
-    schema: Schema, group: Group, view: StoredRows, records: Records, vectors: Float32Array, counts: Float32Array | None
+    schema: Schema,
+    group: Group,
+    stored: StoredRows,
+    records: Records,
+    vectors: Float32Array,
+    counts: Float32Array | None,
 ) -> Explanation:
-    """`view` and `records` are of the keys that the FID reads."""
-    fid, layout = int(group.ids.fids[0]), schema.layout
-    slot, offsets = schema.router.names[fid >> HASH_BITS], view.locate(layout)[0]
-    size, age = int(records.sizes.max()), view.now - int(records.seen().max())
-    life = int(layout.column(view.keys, WAITING_TTL if size == STAMP else TTL, view.now)[0])
+    """Explain the one FID in `group`.
 
-    state: State = group.schemes[0].state(group.ids, view, offsets)
-    if state == "unseen" and size and not group.mode.budgeted:
-        state = "expired" if size > STAMP else "not admitted" if age < life else "unseen"
-    timed = state != "unseen"
+    `stored` and `records` are those of the keys that the FID reads. `vectors` and `counts` are its lookup's result.
+    """
+    fid = int(group.ids.fids[0])
+    slot = schema.router.names[fid >> HASH_BITS]
+    state = _state(schema, group, stored, records)
+
+    age_seconds = None
+    remaining_seconds = None
+    if state != "unseen":
+        age_seconds = (stored.now - int(records.seen().max())) / 1000
+        if schema.layout.column(stored.keys, TTL)[0] < NEVER:
+            # A FID that reads several shared rows keeps something until the last of them is forgotten.
+            last_end = int(ttl.ends_at(schema.layout, records, stored.now)[records.sizes > 0].max())
+            remaining_seconds = max(last_end - stored.now, 0) / 1000
+
     return Explanation(
         fid=str(fid),
         slot=slot,
         mode=schema.spec.setting(slot, "mode").kind,
         state=state,
-        age_seconds=age / 1000 if timed else None,
-        remaining_seconds=max(life - age, 0) / 1000 if timed and layout.column(view.keys, TTL)[0] < NEVER else None,
-        occurrences=int(records.words[HEADER]) & (1 << COUNT_BITS) - 1 if state == "not admitted" else None,
+        age_seconds=age_seconds,
+        remaining_seconds=remaining_seconds,
+        occurrences=int(records.words[HEADER]) & COUNT_MASK if state == "not admitted" else None,
         counts=counts[0].tolist() if counts is not None and schema.spec.setting(slot, "counts") else None,
         vector=vectors[0, : schema.spec.setting(slot, "dim")].tolist(),
     )
+
+
+def _state(schema: Schema, group: Group, stored: StoredRows, records: Records) -> State:
+    offsets, _ = stored.locate(schema.layout)
+    state = group.schemes[0].state(group.ids, stored, offsets)
+    if state != "unseen" or group.mode.budgeted:
+        return state
+
+    # In mode `full` the FID has one record, which tells why there is no live embedding row.
+    size = records.sizes[0]
+    if size > STAMP:
+        return "expired"
+    if size == STAMP and not ttl.expired(schema.layout, records, stored.now)[0]:
+        return "not admitted"
+    return "unseen"

@@ -24,6 +24,7 @@ from ..jit.simd import copy_words
 HEADER = 3  # sizes are counted in words of four bytes
 STAMP = 2
 COUNT_BITS = 16
+COUNT_MASK = (1 << COUNT_BITS) - 1
 NO_KEYS = np.zeros(0, np.int64)
 _DAMAGED = "The stored rows are damaged. Restore them from a backup."
 
