@@ -1,9 +1,9 @@
 """A featurized batch of rows."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate, pairwise, repeat
+from itertools import accumulate, pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,6 +14,7 @@ from . import pooling
 from .spec.features import Features
 
 MAX_POOLED_FLOATS = 2**29
+MAX_GROUP_ROWS = 10_000
 _PER_ROW = ("numbers", "labels", "weights", "times", "groups")
 _PER_FID = ("fids", "codes")
 _Array = TypeVar("_Array")
@@ -90,15 +91,24 @@ class Batch:
         return replace(self, lengths=lengths, **parts)
 
     def __add__(self, later: "Batch") -> "Batch":
-        parts = {name: np.concatenate([value, getattr(later, name)]) for name, value in self._fields(_PER_ROW)}
-        for name, value in self._fields(_PER_FID):
-            more = getattr(later, name)
-            if self._has_one_each and later._has_one_each:
-                parts[name] = np.hstack([value.reshape(self.lengths.shape), more.reshape(later.lengths.shape)]).ravel()
+        return Batch.concatenate([self, later])
+
+    @staticmethod
+    def concatenate(batches: Sequence["Batch"]) -> "Batch":
+        """Return one batch of the rows of several, which have the same slots and fields."""
+        first = batches[0]
+        if len(batches) == 1:
+            return first
+        fields = {}
+        for name, _ in first._fields(_PER_ROW):
+            fields[name] = np.concatenate([getattr(batch, name) for batch in batches])
+        for name, _ in first._fields(_PER_FID):
+            if all(batch._has_one_each for batch in batches):
+                fields[name] = np.hstack([getattr(each, name).reshape(each.lengths.shape) for each in batches]).ravel()
             else:
-                runs = zip(self._runs(0, len(self)), later._runs(0, len(later)), strict=True)
-                parts[name] = np.concatenate([each for own, other in runs for each in (value[own], more[other])])
-        return replace(self, lengths=np.hstack([self.lengths, later.lengths]), **parts)
+                by_batch = [[getattr(each, name)[run] for run in each._runs(0, len(each))] for each in batches]
+                fields[name] = np.concatenate([piece for by_slot in zip(*by_batch, strict=True) for piece in by_slot])
+        return replace(first, lengths=np.hstack([batch.lengths for batch in batches]), **fields)
 
     def _fields(self, names: tuple[str, ...]) -> list[tuple[str, Any]]:
         return [(name, value) for name in names if (value := getattr(self, name)) is not None]
@@ -215,22 +225,3 @@ def as_floats(values: Any, shape: tuple[int | None, ...], what: str, kinds: str 
         return array
     with np.errstate(over="ignore"):
         return np.require(array, np.float32, ["C", "A", "W"])
-
-
-def rebatch(chunks: Iterable[Batch], size: int | Iterator[int]) -> Iterator[Batch]:
-    """Cut a stream into batches of one size, or of each in turn. A batch runs on to the end of its last group."""
-    sizes = size if isinstance(size, Iterator) else repeat(size)
-    rest, wanted = None, next(sizes)
-    for chunk in filter(len, chunks):
-        cuts, start = np.arange(len(chunk) + 1), 0
-        if chunk.groups is not None:
-            before = chunk.groups[:1] if rest is None or rest.groups is None else rest.groups[-1:]
-            cuts = np.flatnonzero(np.diff(chunk.groups, prepend=before))
-        while (next_cut := cuts.searchsorted(start + wanted - len(rest or ()))) < len(cuts):
-            part = chunk[start : (start := int(cuts[next_cut]))]
-            yield part if rest is None else rest + part
-            rest, wanted = None, next(sizes)
-        if start < len(chunk):
-            rest = chunk[start:] if rest is None else rest + chunk[start:]
-    if rest is not None:
-        yield rest

@@ -1,35 +1,45 @@
-"""Raw rows to a `Batch`."""
+"""Raw rows to a `Batch`.
+
+A call goes through these steps:
+
+    rows -> columns (parsing/columns.py) -> texts and numbers (parsing/values.py)
+         -> hashes (fids/hashing.py, buckets/) -> crosses (fids/crosses.py) -> FIDs (fids/jagged.py)
+"""
 
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
-from ..common.arrays import Float64Array, UInt64Array
+from ..common.arrays import Float64Array, Int32Array, Int64Array, UInt64Array
 from ..common.errors import InputError, LimitError, SpecError, quote
 from .batch import Batch
 from .buckets import Buckets, Edges, Tree
 from .buckets.edges import unfitted
-from .fids.crosses import Jagged, cross
-from .fids.hashing import Texts, hash_column, hash_texts, to_fids
+from .fids.crosses import cross
+from .fids.hashing import Texts, hash_column, hash_columns
+from .fids.jagged import Jagged, join_slots, matrix_to_fids
 from .fids.semantic_codes import companion_codes, content_codes
-from .parsing import outcomes, values
+from .parsing import outcomes, scalars, values
 from .parsing.columns import Column, ColumnPicker, texts_by_row
+from .spec.features import Feature
 from .spec.spec import Spec
-
-MAX_FIDS = 2**26
+from .tally import Admit, FidTally
 
 Outcomes = Literal["optional", "required", "ignored"]
 
+_ABSENT = (None,)  # the column of a key that no row has: one missing value, which all rows share
+
 
 class Featurizer:
-    """Turns raw rows into FIDs, by a spec. It keeps no state, and threads may share one.
+    """Turns raw rows into FIDs, as a spec says. It keeps nothing between calls, so threads may share one.
 
-    `slots` picks some of the spec's slots. `outcomes` is about the label, weight, time and group columns.
-    A text of more than `longest_value` characters is refused.
+    `slots` picks some of the spec's slots. `outcomes` says whether the label, weight, time and group columns are
+    read if present, required, or ignored. A text of more than `longest_value` characters is refused.
     """
 
     def __init__(
@@ -40,164 +50,204 @@ class Featurizer:
         outcomes: Outcomes = "optional",
         longest_value: int | None = None,
     ) -> None:
-        self.spec, self._longest_value = spec, longest_value
+        self.spec = spec
         self.features = spec.pick(slots)
+        self._longest_value = longest_value
         self._slot_ids = np.array([feature.id for feature in self.features])
         self._crosses = [feature for feature in self.features if feature.cross]
-        read = spec.pick(
-            name for feature in self.features for name in (*(feature.cross or [feature.name]), *feature.companions)
-        )
-        self._coded = [feature for feature in self.features if feature.companions or feature.content]
-        self._texts = [feature for feature in read if feature.type != "number"]
-        self._plain = [
-            each
-            for each in self._texts
-            if each.type == "text" and each.pooling != "none" and not (each.split or each.missing)
-        ]
-        self._not_plain = [feature for feature in self._texts if feature not in self._plain]
-        self._only_plain = tuple(self._plain) == self.features and not self._coded
-        self._numbers = [feature for feature in read if feature.type == "number" or feature.dense]
-        self._by_encoder: dict[Buckets, list[int]] = defaultdict(list)
-        for position, feature in enumerate(self._numbers):
-            if isinstance(feature.encoder, Edges) and feature.encoder.edges is None:
-                raise SpecError(unfitted(feature.name))
-            if feature.encoder is not None:
-                self._by_encoder[feature.encoder].append(position)
+        self._with_codes = [feature for feature in self.features if feature.companions or feature.content]
 
-        special = {"labels": spec.label, "weights": spec.weight, "times": spec.time, "groups": spec.group}
-        self._outcomes = {field: column for field, column in special.items() if column and outcomes != "ignored"}
-        self._required = outcomes == "required"
-        known = [*special.values(), *(slot.column or name for name, slot in spec.slots.items())]
-        known += [slot.content for slot in spec.slots.values()]
-        wanted = [
-            *(feature.column for feature in read),
-            *(each.content for each in self._coded),
-            *self._outcomes.values(),
-        ]
-        self._pick = ColumnPicker(filter(None, wanted), filter(None, known))
+        # The slots that are read from columns. They include parts and companions that are not in the batch.
+        inputs = spec.pick(name for feature in self.features for name in feature.inputs)
+        self._slots_made = len(inputs) + len(self._crosses)
+        self._texts = [feature for feature in inputs if feature.type != "number"]
+        self._plain = [feature for feature in self._texts if feature.is_plain_text]
+        self._other_texts = [feature for feature in self._texts if not feature.is_plain_text]
+        self._all_plain = tuple(self._plain) == self.features and not self._with_codes
+        self._numbers = [feature for feature in inputs if feature.type == "number" or feature.dense]
+        self._number_slots = tuple(feature.name for feature in self._numbers)
+        self._numbers_by_encoder = _positions_by_encoder(self._numbers)
+
+        outcome_columns = {"labels": spec.label, "weights": spec.weight, "times": spec.time, "groups": spec.group}
+        if outcomes == "ignored":
+            outcome_columns = {}
+        self._outcome_columns = {field: column for field, column in outcome_columns.items() if column}
+        self._outcomes_required = outcomes == "required"
+
+        wanted = [feature.column for feature in inputs if feature.column]
+        wanted += [feature.content for feature in self._with_codes if feature.content]
+        wanted += self._outcome_columns.values()
+        self._pick_all = ColumnPicker(wanted, spec.known_columns)
         self._plain_columns = [feature.column or "" for feature in self._plain]
         for column in self._plain_columns:
             wanted.remove(column)
-        self._pick_others = ColumnPicker(filter(None, wanted), filter(None, known), self._plain_columns)
+        self._pick_all_but_plain = ColumnPicker(wanted, spec.known_columns, self._plain_columns)
 
     @property
     def columns(self) -> tuple[str, ...]:
         """The columns that this featurizer reads."""
-        return self._pick.wanted
+        return self._pick_all.wanted
 
-    def __call__(self, rows: Any, *, context: Mapping[str, Any] | None = None, held_out: int = 0) -> Batch:
+    def __call__(
+        self, rows: Any, *, context: Mapping[str, Any] | None = None, held_out: int = 0, admit: Admit | None = None
+    ) -> Batch:
         """Featurize a list of dicts, a dict of columns, or a pandas, polars or Arrow table.
 
-        `context` holds the values that all rows have in common. An absent column is missing in every row.
-        In the first `held_out` rows, `tree` slots are missing: for rows whose labels placed the tree's edges.
-        """
-        by_row = None if context else texts_by_row(rows, self._plain_columns)
-        columns, count = (self._pick if by_row is None else self._pick_others)(rows)
-        common = self._pick([context]).by_name if context else {}
-        if both := common.keys() & columns.keys():
-            raise InputError(f"Column {quote(min(both))} is in both the rows and the context. Give it in one.")
-        absent = [None]
-        sources = dict.fromkeys(self.columns, absent) | common | columns
+        `context` holds the values that all rows share. A column that is absent is missing in every row.
 
+        `held_out` is the number of leading rows whose labels were used to fit `tree` encoders. Those slots are
+        treated as missing in them, so that the labels do not leak.
+
+        `admit` can refuse a batch that is too large, by raising. It is called with the running total of FIDs each
+        time that this grows, before their memory is allocated. The last total is at least `len(batch.fids)`. It is
+        more where the work is more: a slot counts at least once per row, a slot that is read only for a cross or as
+        a companion counts too, and dictionary-encoded Arrow counts once per value or per 64 bytes of text.
+        """
+        tally = FidTally(admit)
+        columns, count, plain_by_row = self._read_columns(rows, context, tally, admit is not None)
         numbers = np.empty((len(self._numbers), count))
         for position, feature in enumerate(self._numbers):
-            numbers[position] = values.slot_numbers(feature, sources[feature.column or ""])
-        lengths, jagged = np.ones((len(self.features), count), np.int32), {}
+            numbers[position] = values.slot_numbers(feature, columns[feature.column or ""])
+
+        codes = None
         try:
-            plain = self._hash_plain(sources, count, by_row)
-            if plain is None or not self._only_plain:
-                jagged = self._hash_texts(sources, count, plain) | self._hash_numbers(numbers, held_out)
+            plain = self._hash_plain_texts(columns, count, plain_by_row)
+            if plain is not None and self._all_plain:
+                fids, lengths = matrix_to_fids(self._slot_ids, plain)
+            else:
+                slots = self._hash_texts(columns, count, plain, tally) | self._hash_numbers(numbers, held_out)
+                for feature in self._crosses:
+                    slots[feature.name] = cross(feature, [slots[part] for part in feature.cross], count, tally)
+                fids, lengths = join_slots(self._slot_ids, [slots[name] for name in self.features.names], count)
+                if self._with_codes:
+                    codes = self._semantic_codes(columns, slots, lengths)
         except UnicodeEncodeError as error:
             raise InputError(f"{quote(error.object)} is not valid Unicode, so it has no UTF-8 form.") from None
-        for feature in self._crosses:
-            jagged[feature.name] = cross(feature, [jagged[part] for part in feature.cross], count)
+        read_outcomes = self._read_outcomes(columns, count)
+        return Batch(self.features, fids, lengths, self._number_slots, numbers.T, codes=codes, **read_outcomes)
 
-        runs = [jagged[feature.name] for feature in self.features] if jagged else []
-        for position, run in enumerate(runs):
-            if run.lengths is not None:
-                lengths[position] = run.lengths
-        hashes = plain if plain is not None and not runs else np.concatenate([run.hashes for run in runs])
-        even = all(run.lengths is None for run in runs)
-        fids = to_fids(self._slot_ids, hashes, None if even else [len(run.hashes) for run in runs])
-        happened = {
-            field: np.resize(self._outcome(field, sources[column], column), count)
-            for field, column in self._outcomes.items()
-            if sources[column] is not absent or (self._required and count)
-        }
-        if self._coded:
-            codes = np.zeros(lengths.shape, np.int64)
-            for feature in self._coded:
-                codes[self.features.index(feature)] = (
-                    content_codes(sources[feature.content], feature.content)
-                    if feature.content
-                    else companion_codes([jagged[name] for name in feature.companions], count)
-                )
-            happened["codes"] = np.repeat(codes.ravel(), lengths.ravel())
-        return Batch(self.features, fids, lengths, tuple(each.name for each in self._numbers), numbers.T, **happened)
+    def _read_columns(
+        self, rows: Any, context: Mapping[str, Any] | None, tally: FidTally, measure_arrow: bool
+    ) -> tuple[dict[str, Column], int, Texts | None]:
+        """Return every wanted column, and the number of rows. A column that all rows share has one cell.
 
-    def _hash_plain(self, sources: dict[str, Column], count: int, by_row: Texts | None) -> UInt64Array | None:
-        """Hash the slots of single texts all at once, unless a cell needs the rules."""
-        _check_count(count * len(self._plain))
+        Lists of dicts have a short cut: the plain text slots are taken out row by row, and returned third.
+        """
+        is_list = isinstance(rows, list | tuple)
+        if is_list:
+            tally.add(len(rows) * self._slots_made)
+        plain_by_row = None if context else texts_by_row(rows, self._plain_columns)
+        pick = self._pick_all if plain_by_row is None else self._pick_all_but_plain
+        own, count = pick(rows, tally if measure_arrow else None)
+        if not is_list:
+            tally.add(count * self._slots_made)
+
+        shared = self._pick_all([context]).by_name if context else {}
+        in_both = shared.keys() & own.keys()
+        if in_both:
+            raise InputError(f"Column {quote(min(in_both))} is in both the rows and the context. Give it in one.")
+        return dict.fromkeys(self.columns, _ABSENT) | shared | own, count, plain_by_row
+
+    def _hash_plain_texts(self, columns: dict[str, Column], count: int, by_row: Texts | None) -> UInt64Array | None:
+        """Hash all the plain text slots in one call, as (slots, rows). Return None if some cell is not a text."""
         if by_row is not None:
-            self._check_lengths(by_row)
-            return hash_column(by_row).reshape(count, len(self._plain)).T.ravel()
-        texts = values.as_they_stand([sources[name] for name in self._plain_columns], count) if self._plain else None
-        if texts is not None:
-            self._check_lengths(texts)
-            return hash_column(texts)
-        return None
+            self._refuse_long_values(by_row)
+            return np.ascontiguousarray(hash_column(by_row).reshape(count, len(self._plain)).T)
+        texts = scalars.join_text_columns([columns[name] for name in self._plain_columns], count)
+        if texts is None:
+            return None
+        self._refuse_long_values(texts)
+        return hash_column(texts).reshape(len(self._plain), count)
 
-    def _hash_texts(self, sources: dict[str, Column], count: int, plain: UInt64Array | None) -> dict[str, Jagged]:
-        features, jagged = self._texts if plain is None else self._not_plain, {}
+    def _hash_texts(
+        self, columns: dict[str, Column], count: int, plain: UInt64Array | None, tally: FidTally
+    ) -> dict[str, Jagged]:
+        """Return the hashes of every text, int and bool slot. `plain` holds those that are hashed already."""
+        slots = {}
+        features = self._texts
         if plain is not None:
-            by_slot = plain.reshape(len(self._plain), count)
-            jagged = {feature.name: Jagged(own, None) for feature, own in zip(self._plain, by_slot, strict=True)}
-        read = [values.texts(feature, sources[feature.column or ""]) for feature in features]
-        # A value of the context, or an absent one, is hashed once for all rows.
-        repeats = [count if len(sources[feature.column or ""]) != count else 1 for feature in features]
-        _check_count(sum(len(texts) * times for (texts, _), times in zip(read, repeats, strict=True)))
-        for texts, _ in read:
-            self._check_lengths(texts)
-        hashed = hash_texts([texts for texts, _ in read])
-        for feature, hashes, (_, lengths), times in zip(features, hashed, read, repeats, strict=True):
-            if times != 1:
-                hashes, lengths = np.tile(hashes, times), None if lengths is None else np.tile(lengths, times)
-            jagged[feature.name] = Jagged(hashes, lengths)
-        return jagged
+            slots = {feature.name: Jagged(hashes, None) for feature, hashes in zip(self._plain, plain, strict=True)}
+            features = self._other_texts
+        texts_by_slot = []
+        lengths_by_slot = []
+        for feature in features:
+            column = columns[feature.column or ""]
+            texts, lengths = values.texts(feature, column, partial(_count_list, tally, count, len(column)))
+            self._refuse_long_values(texts)
+            texts_by_slot.append(texts)
+            lengths_by_slot.append(lengths)
+        for feature, hashes, lengths in zip(features, hash_columns(texts_by_slot), lengths_by_slot, strict=True):
+            slots[feature.name] = Jagged(hashes, lengths)
+        return slots
 
-    def _check_lengths(self, texts: Texts) -> None:
-        if (most := self._longest_value) is not None:
-            if isinstance(texts, pl.Series):
-                too_long = texts.estimated_size() > most and (texts.str.len_chars() > most).any()
-            else:
-                too_long = len("".join(texts)) > most and max(map(len, texts)) > most
-            if too_long:
-                raise LimitError(f"A value is longer than {most:,} characters.")
+    def _refuse_long_values(self, texts: Texts) -> None:
+        longest = self._longest_value
+        if longest is None:
+            return
+        # The total size is quick to find, and usually settles it.
+        if isinstance(texts, pl.Series):
+            too_long = texts.estimated_size() > longest and (texts.str.len_chars() > longest).any()
+        else:
+            too_long = len("".join(texts)) > longest and max(map(len, texts)) > longest
+        if too_long:
+            raise LimitError(f"A value is longer than {longest:,} characters.")
 
     def _hash_numbers(self, numbers: Float64Array, held_out: int) -> dict[str, Jagged]:
-        jagged = {}
+        """Return the hashes of the number slots' buckets. Infinities in `numbers` are clipped in place."""
+        slots = {}
         if self._numbers:
             np.clip(numbers, -sys.float_info.max, sys.float_info.max, out=numbers)
-        for encoder, positions in self._by_encoder.items():
+        for encoder, positions in self._numbers_by_encoder.items():
             picked = numbers[positions]
             if isinstance(encoder, Tree):
                 picked[:, :held_out] = np.nan
-            hashed = encoder.hashes(picked.ravel()).reshape(len(positions), -1 if numbers.size else 0)
-            for position, hashes in zip(positions, hashed, strict=True):
-                jagged[self._numbers[position].name] = Jagged(hashes, None)
-        return jagged
+            for position, hashes in zip(positions, encoder.hashes(picked.ravel()).reshape(picked.shape), strict=True):
+                slots[self._number_slots[position]] = Jagged(hashes, None)
+        return slots
 
-    def _outcome(self, field: str, cells: Column, column: str) -> Any:
+    def _semantic_codes(self, columns: dict[str, Column], slots: dict[str, Jagged], lengths: Int32Array) -> Int64Array:
+        """Return a code for each FID: that of its row, or 0 in a slot that has no codes."""
+        codes = np.zeros(lengths.shape, np.int64)
+        for feature in self._with_codes:
+            position = self.features.index(feature)
+            if feature.content:
+                codes[position] = content_codes(columns[feature.content], feature.content)
+            else:
+                codes[position] = companion_codes([slots[name] for name in feature.companions], lengths.shape[1])
+        return np.repeat(codes.ravel(), lengths.ravel())
+
+    def _read_outcomes(self, columns: dict[str, Column], count: int) -> dict[str, Any]:
+        """Return the batch's labels, weights, times and groups, by the names of its fields."""
+        fields = {}
+        for field, name in self._outcome_columns.items():
+            if columns[name] is not _ABSENT or (self._outcomes_required and count):
+                fields[field] = np.resize(self._read_outcome(field, columns[name], name), count)
+        return fields
+
+    def _read_outcome(self, field: str, column: Column, name: str) -> Any:
         match field:
             case "labels":
-                return outcomes.labels(cells, column)
+                return outcomes.labels(column, name)
             case "weights":
-                return outcomes.weights(cells, column, self.spec.decimal)
+                return outcomes.weights(column, name, self.spec.decimal)
             case "times":
-                return outcomes.times(cells, column, self.spec.time_format)
-        return outcomes.groups(cells, column)
+                return outcomes.times(column, name, self.spec.time_format)
+            case _:
+                return outcomes.groups(column, name)
 
 
-def _check_count(fids: int) -> None:
-    if fids > MAX_FIDS:
-        raise LimitError(f"These rows have more than {MAX_FIDS:,} values. Give fewer at a time.")
+def _positions_by_encoder(features: list[Feature]) -> dict[Buckets, list[int]]:
+    """Group the slots that have equal encoders, so that each group is bucketed in one call."""
+    positions = defaultdict(list)
+    for position, feature in enumerate(features):
+        if isinstance(feature.encoder, Edges) and feature.encoder.edges is None:
+            raise SpecError(unfitted(feature.name))
+        if feature.encoder is not None:
+            positions[feature.encoder].append(position)
+    return positions
+
+
+def _count_list(tally: FidTally, rows: int, cells: int, texts: int) -> None:
+    """Add a list slot's FIDs, less the one for each row that the tally holds already. One cell stands for all rows."""
+    fids = texts if cells == rows else texts * rows
+    tally.add(max(fids - rows, 0))

@@ -14,12 +14,12 @@ import numpy as np
 import polars as pl
 
 from ...common.errors import CellError, InputError, quote
+from ..tally import FidTally
 
 Column = Sequence[Any] | pl.Series
 
 _BLOCK_ROWS = 2048
 _FEW_CELLS = 1500
-_DTYPES = {str: pl.String, int: pl.Int64, float: pl.Float64}
 
 
 class Columns(NamedTuple):
@@ -42,20 +42,20 @@ class ColumnPicker:
         self.wanted, self._read = tuple(dict.fromkeys(wanted)), frozenset(read)
         self._wanted, self._known = frozenset(self.wanted), frozenset(known)
 
-    def __call__(self, rows: Any) -> Columns:
+    def __call__(self, rows: Any, tally: FidTally | None = None) -> Columns:
         if isinstance(rows, list | tuple):
             return self._from_dicts(rows)
         if isinstance(rows, Mapping):
-            return self._from_columns(rows, rows)
+            return self._from_columns(rows, rows, tally)
         if isinstance(rows, pl.DataFrame):
             every = dict(zip(rows.columns, rows.get_columns(), strict=True))
             if every.keys() >= self._wanted or (every and self._known.issuperset(every)):
                 return Columns({name: every[name] for name in self.wanted if name in every}, rows.height)
-            return self._from_columns(every, every)
+            return self._from_columns(every, every, tally)
         if hasattr(type(rows), "iloc") and hasattr(rows, "columns"):  # pandas
-            return self._from_columns(rows.columns.tolist(), rows)
+            return self._from_columns(rows.columns.tolist(), rows, tally)
         if hasattr(type(rows), "column_names"):  # pyarrow, whose other columns are left alone
-            return self._from_columns(rows.column_names, rows)
+            return self._from_columns(rows.column_names, rows, tally)
         if hasattr(rows, "__arrow_c_stream__"):
             return self(_from_arrow(rows, pl.DataFrame))
         raise InputError(
@@ -91,17 +91,17 @@ class ColumnPicker:
         unknown = (key for key in keys if key not in self._known)
         return absent.isdisjoint(keys) and all(absent.isdisjoint(_lookalikes(key, self.wanted)) for key in unknown)
 
-    def _from_columns(self, keys: Collection[Any], table: Any) -> Columns:
+    def _from_columns(self, keys: Collection[Any], table: Any, tally: FidTally | None) -> Columns:
         if not keys:
             return Columns({}, 0)
-        columns = {name: as_column(name, table[name]) for name in self.wanted if name in keys}
+        columns = {name: as_column(name, table[name], tally) for name in self.wanted if name in keys}
         if len(columns) < len(self.wanted):
             for key in set(keys) - self._known:
                 for column in _lookalikes(key, self.wanted):
                     if column not in columns:
                         raise InputError(f"column {quote(column)}: {_misspelt(key)}")
         first = next(iter(columns or keys))
-        rows = len(columns[first] if columns else as_column(first, table[first]))
+        rows = len(columns[first] if columns else as_column(first, table[first], tally))
         for name, column in columns.items():
             if len(column) != rows:
                 raise InputError(f"Column {quote(name)} has {len(column)} values, but {quote(first)} has {rows}.")
@@ -133,16 +133,7 @@ def _getter(row: dict[str, Any], names: Sequence[str]) -> Any:
     return itemgetter(*map({key: key for key in row}.__getitem__, names))
 
 
-def as_series(cells: Sequence[Any]) -> Column:
-    """Return a Series if one type holds all the cells unchanged, and else the cells."""
-    kinds = set(map(type, cells)) - {NoneType}
-    if len(kinds) == 1 and (dtype := _DTYPES.get(kinds.pop())):
-        with suppress(TypeError, OverflowError, UnicodeEncodeError):
-            return pl.Series(values=cells, dtype=dtype)
-    return cells
-
-
-def as_column(name: str, values: Any) -> Column:
+def as_column(name: str, values: Any, tally: FidTally | None = None) -> Column:
     kind = type(values)  # asked in place of the values, since a table's column is slow to say that it lacks a name
     values = values.detach().cpu().numpy() if hasattr(kind, "detach") else values  # torch
     if isinstance(values, list | tuple | range | pl.Series):
@@ -158,6 +149,10 @@ def as_column(name: str, values: Any) -> Column:
         mixed = values.dtype == object or values.dtype == "category"
         return values.tolist() if mixed else _from_arrow(values, pl.Series)
     if hasattr(values, "type") and hasattr(values, "to_pylist"):
+        if tally is not None:
+            from .arrow_size import count_decoded_values  # only Arrow input pays for importing pyarrow
+
+            count_decoded_values(values, tally)
         return _from_arrow(values, pl.Series)
     raise InputError(
         f"Column {quote(name)} is a {type(values).__name__}, not a list of values. To give one row, put it in a list."

@@ -14,8 +14,8 @@ from ...common.arrays import BoolArray, Float32Array, Float64Array, UInt64Array
 from ...common.errors import CellError, quote
 from ..fids.hashing import hash_column
 from .columns import Column
+from .scalars import numbers, read_each
 from .text import to_number, to_text
-from .values import each, numbers
 
 MAX_WEIGHT = 1e9
 
@@ -59,7 +59,7 @@ def times(column: Column, name: str, time_format: str | None = None) -> Float64A
         values = numbers(column, name, _time)
         values = values / _UNITS[np.searchsorted(_UNIT_FROM, values, side="right")]
     else:
-        values = np.array(each(partial(_time, time_format=time_format), column, name), np.float64)
+        values = np.array(read_each(partial(_time, time_format=time_format), column, name), np.float64)
     expected = (
         f"a time like {quote(time_format)}."
         if time_format
@@ -75,7 +75,7 @@ def groups(column: Column, name: str) -> UInt64Array:
         cast = column.cast(pl.String).fill_null("")
         _require((cast != "").to_numpy(), column, name, _A_GROUP)
         return hash_column(cast)
-    texts = each(to_text, column, name)
+    texts = read_each(to_text, column, name)
     _require(np.fromiter(map(bool, texts), bool, len(texts)), column, name, _A_GROUP)
     return hash_column(texts)
 

@@ -30,6 +30,16 @@ class Feature:
     companions: tuple[str, ...]
     content: str | None
 
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The slots that must be read from columns to make this one: itself or its parts, and its companions."""
+        return (*(self.cross or [self.name]), *self.companions)
+
+    @property
+    def is_plain_text(self) -> bool:
+        """Whether a cell that holds a text is hashed just as it stands, to one FID."""
+        return self.type == "text" and self.pooling != "none" and not self.split and not self.missing
+
 
 class Features(tuple[Feature, ...]):
     """Slots in batch order. They keep what each batch would otherwise ask of them one by one."""

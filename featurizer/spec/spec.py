@@ -245,6 +245,14 @@ class Spec(Options):
         return row | {feature.column: values[feature.type] for feature in fussiest_last if feature.column}
 
     @cached_property
+    def known_columns(self) -> frozenset[str]:
+        """Every column that the spec names, also in retired slots."""
+        columns = [self.label, self.weight, self.time, self.group]
+        for name, slot in self.slots.items():
+            columns += [slot.column or name, slot.content]
+        return frozenset(filter(None, columns))
+
+    @cached_property
     def counted(self) -> bool:
         """Whether any live slot asks for counts."""
         return any(self.setting(feature.name, "counts") for feature in self.features)

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from fidstore.featurizer import CellError, Featurizer, rebatch
+from fidstore.featurizer import CellError, Featurizer, LimitError, rebatch
+from fidstore.featurizer.batch import MAX_GROUP_ROWS
 
 from ..conftest import make_spec
 
@@ -98,3 +99,21 @@ def test_other_spellings_are_read_where_they_can_mean_one_thing_only():
 def test_bad_outcome_is_an_error(key, cell):
     with pytest.raises(CellError, match='row 1, column "c"'):
         Featurizer(make_spec(**{key: "c"}))({"c": [1, cell]})
+
+
+@pytest.mark.parametrize("chunk_rows", [100, 4096, 50_000])
+def test_group_past_the_limit_is_refused_as_soon_as_it_is_seen(chunk_rows):
+    featurizer = Featurizer(make_spec(group="g"))
+    whole = featurizer({"g": [*range(1, 513), *[0] * 40_000]})
+    starts = iter(range(0, len(whole), chunk_rows))
+    batches = rebatch((whole[start : start + chunk_rows] for start in starts), 256)
+    assert [len(next(batches)), len(next(batches))] == [256, 256]
+    with pytest.raises(LimitError, match=r"group column .* more than 10,000 rows .* starting 512 rows"):
+        next(batches)
+    assert next(starts, 0) <= 512 + MAX_GROUP_ROWS + chunk_rows
+
+
+def test_group_at_the_limit_is_one_batch():
+    whole = Featurizer(make_spec(group="g"))({"g": [1] * MAX_GROUP_ROWS + [2] * MAX_GROUP_ROWS})
+    chunks = [whole[start : start + 999] for start in range(0, len(whole), 999)]
+    assert [len(batch) for batch in rebatch(chunks, 256)] == [MAX_GROUP_ROWS, MAX_GROUP_ROWS]

@@ -13,7 +13,7 @@ import torch
 from cityhash import CityHash64, CityHash64WithSeed
 
 from fidstore.featurizer import CellError, Featurizer, InputError, LimitError, Spec, fid
-from fidstore.featurizer.fids.hashing import hash_texts, seeded
+from fidstore.featurizer.fids.hashing import hash_columns, seeded
 
 from ..conftest import make_spec
 
@@ -31,7 +31,7 @@ def test_hash_matches_googles_vectors(real_data):
     data = (real_data / "cityhash64_input.bin").read_bytes()
     with (real_data / "cityhash64_vectors.csv").open() as file:
         cases = [{key: int(value) for key, value in row.items()} for row in csv.DictReader(file)]
-    (hashes,) = hash_texts([[data[case["offset"] : case["offset"] + case["length"]] for case in cases]])
+    (hashes,) = hash_columns([[data[case["offset"] : case["offset"] + case["length"]] for case in cases]])
     assert len(cases) == 300
     assert hashes.tolist() == [case["cityhash64"] for case in cases]
     assert seeded(hashes, np.uint64(1234567)).tolist() == [case["cityhash64_with_seed"] for case in cases]
@@ -39,7 +39,7 @@ def test_hash_matches_googles_vectors(real_data):
 
 def test_columns_and_lists_hash_alike_at_every_length():
     texts = ["".join(chr(33 + (7 * at + length) % 600) for at in range(length)) for length in range(300)]
-    from_list, from_column = hash_texts([texts, pl.Series(texts)])
+    from_list, from_column = hash_columns([texts, pl.Series(texts)])
     assert from_list.tolist() == from_column.tolist()
     assert from_list[0] == 0x9AE16A3B2F90404F
 

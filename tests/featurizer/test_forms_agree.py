@@ -17,7 +17,7 @@ from fidstore.featurizer import Featurizer, InputError, fid
 from fidstore.featurizer.fids import hashing
 from fidstore.featurizer.files import read_batches
 from fidstore.featurizer.parsing import columns as picking
-from fidstore.featurizer.parsing import values
+from fidstore.featurizer.parsing import scalars
 
 from ..conftest import make_spec
 
@@ -91,7 +91,7 @@ def test_every_input_form_gives_the_same_fids(rows):
     batches |= {file: next(read_batches(file, FEATURIZER)) for file in written(rows, table)}
     expected = FEATURIZER(rows)
     with pytest.MonkeyPatch.context() as patch:  # long columns take other paths
-        patch.setattr(values, "_WORTH_A_SERIES", 0)
+        patch.setattr(scalars, "_WORTH_A_SERIES", 0)
         patch.setattr(hashing, "_WORTH_A_SERIES", 0)
         patch.setattr(picking, "_BLOCK_ROWS", 2)
         patch.setattr(picking, "_FEW_CELLS", 0)

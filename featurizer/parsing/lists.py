@@ -1,0 +1,136 @@
+"""A column of lists, or of text to be split, to the texts of all its values.
+
+Each path here counts the values, and reports the count, before it makes them.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ...common.arrays import Int32Array, Int64Array
+from ...common.errors import CellError, LimitError, quote
+from ..fids.hashing import Texts
+from ..spec.features import Feature
+from ..spec.spec import MAX_LIST_LENGTH
+from . import scalars
+from .columns import Column
+from .text import to_text
+
+# polars splits all of a column before max_length can cut it. Past this many pieces, it is cut row by row in Python.
+_MOST_DROPPED_PIECES = 2**22
+
+
+def list_texts(feature: Feature, column: Column, expect: Callable[[int], None]) -> tuple[Texts, Int32Array]:
+    """Return the texts of a column's values, row after row, and how many each row has.
+
+    `expect` is called once, with the number of texts, before they are made. A row of a pooled slot has at least one.
+    """
+    column = scalars.series_if_long(column)
+    uncut_lengths = _count_values(feature, column)
+    lengths = _kept_lengths(feature, uncut_lengths)
+    count = int(lengths.sum())
+    expect(count)
+
+    if isinstance(column, pl.Series):
+        if column.dtype == pl.Array:
+            column = column.arr.to_list()
+        few_dropped = uncut_lengths.sum() - count <= _MOST_DROPPED_PIECES
+        if column.dtype == pl.String and feature.split and scalars.is_long(column) and few_dropped:
+            column = column.replace("", None).str.split(feature.split)
+        if column.dtype == pl.List and feature.max_length is not None:
+            column = column.list.tail(feature.max_length)
+        if column.dtype == pl.List and scalars.is_long(column):
+            pooled = feature.pooling != "none"
+            texts = scalars.cast_to_texts(feature, column.explode(empty_as_null=pooled, keep_nulls=pooled))
+            if texts is not None:
+                return texts, lengths
+        column = column.to_list()
+
+    if set(map(type, column)) == {list}:
+        with suppress(CellError):  # it would name the wrong row, so leave the error to the path below
+            texts = scalars.single_texts(feature, _flatten(feature, column))
+            if texts is not None:
+                return texts, lengths
+    rows = scalars.read_each(partial(_cell_texts, feature, scalars.text_rule(feature)), column, feature.column or "")
+    return list(chain.from_iterable(rows)), lengths
+
+
+def _count_values(feature: Feature, column: Column) -> Int64Array:
+    """Return how many values each cell holds, before `max_length` cuts them."""
+    if isinstance(column, pl.Series):
+        if scalars.is_long(column) and column.dtype == pl.String and feature.split:
+            separators = column.str.count_matches(feature.split, literal=True).fill_null(0).to_numpy()
+            has_text = column.str.len_bytes().fill_null(0).to_numpy() > 0
+            return np.where(has_text, separators.astype(np.int64) + 1, 0)
+        if column.dtype in (pl.List, pl.Array):
+            lengths = column.list.len() if column.dtype == pl.List else column.arr.len()
+            return lengths.fill_null(0).to_numpy().astype(np.int64)
+        column = column.to_list()
+    if set(map(type, column)) == {list}:
+        return np.fromiter(map(len, column), np.int64, len(column))
+    return np.array(scalars.read_each(partial(_count_in_cell, feature.split), column, feature.column or ""), np.int64)
+
+
+def _count_in_cell(separator: str | None, cell: Any) -> int:
+    if isinstance(cell, scalars.LIST_TYPES):
+        return len(np.atleast_1d(cell) if isinstance(cell, np.ndarray) else cell)
+    text = cell if type(cell) is str else to_text(cell)
+    if not text:
+        return 0
+    return text.count(separator) + 1 if separator else 1
+
+
+def _kept_lengths(feature: Feature, lengths: Int64Array) -> Int32Array:
+    if feature.max_length is not None:
+        lengths = np.minimum(lengths, feature.max_length)
+    elif lengths.max(initial=0) > MAX_LIST_LENGTH:
+        raise LimitError(
+            f"Column {quote(feature.column)} has a list of {lengths.max():,} values; "
+            f"the limit is {MAX_LIST_LENGTH:,}. Give the slot a max_length."
+        )
+    if feature.pooling != "none":
+        lengths = np.maximum(lengths, 1)
+    return lengths.astype(np.int32)
+
+
+def _flatten(feature: Feature, rows: Sequence[list[Any]]) -> list[Any]:
+    if feature.max_length is not None:
+        rows = [row[-feature.max_length :] for row in rows]
+    if feature.pooling != "none" and not all(rows):
+        rows = [row or [None] for row in rows]
+    return list(chain.from_iterable(rows))
+
+
+def _cell_texts(feature: Feature, rule: Callable[[Any], str], cell: Any) -> list[str]:
+    items: Sequence[Any]
+    if isinstance(cell, scalars.LIST_TYPES):
+        items = np.atleast_1d(cell).tolist() if isinstance(cell, np.ndarray) else cell
+    else:
+        text = to_text(cell)
+        if not text:
+            items = []
+        elif feature.split:
+            items = _split(text, feature.split)
+        else:
+            items = [cell]
+    if feature.max_length is not None:
+        items = items[-feature.max_length :]
+    if not items and feature.pooling != "none":
+        return [""]
+    return list(map(rule, items))
+
+
+def _split(text: str, separator: str) -> list[str]:
+    """Return the last `MAX_LIST_LENGTH` pieces of a text, without making the others."""
+    dropped = text.count(separator) + 1 - MAX_LIST_LENGTH if len(text) >= MAX_LIST_LENGTH else 0
+    if dropped > 0:
+        # Not rsplit, which cuts "aaa" at another "aa" than split does.
+        last_dropped = next(islice(re.finditer(re.escape(separator), text), dropped - 1, None))
+        text = text[last_dropped.end() :]
+    return text.split(separator)
