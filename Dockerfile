@@ -14,7 +14,8 @@ ENV PYTHONUNBUFFERED=1
 RUN fidstore demo --rows 2000 && rm -r fidstore-demo
 
 EXPOSE 8000
+# http.client never goes through HTTP_PROXY. As serve does, this ignores a FIDSTORE_PORT such as tcp://10.0.0.1:80.
 HEALTHCHECK --interval=10s --timeout=5s --start-period=60s \
-    CMD ["python", "-c", "import os, urllib.request as r; r.urlopen(f\"http://127.0.0.1:{os.getenv('FIDSTORE_PORT', 8000)}/readyz\", timeout=4)"]
+    CMD ["python", "-c", "import http.client, os, sys; port = os.getenv('FIDSTORE_PORT', ''); service = http.client.HTTPConnection('127.0.0.1', int(port) if port.isdecimal() else 8000, timeout=4); service.request('GET', '/readyz'); sys.exit(service.getresponse().status != 200)"]
 ENTRYPOINT ["fidstore"]
 CMD ["--help"]

@@ -9,6 +9,21 @@ from typer import BadParameter, Option
 
 from . import options
 
+_DEFAULT_PORT = 8000
+
+
+def _port(text: str | int) -> int:
+    """Read --port. For a Service named fidstore, Kubernetes sets FIDSTORE_PORT=tcp://ADDRESS:PORT in every pod.
+
+    That is where others reach the Service, and not where this process should listen, so it is ignored.
+    """
+    text = str(text).strip()
+    if text == os.environ.get("FIDSTORE_PORT") and text.startswith(("tcp://", "udp://", "sctp://")):
+        return _DEFAULT_PORT
+    if not (text.isdecimal() and int(text) <= 65535):
+        raise BadParameter(f"{text!r} is not a number from 0 to 65535.")
+    return int(text)
+
 
 def serve(
     spec: options.OptionalSpec = None,
@@ -19,7 +34,9 @@ def serve(
     store: options.StoreUrl = options.DEFAULT_STORE,
     name: options.Name = None,
     host: Annotated[str, Option(envvar="FIDSTORE_HOST", help="Beyond loopback, set FIDSTORE_TOKEN.")] = "127.0.0.1",
-    port: Annotated[int, Option(envvar="FIDSTORE_PORT", min=0, max=65535, help="0 takes a free one.")] = 8000,
+    port: Annotated[
+        int, Option(envvar="FIDSTORE_PORT", parser=_port, metavar="PORT", help="0 takes a free one.")
+    ] = _DEFAULT_PORT,
     allow_host: Annotated[
         list[str] | None, Option(envvar="FIDSTORE_ALLOW_HOST", help="With no token: other names that callers may use.")
     ] = None,
@@ -40,15 +57,23 @@ def serve(
 
     if spec and columns:
         raise BadParameter("give --spec or --columns, not both.")
-    given = Spec.for_columns(options.names(columns)) if columns else spec and Spec.load(spec)
+    given = None
+    if columns:
+        given = Spec.for_columns(options.names(columns))
+    elif spec:
+        given = Spec.load(spec)
     if workers > 1 and is_in_memory(store):
         raise BadParameter("each worker would have a memory:// store of its own. Give a folder or a Redis.")
-    tokens = (os.environ.get(name) or None for name in ("FIDSTORE_TOKEN", "FIDSTORE_READ_TOKEN"))
-    access = Access(next(tokens), next(tokens), tuple(map(str.lower, options.names(allow_host))))
-    # uvicorn raises the signal again once it has stopped, and the store must still be closed then.
+    access = Access(
+        token=os.environ.get("FIDSTORE_TOKEN") or None,
+        read_token=os.environ.get("FIDSTORE_READ_TOKEN") or None,
+        hosts=tuple(host.lower() for host in options.names(allow_host)),
+    )
+    # Once it has stopped, uvicorn raises SIGTERM again. An exit, unlike the default action, still closes the store.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(0))
     with bind(host, port, access) as listener, open_store(store, given, name=name, cache=cache) as opened:
-        server, url = make_server(opened, access, every_request=access_log), url_of(listener)
+        server = make_server(opened, access, every_request=access_log)
+        url = url_of(listener)
         listener.listen()
         print(f"Serving {opened.spec.name} at {url} ; the API's docs are at {url}/docs", file=sys.stderr, flush=True)
         if workers == 1:

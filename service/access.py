@@ -1,23 +1,30 @@
 """Who may call the service."""
 
 import hmac
-import ipaddress
 import re
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from starlette.datastructures import Headers
+
+from ..store.http.loopback import is_loopback
 
 _HEALTH_PATHS = ("/healthz", "/readyz")
 _PAGES = ("/", "/docs", "/openapi.json")  # they hold no data
 _READING_POSTS = ("/v1/fids", "/v1/embeddings", "/v1/predict", "/v1/explain")
 
 
+class Refusal(NamedTuple):
+    status: int
+    detail: str
+
+
 @dataclass(frozen=True)
 class Access:
-    """With a token, a caller must give it; `read_token` allows no writes.
+    """If there is a `token` or a `read_token`, callers must give one of them. The `read_token` allows no writes.
 
-    With neither, it must call by a loopback name or one of `hosts`. The name is checked because a web page can point
-    its own at 127.0.0.1, and would then count as our origin.
+    With no token, callers must use a loopback name or one of `hosts`. The name is checked because any web page can
+    point its own host name at 127.0.0.1, and a browser would then let it call the service.
     """
 
     token: str | None = field(default=None, repr=False)
@@ -28,40 +35,38 @@ class Access:
     def has_token(self) -> bool:
         return bool(self.token or self.read_token)
 
-    def refusal(self, method: str, path: str, headers: Headers) -> tuple[int, str] | None:
+    def refusal(self, method: str, path: str, headers: Headers) -> Refusal | None:
+        """Return why a request is refused, or None if it is allowed."""
         if path in _HEALTH_PATHS:
             return None
-        if self.has_token:
-            return None if path in _PAGES else self._check_token(method, path, headers.get("authorization", ""))
+        if not self.has_token:
+            return self._check_host(headers)
+        if path in _PAGES:
+            return None
+        return self._check_token(method, path, headers.get("authorization", ""))
+
+    def _check_host(self, headers: Headers) -> Refusal | None:
         host = headers.get("host", "localhost").lower()
         name = re.sub(r":[0-9]*$", "", host).strip("[]")
         if not (is_loopback(name) or name in self.hosts or "*" in self.hosts):
-            return 403, "This service has no token, so it answers only to known host names. See --allow-host."
-        if headers.get("origin", f"//{host}").lower().partition("//")[2] != host:
-            return 403, "This service has no token, so it does not answer other sites' web pages."
+            return Refusal(403, "This service has no token, so it answers only to known host names. See --allow-host.")
+        origin = headers.get("origin")
+        if origin is not None and origin.lower().partition("//")[2] != host:
+            return Refusal(403, "This service has no token, so it does not answer other sites' web pages.")
         return None
 
-    def _check_token(self, method: str, path: str, authorization: str) -> tuple[int, str] | None:
-        scheme, _, given = authorization.partition(" ")
-
-        def matches(token: str | None) -> bool:
-            return bool(token and scheme.lower() == "bearer" and hmac.compare_digest(given.encode(), token.encode()))
-
-        if matches(self.token):
+    def _check_token(self, method: str, path: str, authorization: str) -> Refusal | None:
+        if _bears(authorization, self.token):
             return None
-        if not matches(self.read_token):
-            return 401, "This service needs its token: send Authorization: Bearer TOKEN, or set FIDSTORE_TOKEN."
-        return (
-            None
-            if method == "GET" or (method == "POST" and path in _READING_POSTS)
-            else (403, "This token only reads.")
-        )
+        if not _bears(authorization, self.read_token):
+            advice = "send Authorization: Bearer TOKEN, or set FIDSTORE_TOKEN"
+            return Refusal(401, f"This service needs its token: {advice}.")
+        only_reads = method == "GET" or (method == "POST" and path in _READING_POSTS)
+        return None if only_reads else Refusal(403, "This token only reads.")
 
 
-def is_loopback(host: str) -> bool:
-    if host in ("localhost", "127.0.0.1"):
-        return True
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
+def _bears(authorization: str, token: str | None) -> bool:
+    scheme, _, given = authorization.partition(" ")
+    if not token or scheme.lower() != "bearer":
         return False
+    return hmac.compare_digest(given.encode(), token.encode())

@@ -1,7 +1,11 @@
-"""The FastAPI app, put together."""
+"""Puts the FastAPI app together.
+
+A request passes through `protocol.py` (HTTP), `gate.py` (access and metrics) and `routes.py`. A batch call then goes
+through `uploads.py` (its body), `dispatch.py` (a thread), `bodies.py` (parsing), `calls.py` and `replies.py`.
+"""
 
 from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from importlib.metadata import version
 
 import prometheus_client
@@ -11,47 +15,66 @@ from fastapi.responses import PlainTextResponse
 from ..store import Store
 from . import openapi, problems, routes, schemas
 from .access import Access
+from .blobs import add_blob_calls
 from .calls import Calls
 from .console import add_console
+from .dispatch import Dispatcher
 from .gate import Gate
+from .json_body import compile_scanner
 from .metrics import Meters
+from .shortcut import Shortcut
+from .uploads import Uploads
 
 
 def create_app(store: Store, access: Access | None = None, *, closes_store: bool = False) -> FastAPI:
-    """Return an app that serves an open store."""
-    access, meters = access or Access(), Meters(store)
+    """Return an app that serves an open store. With `closes_store`, it closes the store when it shuts down."""
+    access = access or Access()
+    meters = Meters(store)
+    uploads = Uploads()
+    dispatcher = Dispatcher()
+    compile_scanner()
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        with store if closes_store else ExitStack(), meters.flushing():
+        with store if closes_store else nullcontext(), meters.flushing():
             yield
 
-    summary = "Raw features to FIDs, FIDs to vectors, and gradients back."
     app = FastAPI(
         title="fidstore",
         version=version("fidstore"),
-        summary=summary,
+        summary="Raw features to FIDs, FIDs to vectors, and gradients back.",
         redoc_url=None,
         lifespan=lifespan,
         telemetry={"tracing": False, "metrics": False, "logs": False},  # it would record paths, which hold FIDs
     )
     for kind in problems.EXPECTED:
-        app.add_exception_handler(kind, problems.problem)
+        app.add_exception_handler(kind, problems.reply_to)
 
     api = APIRouter(responses=openapi.problems(problems.MEANINGS))
-    # Anyone may read the document, so behind a token it does not show the spec's columns.
-    batch_calls = routes.add_batch_calls(api, Calls(store, meters), None if access.has_token else store.spec)
-    app.add_middleware(Gate, access=access, meters=meters, batch_calls=batch_calls)
+    # Anyone may read the OpenAPI document, so behind a token its examples do not show the spec's columns.
+    example_spec = None if access.has_token else store.spec
+    batch_endpoints = routes.add_batch_calls(api, Calls(store, meters), uploads, dispatcher, example_spec)
     routes.add_store_calls(api, store)
+    add_blob_calls(api, store, uploads, dispatcher)
     add_console(api, store, meters)
+    _add_monitoring(api, store, meters)
+    app.include_router(api)
 
+    app.add_middleware(Shortcut, endpoints=batch_endpoints)
+    app.add_middleware(Gate, store=store, access=access, meters=meters)  # the last added is the first to run
+    if access.has_token:
+        app.openapi()["security"] = [{"token": []}]
+        app.openapi()["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    return app
+
+
+def _add_monitoring(api: APIRouter, store: Store, meters: Meters) -> None:
     @api.get("/metrics", response_class=PlainTextResponse)
     def metrics() -> Response:
         """Prometheus metrics, of all workers together."""
         meters.flush()
-        return PlainTextResponse(
-            prometheus_client.generate_latest(meters.registry), media_type="text/plain; version=0.0.4"
-        )
+        text = prometheus_client.generate_latest(meters.registry)
+        return PlainTextResponse(text, media_type="text/plain; version=0.0.4")
 
     @api.get("/healthz")
     async def healthz() -> schemas.Status:
@@ -60,12 +83,6 @@ def create_app(store: Store, access: Access | None = None, *, closes_store: bool
 
     @api.get("/readyz")
     def readyz() -> schemas.Status:
-        """The store answers. It needs no token."""
+        """Every shard of the store answers, and has its data. It needs no token."""
         store.stats()
         return schemas.Status(status="ready")
-
-    app.include_router(api)
-    if access.has_token:
-        app.openapi()["security"] = [{"token": []}]
-        app.openapi()["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
-    return app

@@ -1,103 +1,184 @@
-"""The batch calls: from a parsed request to its reply."""
+"""The batch calls, each from a parsed request to its reply.
 
-from functools import cached_property, lru_cache, partial
-from typing import TYPE_CHECKING, Any
+A call takes memory from its ticket before it allocates, and takes all of it before it writes to the store.
+"""
 
-from fastapi import Response
+from functools import lru_cache
+from typing import Any
 
+import numpy as np
+
+from ..common.arrays import Float32Array, Int64Array
 from ..common.errors import InputError
+from ..ctr import Predictor
 from ..featurizer import Batch, Featurizer
 from ..featurizer.batch import as_floats
 from ..featurizer.featurizer import Outcomes
 from ..store import Mark, Store
-from ..store.compute.explain import explain_row
-from ..store.validation import check_fids
-from .bodies import MAX_VALUE_LENGTH, check_reply, fids_reply, json_reply, pooled_reply, reply
+from ..store.compute.explain import MAX_EXPLAINED, explain_row
+from ..store.validation import check_codes, check_fids
+from . import costs, schemas
+from .admission import Ticket, lone_ticket
+from .featurizing import featurize
 from .metrics import Meters
-from .schemas import (
-    AssignRequest,
-    EmbeddingsRequest,
-    EraseRequest,
-    ExplainRequest,
-    FidsRequest,
-    GradientsRequest,
-    PredictRequest,
-)
+from .replies import Reply, columns_reply, fids_reply, json_reply, slots_reply
 
-if TYPE_CHECKING:
-    from ..ctr import Predictor
+MAX_VALUE_LENGTH = 65_536
+_PAGE_BYTES = 24_000_000  # of scratch memory in one read from the store, which holds the GIL and the cache's lock
+_PREDICTED_ROWS = 2048  # at a time
 
 
 class Calls:
+    """Owns the featurizers for the current spec, and the predictor. Threads may share one.
+
+    In each call, `arrow` says whether the caller accepts an Arrow reply.
+    """
+
     def __init__(self, store: Store, meters: Meters) -> None:
-        self.store, self._meters, self._spec = store, meters, store.spec
+        self.store = store
+        self._meters = meters
+        self._predictor = Predictor(store)
+        self._spec = store.spec
         self._featurizer = lru_cache(maxsize=256)(self._make_featurizer)
+
+    def fids(self, request: schemas.FidsRequest, arrow: bool, ticket: Ticket | None = None) -> Reply:
+        ticket = ticket or lone_ticket()
+        return fids_reply(self._batch(request, request.slots, ticket), arrow, ticket)
+
+    def embeddings(self, request: schemas.EmbeddingsRequest, arrow: bool, ticket: Ticket | None = None) -> Reply:
+        ticket = ticket or lone_ticket()
+        if request.rows is None:
+            fids = check_fids(request.fids, 1)
+            vectors, counts = self._read(fids, check_codes(fids, request.codes, len(fids)), request.counts, ticket)
+            columns = {"embeddings": vectors} if counts is None else {"embeddings": vectors, "counts": counts}
+            reply = columns_reply(columns, {}, arrow, ticket)
+        else:
+            batch = self._batch(request, request.slots, ticket)
+            fids = batch.fids
+            ticket.take(costs.pooling(batch, self._floats_per_fid(request.counts)))
+            vectors, counts = self._read(fids, check_codes(batch, request.codes, len(fids)), request.counts, ticket)
+            parts = {"embeddings": batch.pool(vectors), "lengths": batch.sequence_lengths}
+            if counts is not None:
+                parts["counts"] = _pool_counts(batch, counts)
+            reply = slots_reply(parts, arrow, ticket)
+        self._meters.count_values(fids)  # last, since a call that outgrows its lane runs twice
+        return reply
+
+    def gradients(self, request: schemas.GradientsRequest, arrow: bool, ticket: Ticket | None = None) -> Reply:
+        arguments = self.update_arguments(request, ticket or lone_ticket())
+        return json_reply(self.store.update(**arguments))
+
+    def update_arguments(self, request: schemas.GradientsRequest, ticket: Ticket) -> dict[str, Any]:
+        """Admit an update and featurize its rows. Return the arguments of `Store.update`. This does no I/O."""
+        spec = self.store.spec
+        arguments = {
+            "gradients": request.gradients,
+            "request_id": request.request_id,
+            "time": request.time,
+            "mark": request.mark and Mark(**request.mark.model_dump()),
+            "fence": request.fence,
+            "codes": request.codes,
+        }
+        if request.rows is None:
+            fids = check_fids(request.fids, 1)
+            ticket.take(costs.write(fids, spec) + costs.floats(len(fids) * spec.width))
+            return arguments | {"fids": fids, "labels": request.labels, "weights": request.weights}
+
+        if not isinstance(request.gradients, dict):
+            raise InputError('With "rows", "gradients" should be an object: for each slot, a vector for each row.')
+        batch = self._batch(request, request.slots or list(request.gradients), ticket, "optional")
+        ticket.take(costs.unpooling(batch, spec.width) + costs.write(batch.fids, spec))
+        labels = _per_fid(batch, request.labels, "labels")
+        weights = _per_fid(batch, request.weights, "weights")
+        return arguments | {"fids": batch, "labels": labels, "weights": weights}
+
+    def assign(self, request: schemas.AssignRequest, arrow: bool, ticket: Ticket | None = None) -> Reply:
+        ticket = ticket or lone_ticket()
+        fids = check_fids(request.fids, 1)
+        ticket.take(costs.write(fids, self.store.spec) + costs.floats(len(fids) * self.store.spec.width))
+        return json_reply(self.store.assign(fids, request.embeddings, request_id=request.request_id, time=request.time))
+
+    def erase(self, request: schemas.EraseRequest, arrow: bool, ticket: Ticket | None = None) -> Reply:
+        ticket = ticket or lone_ticket()
+        fids = check_fids(request.fids, 1)
+        ticket.take(costs.erase(len(fids), self.store.spec))
+        return json_reply({"erased": self.store.erase(fids)})
+
+    def explain_row(self, request: schemas.ExplainRequest, arrow: bool, ticket: Ticket) -> Reply:
+        spec = self.store.spec
+        has_lists = any(isinstance(value, list) for value in request.row.values())
+        may_have_many = has_lists or any(feature.split for feature in spec.features)
+        ticket.take(costs.explanations(len(spec.features) * (MAX_EXPLAINED if may_have_many else 1), spec))
+        return json_reply(explain_row(self.store, request.row))
+
+    def predict(self, request: schemas.PredictRequest, arrow: bool, ticket: Ticket) -> Reply:
+        network, version = self._predictor.newest()
+        batch = self._batch(request, network.design.slots, ticket)
+        spec = self.store.spec
+        longest_row = int(batch.lengths.sum(axis=0).max(initial=0))
+        row_bytes = costs.prediction(longest_row, len(batch.slots), spec)
+        rows_each = max(1, min(_PAGE_BYTES // row_bytes, _PREDICTED_ROWS))
+        ticket.take(min(rows_each, len(batch)) * row_bytes)
+        if len(batch) <= rows_each:
+            probabilities = self._predictor.predict(network, batch)
+        else:
+            pages = (batch[start : start + rows_each] for start in range(0, len(batch), rows_each))
+            probabilities = np.concatenate([self._predictor.predict(network, page) for page in pages])
+        reply = columns_reply({"probabilities": probabilities}, {"model_version": version}, arrow, ticket)
+        self._meters.count_values(batch.fids)
+        return reply
 
     def _make_featurizer(self, slots: frozenset[str] | None, outcomes: Outcomes) -> Featurizer:
         return Featurizer(self.store.spec, slots=slots, outcomes=outcomes, longest_value=MAX_VALUE_LENGTH)
 
-    def _batch(self, request: Any, slots: list[str] | None, outcomes: Outcomes = "ignored") -> Batch:
+    def _batch(self, request: Any, slots: list[str] | None, ticket: Ticket, outcomes: Outcomes = "ignored") -> Batch:
         if self._spec is not self.store.spec:  # a change has been applied
             self._spec = self.store.spec
             self._featurizer.cache_clear()
         featurizer = self._featurizer(None if slots is None else frozenset(slots), outcomes)
-        return featurizer(request.rows, context=request.context)
+        return featurize(featurizer, request.rows, request.context, ticket)
 
-    @cached_property
-    def predictor(self) -> "Predictor":
-        from ..ctr import Predictor
+    def _floats_per_fid(self, with_counts: bool) -> int:
+        spec = self.store.spec
+        return spec.width + (costs.count_floats(spec) if with_counts else 0)
 
-        return Predictor(self.store)
+    def _read(
+        self, fids: Int64Array, codes: Int64Array | None, with_counts: bool, ticket: Ticket
+    ) -> tuple[Float32Array, Float32Array | None]:
+        """Return vectors and counts. A read of one page leaves its renewal, which may block, to the dispatcher."""
+        spec = self.store.spec
+        page_fids = max(1, _PAGE_BYTES // costs.read(1, spec))
+        if len(fids) <= page_fids:
+            ticket.take(costs.read(len(fids), spec))
+            found = self.store.read(fids, codes=codes, counts=with_counts, asked_at=ticket.asked_at)
+            ticket.renew = found.renew
+            return found.vectors, found.counts
 
-    def fids(self, request: FidsRequest, arrow: bool) -> Response:
-        return fids_reply(self._batch(request, request.slots), arrow)
+        ticket.take(costs.floats(len(fids) * self._floats_per_fid(with_counts)) + _PAGE_BYTES)
+        vectors = np.empty((len(fids), spec.width), np.float32)
+        counts = np.empty((len(fids), 2, len(spec.half_lives)), np.float32) if with_counts and spec.counted else None
+        for start in range(0, len(fids), page_fids):
+            page = slice(start, start + page_fids)
+            page_codes = None if codes is None else codes[page]
+            found = self.store.read(
+                fids[page], codes=page_codes, dim=spec.width, counts=with_counts, asked_at=ticket.asked_at
+            )
+            if found.renew is not None:
+                found.renew()
+            vectors[page] = found.vectors
+            if counts is not None:
+                counts[page] = found.counts
+        return vectors, counts
 
-    def embeddings(self, request: EmbeddingsRequest, arrow: bool) -> Response:
-        width = self.store.spec.width
-        fids = check_fids(request.fids, width) if request.rows is None else self._batch(request, request.slots)
-        check_reply(sum(fids.depths) * len(fids) * width if isinstance(fids, Batch) else len(fids) * width, arrow)
-        self._meters.count_values(check_fids(fids, width))
-        lookup = partial(self.store.lookup, fids, codes=request.codes)
-        vectors, counts = lookup(counts=True) if request.counts else (lookup(), None)
-        if isinstance(fids, Batch):
-            return pooled_reply(fids, vectors, counts, arrow)
-        return reply({"embeddings": vectors} | ({} if counts is None else {"counts": counts}), {}, arrow)
 
-    def gradients(self, request: GradientsRequest, arrow: bool) -> Response:
-        fids, counted = request.fids, {"labels": request.labels, "weights": request.weights}
-        if request.rows is not None:
-            if not isinstance(request.gradients, dict):
-                raise InputError('With "rows", "gradients" should be an object: for each slot, a vector for each row.')
-            fids = self._batch(request, request.slots or list(request.gradients), "optional")
-            counted = {
-                name: fids.per_fid(as_floats(values, (len(fids),), f"The {name}, one for each row,", kinds="fiub"))
-                for name, values in counted.items()
-                if values is not None
-            }
-        mark = request.mark and Mark(**request.mark.model_dump())
-        options = {
-            "request_id": request.request_id,
-            "time": request.time,
-            "mark": mark,
-            "fence": request.fence,
-            "codes": request.codes,
-            **counted,
-        }
-        return json_reply(self.store.update(fids, request.gradients, **options))
+def _per_fid(batch: Batch, per_row: Any, name: str) -> Float32Array | None:
+    if per_row is None:
+        return None
+    return batch.per_fid(as_floats(per_row, (len(batch),), f"The {name}, one for each row,", kinds="fiub"))
 
-    def assign(self, request: AssignRequest, arrow: bool) -> Response:
-        options = {"request_id": request.request_id, "time": request.time}
-        return json_reply(self.store.assign(request.fids, request.embeddings, **options))
 
-    def erase(self, request: EraseRequest, arrow: bool) -> Response:
-        return json_reply({"erased": self.store.erase(request.fids)})
-
-    def explain_row(self, request: ExplainRequest, arrow: bool) -> Response:
-        return json_reply(explain_row(self.store, request.row))
-
-    def predict(self, request: PredictRequest, arrow: bool) -> Response:
-        network, version = self.predictor.newest()
-        batch = self._batch(request, network.design.slots)
-        self._meters.count_values(batch.fids)
-        probabilities = self.predictor.predict(network, batch)
-        return reply({"probabilities": probabilities}, {"model_version": version}, arrow)
+def _pool_counts(batch: Batch, counts: Float32Array) -> dict[str, Float32Array]:
+    """Pool (FIDs, 2, half-lives) counts as their slots pool vectors."""
+    flat = counts.reshape(len(counts), 2 * counts.shape[2])
+    pooled = batch.by_slot(batch.to_cells(flat), narrow=False)
+    return {slot: own.reshape(*own.shape[:-1], *counts.shape[1:]) for slot, own in pooled.items()}

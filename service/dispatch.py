@@ -1,48 +1,114 @@
-"""Where a call's work is done: on the event loop, or in a thread."""
+"""Chooses the thread in which each call runs. No call runs on the event loop, which must always answer /healthz.
+
+Calls are sorted into lanes by the memory that they need:
+
+    small    up to 4 MB    many threads. Lookups go through the quick lane first (`quick_lane.py`).
+    medium   up to 32 MB   a few threads, since each busy thread delays the loop's turn at the GIL.
+    large    the rest      one thread, for all kinds of call. They run one after another.
+
+A call starts in the smallest lane that its body allows. If it turns out to need more, its ticket raises `Outgrown`
+and it starts again in a larger lane. That is safe because a call takes all its memory before it writes.
+
+Each kind of call has its own small and medium lanes, so writes that wait for a lock never hold up lookups.
+"""
 
 import asyncio
 import time
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from enum import Enum, auto
+from functools import partial
+from typing import Any, NamedTuple
 
-from fastapi.concurrency import run_in_threadpool
+from ..common.errors import FidstoreError
+from . import admission
+from .admission import Outgrown, Overloaded, Ticket
+from .quick_lane import QuickLane
+from .replies import Reply
 
-from ..store.shard.cache import ASKED_AT
+QUEUE_SECONDS = 30  # how long a call may wait for a thread
+_MEDIUM_BYTES = 32_000_000
+_SMALL_BODY_BYTES = 100_000
 
-_SMALL_BYTES = 100_000
-_SLOW_SECONDS = 0.05
-_WARY_SECONDS = 5
-_Result = TypeVar("_Result")
+
+class Kind(Enum):
+    LOOKUP = auto()  # it never waits for a writer
+    WRITE = auto()
+    OTHER = auto()  # predictions and explanations, which may wait for a model to load
+    BLOB_READ = auto()  # it may be of any size, but it is mostly small and must not queue behind large calls
+
+
+class Lane(NamedTuple):
+    run: Callable[[Callable[[], Any]], Awaitable[Any]]
+    most_bytes: int
+    most_body_bytes: float = float("inf")
+    waits_for_room: bool = True
 
 
 class Dispatcher:
-    """Handing a small lookup to a thread costs several times the lookup, so it is done on the loop.
-
-    That stalls every other request while it lasts. So lookups go to threads too while a thread has work, since that may
-    hold the store's lock; and for a while after any slow one, as when Redis hangs.
-    """
+    """Owns the lanes' threads. Only the event loop calls it."""
 
     def __init__(self) -> None:
-        self._in_threads, self._wary_until = 0, 0.0
+        self._write_threads = _threads("write", 32)
+        quick = QuickLane(fallback=_threads("lookup", 32))
+        small_lookups = Lane(quick.run, admission.SMALL_BYTES, _SMALL_BODY_BYTES, waits_for_room=False)
+        small_writes = Lane(self._write_threads, admission.SMALL_BYTES, _SMALL_BODY_BYTES, waits_for_room=False)
+        large = Lane(_threads("large", 1), admission.WORK_BUDGET_BYTES)
+        self._lanes = {
+            Kind.LOOKUP: [small_lookups, Lane(_threads("medium-lookup", 2), _MEDIUM_BYTES), large],
+            Kind.WRITE: [small_writes, Lane(_threads("medium-write", 2), _MEDIUM_BYTES), large],
+            Kind.OTHER: [Lane(_threads("medium-other", 2), _MEDIUM_BYTES), large],
+            Kind.BLOB_READ: [Lane(_threads("blob", 1), admission.WORK_BUDGET_BYTES)],
+        }
 
-    async def run(self, work: Callable[[], _Result], size: int, only_reads: bool) -> _Result:
-        if small := only_reads and size <= _SMALL_BYTES:
-            asked = ASKED_AT.set(time.monotonic_ns())
-            try:
-                for _ in range(2):  # for the others that have come, so that all share one call to the backend
-                    await asyncio.sleep(0)
-                return await self._run(work, small)
-            finally:
-                ASKED_AT.reset(asked)
-        return await self._run(work, small)
+    async def run(self, call: Callable[[], Reply], kind: Kind, ticket: Ticket, body_bytes: int) -> Reply:
+        """Run a call that takes its memory from `ticket`. Afterwards the ticket holds only what the reply needs."""
+        ticket.asked_at = time.monotonic_ns()
+        needed_bytes = body_bytes
+        outcome = None
+        for lane in self._lanes[kind]:
+            if needed_bytes > lane.most_bytes or body_bytes > lane.most_body_bytes:
+                continue
+            ticket.lane_bytes = lane.most_bytes
+            ticket.wait_seconds = admission.ROOM_SECONDS if lane.waits_for_room else 0
+            outcome = await lane.run(partial(_outcome_of, call))
+            if not isinstance(outcome, Outgrown):
+                break
+            needed_bytes = outcome.needed_bytes
+            ticket.release()
+        if not isinstance(outcome, Reply):
+            ticket.release()
+            raise outcome or Overloaded
+        ticket.hold(min(ticket.held, outcome.held_bytes))
+        if ticket.renew is not None:
+            await self._write_threads(ticket.renew)
+        return outcome
 
-    async def _run(self, work: Callable[[], _Result], small: bool) -> _Result:
-        started = time.monotonic()
-        inline = small and not self._in_threads and started >= self._wary_until
-        self._in_threads += not small
-        try:
-            return work() if inline else await run_in_threadpool(work)
-        finally:
-            self._in_threads -= not small
-            if small and (now := time.monotonic()) - started > (_SLOW_SECONDS if inline else 1):
-                self._wary_until = now + _WARY_SECONDS
+
+def _outcome_of(call: Callable[[], Reply]) -> Reply | Exception:
+    try:
+        return call()
+    except (Outgrown, FidstoreError) as error:
+        # A traceback keeps the call's arrays alive, after its ticket has given their memory back.
+        error.__context__ = None
+        error.__cause__ = None
+        return error.with_traceback(None)
+    except Exception as error:
+        return error
+
+
+def _threads(name: str, count: int) -> Callable[[Callable[[], Any]], Awaitable[Any]]:
+    """Return a function that runs jobs in `count` threads, in order of arrival."""
+    executor = ThreadPoolExecutor(count, f"fidstore-{name}")
+
+    async def run(job: Callable[[], Any]) -> Any:
+        deadline = time.monotonic() + QUEUE_SECONDS
+
+        def unless_too_late() -> Any:
+            if time.monotonic() > deadline:
+                raise Overloaded
+            return job()
+
+        return await asyncio.get_running_loop().run_in_executor(executor, unless_too_late)
+
+    return run

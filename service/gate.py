@@ -1,92 +1,101 @@
-"""What every request passes through: access, back-pressure, metrics and the log."""
+"""What every request passes through: the access check, the limit on requests, the metrics and the log."""
 
 import logging
 import time
-from collections.abc import Awaitable, Callable
 
-from fastapi import Request, Response
+from fastapi import Request
+from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from ..store import Store
+from ..store.http.spec_tag import SPEC_TAG_HEADER, spec_tag
+from . import problems
 from .access import Access
-from .bodies import json_reply
+from .admission import WORK_BUDGET_BYTES, Budget, Overloaded, Ticket
 from .metrics import Meters
-from .problems import EXPECTED, problem
 
 MAX_IN_FLIGHT = 512  # requests in one worker
-MAX_HELD_BYTES = 1_000_000_000  # of their bodies
-
-Endpoint = Callable[[Request], Awaitable[Response]]
 
 _log = logging.getLogger("fidstore.service")
 
 
-class Overloaded(Exception):
-    pass
+def ticket_of(request: Request) -> Ticket:
+    return request.scope["ticket"]
 
 
 class Gate:
-    """It hands batch calls straight to their endpoints: FastAPI's routing would take as long as a small lookup."""
+    """Owns the count of requests in flight, and the budget for their work.
 
-    def __init__(self, app: ASGIApp, access: Access, meters: Meters, batch_calls: dict[str, Endpoint]) -> None:
-        self._app, self._access, self._meters, self._batch_calls = app, access, meters, batch_calls
-        self._in_flight = self._held_bytes = 0
+    It gives each request a ticket, and releases that when the reply has been sent, however the request ends.
+    """
+
+    def __init__(self, app: ASGIApp, store: Store, access: Access, meters: Meters) -> None:
+        self._app = app
+        self._store = store
+        self._access = access
+        self._meters = meters
+        self._budget = Budget(WORK_BUDGET_BYTES)
+        self._in_flight = 0
+        self._tagged_spec = None
+        self._spec_tag = b""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        started, status, held = time.perf_counter(), 0, 0
+        started = time.perf_counter()
+        status = 0
+        path = scope["path"].removeprefix(scope.get("root_path", ""))
+        refusal = self._access.refusal(scope["method"], path, Headers(scope=scope))
 
-        async def counting_receive() -> Message:
-            nonlocal held
-            message = await receive()
-            held += (size := len(message.get("body", b"")))
-            self._held_bytes += size
-            if self._held_bytes > MAX_HELD_BYTES:
-                raise Overloaded
-            return message
-
-        async def watching_send(message: Message) -> None:
+        async def watched_send(message: Message) -> None:
             nonlocal status
-            status = message.get("status", status)
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                if refusal is None and path.startswith("/v1/"):
+                    message["headers"] = [*message["headers"], self._spec_header()]
             await send(message)
 
-        async def refuse(code: int, error: str, detail: str) -> None:
-            headers = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}.get(code)
-            await json_reply({"error": error, "detail": detail}, code, headers)(scope, receive, watching_send)
-
+        ticket = Ticket(self._budget)
+        scope["ticket"] = ticket
         self._in_flight += 1
         try:
-            path = scope["path"].removeprefix(scope.get("root_path", ""))
-            request, route = Request(scope, counting_receive), f"{scope['method']} {path}"
-            if refusal := self._access.refusal(scope["method"], path, request.headers):
-                await refuse(refusal[0], "AccessDenied", refusal[1])
+            if refusal is not None:
+                await problems.access_denied(refusal)(scope, receive, watched_send)
             elif self._in_flight > MAX_IN_FLIGHT and path != "/healthz":
-                raise Overloaded
-            elif endpoint := self._batch_calls.get(route):
-                scope["batch_call"] = route
-                try:
-                    reply = await endpoint(request)
-                except EXPECTED as error:
-                    reply = await problem(request, error)
-                await reply(scope, counting_receive, watching_send)
+                reply = await problems.reply_to(Request(scope), Overloaded())
+                await reply(scope, receive, watched_send)
             else:
-                await self._app(scope, counting_receive, watching_send)
-        except Overloaded:
-            await refuse(503, "Overloaded", "The service has too much to do. Nothing was changed; try again soon.")
+                await self._app(scope, receive, watched_send)
         except Exception:
             _log.exception("A request failed")
             if not status:
-                await refuse(500, "InternalError", "This is a fault in fidstore. The service's log has its place.")
+                await problems.internal_error()(scope, receive, watched_send)
         finally:
-            self._in_flight, self._held_bytes = self._in_flight - 1, self._held_bytes - held
+            self._in_flight -= 1
+            ticket.release()
             self._record(scope, status, time.perf_counter() - started)
 
+    def _spec_header(self) -> tuple[bytes, bytes]:
+        spec = self._store.spec
+        if spec is not self._tagged_spec:
+            self._spec_tag = spec_tag(spec).encode()
+            self._tagged_spec = spec
+        return SPEC_TAG_HEADER.encode(), self._spec_tag
+
     def _record(self, scope: Scope, status: int, seconds: float) -> None:
-        # The route's pattern, never the path: a path may hold a FID, or anything else.
-        route = f"{scope['method']} {scope['route'].path}" if "route" in scope and status != 405 else "other"
-        route = scope.get("batch_call", route)
+        route = _route_name(scope, status)
         self._meters.count_request(route, status, seconds)
-        if _log.isEnabledFor(level := logging.WARNING if status >= 400 else logging.INFO):
+        level = logging.WARNING if status >= 400 else logging.INFO
+        if _log.isEnabledFor(level):
             facts = {"route": route, "status": status, "seconds": round(seconds, 6), "error": scope.get("error")}
             _log.log(level, "request", extra={"facts": facts})
+
+
+def _route_name(scope: Scope, status: int) -> str:
+    """Return the route's pattern, never the path: a path may hold a FID, or anything else."""
+    if "route_name" in scope:
+        return scope["route_name"]
+    if "route" in scope and status != 405:
+        return f"{scope['method']} {scope['route'].path}"
+    return "other"

@@ -9,7 +9,7 @@ import orjson
 
 
 class JsonLines(logging.Formatter):
-    """Of an exception it gives the kind and the place, and not the message, which may quote a request."""
+    """For an exception it logs the class and the stack. It leaves out the message, which may quote a request."""
 
     def format(self, record: logging.LogRecord) -> str:
         line: dict[str, Any] = {
@@ -26,7 +26,7 @@ class JsonLines(logging.Formatter):
 
 
 def log_settings(every_request: bool) -> dict[str, Any]:
-    """Return them as `logging.config.dictConfig` takes them."""
+    """Return settings for `logging.config.dictConfig`. Without `every_request`, only failed ones are logged."""
     return {
         "version": 1,
         "disable_existing_loggers": False,

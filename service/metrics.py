@@ -1,8 +1,8 @@
 """Prometheus metrics. With several workers, counters add up through files, and the rest comes from the store."""
 
+import collections
 import os
 import threading
-from collections import Counter as Tallies
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -25,34 +25,41 @@ SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 _FLUSH_SECONDS = 0.25
 _LATENCIES = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 _ACTIVITY = {
-    "looked_up": ("fidstore_cache_reads", "Keys that calls asked this process's table for."),
+    "looked_up": ("fidstore_cache_reads", "Keys that calls asked this process's cache for."),
     "fetched": ("fidstore_cache_misses", "Of those, the keys fetched from the backend."),
-    "read": ("fidstore_row_reads", "Distinct rows that each lookup read."),
+    "read": ("fidstore_row_reads", "Distinct embedding rows that each lookup read."),
     "unknown": ("fidstore_row_misses", "Of those, the rows that did not exist, and gave initial vectors."),
-    "conflicts": ("fidstore_conflicts", "Appends that another writer came before, and that were computed again."),
+    "conflicts": ("fidstore_conflicts", "Updates computed again, because another writer committed first."),
 }
 _MISSING_HASH = fid(0, "")
 
 
 class Meters:
-    """Per-slot counts gather in an array, since a counter for each slot of each request would cost more than it."""
+    """Owns a worker's metrics. Threads may share one.
+
+    A Prometheus counter for each slot of each request would cost more than the request. So those counts gather in
+    `_by_slot`, under the lock, and `flush` moves them to the counters.
+    """
 
     def __init__(self, store: Store) -> None:
-        self._store, self._lock = store, threading.Lock()
-        self._by_slot, self._flushed = np.zeros((MAX_SLOT_ID + 1, 2), np.int64), Tallies[str]()
+        self._store = store
+        self._lock = threading.Lock()
+        self._by_slot = np.zeros((MAX_SLOT_ID + 1, 2), np.int64)  # FIDs looked up, and missing values among them
+        self._flushed_activity = collections.Counter[str]()
         self.registry = CollectorRegistry()
         self.registry.register(_StoreCollector(store))
-        own = None if SHARED_FOLDER in os.environ else self.registry
-        if own is None:
+        registry = self.registry
+        if SHARED_FOLDER in os.environ:  # the counters write to files, which this collector adds up
             MultiProcessCollector(self.registry)
+            registry = None
         latency = Histogram(
-            "fidstore_request_seconds", "Time to answer.", ["route", "status"], registry=own, buckets=_LATENCIES
+            "fidstore_request_seconds", "Time to answer.", ["route", "status"], registry=registry, buckets=_LATENCIES
         )
         self._latency = cache(latency.labels)
-        self._values = Counter("fidstore_values", "FIDs looked up.", ["slot"], registry=own)
-        self._missing = Counter("fidstore_missing_values", "Of those, the missing values.", ["slot"], registry=own)
-        self._activity = {key: Counter(name, text, registry=own) for key, (name, text) in _ACTIVITY.items()}
-        self.count_values(np.zeros(0, np.int64))
+        self._values = Counter("fidstore_values", "FIDs looked up.", ["slot"], registry=registry)
+        self._missing = Counter("fidstore_missing_values", "Of those, the missing values.", ["slot"], registry=registry)
+        self._activity = {key: Counter(name, text, registry=registry) for key, (name, text) in _ACTIVITY.items()}
+        self.count_values(np.zeros(0, np.int64))  # compiles the kernel ahead of the first request
 
     def count_request(self, route: str, status: int, seconds: float) -> None:
         self._latency(route, status).observe(seconds)
@@ -62,21 +69,23 @@ class Meters:
             _count(self._by_slot, fids, _MISSING_HASH)
 
     def flush(self) -> None:
+        """Bring the Prometheus counters up to date."""
         with self._lock:
             for name, slot in self._store.spec.slots.items():
                 if slot.id is not None and self._by_slot[slot.id, 0]:
-                    self._values.labels(name).inc(int(self._by_slot[slot.id, 0]))
-                    self._missing.labels(name).inc(int(self._by_slot[slot.id, 1]))
+                    values, missing = self._by_slot[slot.id].tolist()
+                    self._values.labels(name).inc(values)
+                    self._missing.labels(name).inc(missing)
                     self._by_slot[slot.id] = 0
             if isinstance(self._store, ShardedStore):
                 activity = self._store.activity()
-                for key, amount in (activity - self._flushed).items():
+                for key, amount in (activity - self._flushed_activity).items():
                     self._activity[key].inc(amount)
-                self._flushed = activity
+                self._flushed_activity = activity
 
     @contextmanager
     def flushing(self) -> Iterator[None]:
-        """A scrape reaches one worker, so each writes its counts out by itself."""
+        """Flush in the background. A scrape reaches only one worker, and reads the others' counts from files."""
         stop = threading.Event()
 
         def keep_flushing() -> None:
@@ -93,6 +102,8 @@ class Meters:
 
 
 class _StoreCollector(Collector):
+    """Reads the store's stats at each scrape."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
 
@@ -101,13 +112,13 @@ class _StoreCollector(Collector):
         with suppress(FidstoreError):
             stats = self._store.stats()
         families = {
-            "rows": GaugeMetricFamily("fidstore_rows", "Stored rows.", labels=["slot"]),
+            "rows": GaugeMetricFamily("fidstore_rows", "Stored embedding rows.", labels=["slot"]),
             "waiting": GaugeMetricFamily("fidstore_waiting", "FIDs below min_count.", labels=["slot"]),
             "bytes": GaugeMetricFamily("fidstore_bytes", "Bytes of keys and records.", labels=["slot"]),
             "expired": CounterMetricFamily("fidstore_expired_rows", "Rows erased by sweeps.", labels=["slot"]),
         }
         for key, family in families.items():
-            totals = Tallies[str]()
+            totals = collections.Counter[str]()
             for region in stats.regions if stats else ():
                 totals[",".join(region.slots)] += getattr(region, key)
             for slots, total in totals.items():
@@ -121,5 +132,7 @@ class _StoreCollector(Collector):
 @kernel
 def _count(by_slot: Int64Array, fids: Int64Array, missing_hash: int) -> None:
     for each in fids:
-        by_slot[each >> HASH_BITS & MAX_SLOT_ID, 0] += 1
-        by_slot[each >> HASH_BITS & MAX_SLOT_ID, 1] += each & HASH_MASK == missing_hash
+        slot_id = (each >> HASH_BITS) & MAX_SLOT_ID
+        by_slot[slot_id, 0] += 1
+        if (each & HASH_MASK) == missing_hash:
+            by_slot[slot_id, 1] += 1

@@ -18,15 +18,17 @@ def problems(descriptions: dict[int, str]) -> dict[int | str, dict[str, Any]]:
     return {status: {"model": schemas.Problem, "description": text} for status, text in descriptions.items()}
 
 
-def request_body(asked: type[Options], spec: Spec | None) -> dict[str, Any]:
-    """With a spec, add an example that it accepts, so that the button on the docs page works."""
-    as_json = {"schema": _inlined_schema(asked)} | ({"example": _example(spec, asked)} if spec else {})
+def request_body(request: type[Options], spec: Spec | None) -> dict[str, Any]:
+    """Describe a call's body. With a spec, add an example that it accepts, for the button on the docs page."""
+    as_json = {"schema": _inlined_schema(request)}
+    if spec is not None:
+        as_json["example"] = _example(spec, request)
     return {"requestBody": {"required": True, "content": {"application/json": as_json, **binary(ARROW)}}}
 
 
-def _inlined_schema(asked: type[Options]) -> dict[str, Any]:
-    """Within an OpenAPI document, a reference to a schema's own `$defs` would lead nowhere."""
-    schema = asked.model_json_schema()
+def _inlined_schema(request: type[Options]) -> dict[str, Any]:
+    """Return the JSON schema with its `$defs` written in place. In OpenAPI, references to them would lead nowhere."""
+    schema = request.model_json_schema()
     definitions = schema.pop("$defs", {})
 
     def inline(node: dict[str, Any]) -> dict[str, Any]:
@@ -35,13 +37,13 @@ def _inlined_schema(asked: type[Options]) -> dict[str, Any]:
     return json.loads(json.dumps(schema), object_hook=inline)
 
 
-def _example(spec: Spec, asked: type[Options]) -> dict[str, Any]:
+def _example(spec: Spec, request: type[Options]) -> dict[str, Any]:
     fids = {"fids": [str(spec.features[0].id << HASH_BITS)]}
-    if asked is schemas.EraseRequest:
+    if request is schemas.EraseRequest:
         return fids
-    if asked is schemas.ExplainRequest:
+    if request is schemas.ExplainRequest:
         return {"row": spec.example_row()}
-    if asked not in (schemas.GradientsRequest, schemas.AssignRequest):
+    if request not in (schemas.GradientsRequest, schemas.AssignRequest):
         return {"rows": [spec.example_row()]}
-    vectors = {"gradients" if asked is schemas.GradientsRequest else "embeddings": [[0.0] * spec.width]}
+    vectors = {"gradients" if request is schemas.GradientsRequest else "embeddings": [[0.0] * spec.width]}
     return fids | vectors | ({"time": 1} if spec.time else {})

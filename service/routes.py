@@ -1,8 +1,8 @@
-"""The calls under /v1."""
+"""The routes under /v1, but for those of blobs and of the console."""
 
+import asyncio
 from collections.abc import Callable
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -12,99 +12,108 @@ from ..featurizer import Spec
 from ..store import Applied, Explanation, Stats, Store
 from ..store.http.arrow import ARROW
 from . import bodies, openapi, schemas
+from .admission import Ticket
 from .calls import Calls
-from .dispatch import Dispatcher
-from .gate import Endpoint
+from .dispatch import Dispatcher, Kind
+from .gate import ticket_of
+from .replies import Reply
+from .shortcut import Endpoint
+from .uploads import Uploads
 
-_TABLES = (schemas.EmbeddingsReply, schemas.PredictReply, schemas.FidsReply)
-_BYTES = "application/octet-stream"
+_REPLIES_IN_ARROW = (schemas.EmbeddingsReply, schemas.PredictReply, schemas.FidsReply)
 
 
-def add_batch_calls(api: APIRouter, calls: Calls, example_spec: Spec | None) -> dict[str, Endpoint]:
-    """Return them by method and path."""
-    dispatcher, lookups, endpoints = Dispatcher(), (calls.embeddings, calls.fids), {}
+class BatchCall(NamedTuple):
+    route: str
+    summary: str
+    answer: Callable[[Calls, Any, bool, Ticket], Reply]
+    kind: Kind
+    request: type[Options]
+    reply: type
 
-    def add(route: str, summary: str, call: Callable[..., Response], asked: type[Options], reply: type) -> None:
-        def answer(body: bytes, request: Request) -> Response:
-            parsed = bodies.parse(asked, body, request.headers.get("content-type", ""), calls.store.spec)
-            return call(parsed, ARROW in request.headers.get("accept", ""))
 
-        async def endpoint(request: Request) -> Response:
-            body = await bodies.receive(request)
-            return await dispatcher.run(partial(answer, body, request), len(body), call in lookups)
+# fmt: off
+BATCH_CALLS = (
+    BatchCall("POST /v1/embeddings", "Look vectors up", Calls.embeddings, Kind.LOOKUP,
+              schemas.EmbeddingsRequest, schemas.EmbeddingsReply),
+    BatchCall("POST /v1/gradients", "Learn from gradients", Calls.gradients, Kind.WRITE,
+              schemas.GradientsRequest, Applied),
+    BatchCall("POST /v1/predict", "Predict clicks", Calls.predict, Kind.OTHER,
+              schemas.PredictRequest, schemas.PredictReply),
+    BatchCall("POST /v1/fids", "Turn rows into FIDs", Calls.fids, Kind.LOOKUP,
+              schemas.FidsRequest, schemas.FidsReply),
+    BatchCall("PUT /v1/embeddings", "Assign vectors", Calls.assign, Kind.WRITE,
+              schemas.AssignRequest, Applied),
+    BatchCall("POST /v1/explain", "Explain raw values", Calls.explain_row, Kind.OTHER,
+              schemas.ExplainRequest, list[schemas.ExplainedValue]),
+    BatchCall("POST /v1/erase", "Forget FIDs", Calls.erase, Kind.WRITE,
+              schemas.EraseRequest, schemas.Erased),
+)
+# fmt: on
 
-        (method, path), endpoints[route] = route.split(), endpoint
+
+def add_batch_calls(
+    api: APIRouter, calls: Calls, uploads: Uploads, dispatcher: Dispatcher, example_spec: Spec | None
+) -> dict[str, Endpoint]:
+    """Add the calls that take rows or FIDs in bulk. Return their endpoints by method and path."""
+    endpoints = {}
+    for call in BATCH_CALLS:
+        method, path = call.route.split()
+        endpoints[call.route] = _batch_endpoint(call, calls, uploads, dispatcher)
         api.add_api_route(
             path,
-            endpoint,
+            endpoints[call.route],
             methods=[method],
-            summary=summary,
-            operation_id=call.__name__,
-            response_model=reply,
-            responses={200: {"content": openapi.binary(ARROW)}} if reply in _TABLES else {},
-            openapi_extra=openapi.request_body(asked, example_spec),
+            summary=call.summary,
+            operation_id=call.answer.__name__,
+            response_model=call.reply,
+            responses={200: {"content": openapi.binary(ARROW)}} if call.reply in _REPLIES_IN_ARROW else {},
+            openapi_extra=openapi.request_body(call.request, example_spec),
         )
-
-    add("POST /v1/embeddings", "Look vectors up", calls.embeddings, schemas.EmbeddingsRequest, schemas.EmbeddingsReply)
-    add("POST /v1/gradients", "Learn from gradients", calls.gradients, schemas.GradientsRequest, Applied)
-    add("POST /v1/predict", "Predict clicks", calls.predict, schemas.PredictRequest, schemas.PredictReply)
-    add("POST /v1/fids", "Turn rows into FIDs", calls.fids, schemas.FidsRequest, schemas.FidsReply)
-    add("PUT /v1/embeddings", "Assign vectors", calls.assign, schemas.AssignRequest, Applied)
-    add(
-        "POST /v1/explain",
-        "Explain raw values",
-        calls.explain_row,
-        schemas.ExplainRequest,
-        list[schemas.ExplainedValue],
-    )
-    add("POST /v1/erase", "Forget FIDs", calls.erase, schemas.EraseRequest, schemas.Erased)
     return endpoints
 
 
+def _batch_endpoint(call: BatchCall, calls: Calls, uploads: Uploads, dispatcher: Dispatcher) -> Endpoint:
+    async def endpoint(request: Request) -> Response:
+        ticket = ticket_of(request)
+        content_type = request.headers.get("content-type", "")
+        accepts_arrow = ARROW in request.headers.get("accept", "")
+        async with uploads.body_of(request, binary=bodies.is_arrow(content_type)) as body:
+
+            def answer() -> Reply:
+                parsed = bodies.parse(call.request, body, content_type, calls.store.spec, ticket)
+                return call.answer(calls, parsed, accepts_arrow, ticket)
+
+            return await dispatcher.run(answer, call.kind, ticket, len(body))
+
+    return endpoint
+
+
 def add_store_calls(api: APIRouter, store: Store) -> None:
+    sweeping = asyncio.Lock()
+
     @api.get("/v1/spec")
-    async def spec() -> dict[str, Any]:
-        """The spec, with its defaults written out. `Spec.from_dict` reads it."""
-        return store.spec.to_dict()
+    def spec() -> dict[str, Any]:
+        """The spec as it is stored now, with its defaults written out. `Spec.from_dict` reads it."""
+        return store.refresh_spec().to_dict()
 
     @api.get("/v1/stats")
     def stats() -> Stats:
-        """Rows and bytes, in all and by slot."""
+        """Embedding rows and their bytes, in all and by slot."""
         return store.stats()
 
     @api.get("/v1/fids/{fid}")
     def explain(fid: schemas.Fid) -> Explanation:
-        """Why a FID has the vector that it has. This does not count as seeing it."""
+        """Why a FID has the vector that it has. This does not renew its ttl."""
         return store.explain(fid)
 
     @api.delete("/v1/fids/{fid}")
     def erase_one(fid: schemas.Fid) -> schemas.Erased:
-        """Forget a FID. A mode that cannot forget one alone refuses."""
+        """Forget a FID. A mode in which FIDs share embedding rows refuses."""
         return schemas.Erased(erased=store.erase([fid]))
 
     @api.post("/v1/sweep")
-    def sweep() -> schemas.Erased:
-        """Erase every forgotten row now, as the background sweep does in time."""
-        return schemas.Erased(erased=store.sweep())
-
-    found = {"content": openapi.binary(_BYTES), "description": "The headers fidstore-version and -tag describe it."}
-
-    @api.get("/v1/blob", response_class=Response, responses={200: found, 204: {"description": "There is none."}})
-    def get_blob(name: str, unless_tag: str = "") -> Response:
-        """The newest version of a blob, such as the model. The body is empty if it has the tag `unless_tag`."""
-        if (blob := store.get_blob(name, unless_tag=unless_tag)) is None:
-            return Response(status_code=204)
-        headers = {"fidstore-version": str(blob.version), "fidstore-tag": blob.tag, "x-content-type-options": "nosniff"}
-        return Response(blob.data, 200, headers, _BYTES)
-
-    @api.put("/v1/blob", openapi_extra={"requestBody": {"content": openapi.binary(_BYTES)}})
-    async def put_blob(
-        request: Request, name: str, replaces: int | None = None, guarded: bool = False, exported: bool = True
-    ) -> schemas.Stored:
-        """Store a new version of a blob: with `replaces`, only if that is the newest one."""
-        data = await bodies.receive(request)
-        return schemas.Stored(
-            version=await run_in_threadpool(
-                store.put_blob, name, data, replaces=replaces, guarded=guarded, exported=exported
-            )
-        )
+    async def sweep() -> schemas.Erased:
+        """Erase every expired embedding row now. The background sweep does the same in its own time."""
+        async with sweeping:  # each sweep holds a page of records
+            return schemas.Erased(erased=await run_in_threadpool(store.sweep))

@@ -16,25 +16,25 @@ Vector = list[float]
 Counts = Annotated[list[list[float]], Field(description="Shows, then clicks, each at every half-life.")]
 BySlot = dict[str, list[Vector] | list[list[Vector]]]
 
-_ROWS = "Raw rows, as objects of column and value. An absent column is missing."
+_ROWS = "Input rows, as objects of column and value. An absent column is missing."
 
 
-class _Picking(Options):
+class _WithRows(Options):
     slots: list[str] | None = Field(None, description="With rows: only these slots.")
     context: dict[str, Any] | None = Field(None, description="With rows: values that all of them have in common.")
 
 
-class FidsRequest(_Picking):
+class FidsRequest(_WithRows):
     rows: SkipValidation[list[dict[str, Any]]] = Field(description=_ROWS)
 
 
-class _RowsOrFids(_Picking):
+class _RowsOrFids(_WithRows):
     rows: SkipValidation[list[dict[str, Any]] | None] = Field(None, description=_ROWS)
     fids: SkipValidation[list[Fid | int] | None] = None
     codes: SkipValidation[list[int] | None] = Field(None, description="With fids, for mode semantic: `Batch.codes`.")
 
     @model_validator(mode="after")
-    def _one_form(self) -> Self:
+    def _require_one_form(self) -> Self:
         if (self.rows is None) == (self.fids is None):
             raise ValueError('Give either "rows" or "fids".')
         if self.rows is None and (self.slots is not None or self.context is not None):
@@ -49,7 +49,7 @@ class EmbeddingsRequest(_RowsOrFids):
 
 
 class MarkBody(Options):
-    """How far a run of updates has come. An update that is not past its run's stored mark changes nothing."""
+    """An update's place in a run of updates. If the store has already seen that place, it changes nothing."""
 
     run: str
     sequence: int
@@ -67,10 +67,10 @@ class GradientsRequest(_RowsOrFids, _Writing):
     """Give either `rows` or `fids`, as for the embeddings that the gradients belong to."""
 
     gradients: SkipValidation[list[Vector] | BySlot] = Field(
-        description="Of a summed loss, shaped as the embeddings. With rows, only the slots that it names learn."
+        description="Gradients of a summed loss, shaped as the embeddings. With rows, only the slots named here learn."
     )
     labels: SkipValidation[list[float] | None] = Field(None, description="One for each row or FID, from 0 to 1.")
-    weights: SkipValidation[list[float] | None] = Field(None, description="What each label counts for.")
+    weights: SkipValidation[list[float] | None] = Field(None, description="The weight of each label.")
     mark: MarkBody | None = None
     fence: int | None = Field(None, description="The update is refused if the store has seen a higher one.")
 

@@ -16,16 +16,18 @@ from uvicorn.supervisors import Multiprocess
 
 from ..common.errors import InputError, StoreUnavailable, quote
 from ..store import Store, open_store
-from ..store.http.client import check_token
+from ..store.http.connection import check_token
+from ..store.http.loopback import is_loopback
 from ..store.warmup import warm_up
-from .access import Access, is_loopback
+from .access import Access
 from .app import create_app
 from .logs import log_settings
 from .metrics import SHARED_FOLDER
+from .protocol import Http11Protocol
 
 
 def bind(host: str, port: int, access: Access) -> socket.socket:
-    """Claim an address; 0 is any free port. Nobody can connect until it listens."""
+    """Return a socket that is bound but does not listen yet. Port 0 is any free port."""
     for token in filter(None, [access.token, access.read_token]):
         check_token(token)
     if not (access.has_token or is_loopback(host) or access.hosts):
@@ -56,21 +58,24 @@ def _config(app: Any, logs: dict[str, Any] | None, **more: Any) -> uvicorn.Confi
         app,
         log_config=logs,
         access_log=False,
+        http=Http11Protocol,
         ws="none",
         proxy_headers=False,
-        timeout_keep_alive=75,  # longer than clients and proxies keep theirs, so that it is they who close
+        timeout_keep_alive=75,  # longer than that of clients and proxies, so that they close idle connections first
         timeout_graceful_shutdown=20,
-        timeout_worker_healthcheck=120,  # a worker that loads torch, or takes a huge request, answers late
+        timeout_worker_healthcheck=120,  # a worker that is compiling kernels or loading torch answers late
         **more,
     )
 
 
 def make_server(store: Store, access: Access, *, every_request: bool | None = None) -> uvicorn.Server:
-    """Return a server whose kernels are compiled. With `every_request` given, it sets up the JSON log."""
+    """Return a server whose kernels are compiled.
+
+    `every_request` says whether the JSON log has all requests or only failed ones. With None, logging is left alone.
+    """
     warm_up(store.spec)
-    return uvicorn.Server(
-        _config(create_app(store, access), None if every_request is None else log_settings(every_request))
-    )
+    logs = None if every_request is None else log_settings(every_request)
+    return uvicorn.Server(_config(create_app(store, access), logs))
 
 
 @contextmanager
@@ -78,7 +83,8 @@ def serving(store: Store, access: Access | None = None) -> Iterator[str]:
     """Serve on a free loopback port from another thread, and give the URL."""
     access = access or Access()
     with bind("127.0.0.1", 0, access) as listener:
-        server, url = make_server(store, access), url_of(listener)
+        server = make_server(store, access)
+        url = url_of(listener)
         listener.listen()
         thread = threading.Thread(target=server.run, args=[[listener]], name="fidstore-service", daemon=True)
         thread.start()
@@ -91,7 +97,7 @@ def serving(store: Store, access: Access | None = None) -> Iterator[str]:
 
 @dataclass(frozen=True)
 class Worker:
-    """Makes a worker's app. It travels through a pipe, so no secret shows in a process list."""
+    """Makes a worker's app. It is pickled and sent through a pipe, so no secret shows in the list of processes."""
 
     url: str
     name: str
@@ -99,7 +105,7 @@ class Worker:
     access: Access
 
     def __call__(self) -> FastAPI:
-        # uvicorn stops them all if one fails to start, so a replacement waits for a Redis that is away.
+        # uvicorn stops all workers if one fails to start, so a new worker waits for a Redis that is away.
         while True:
             try:
                 store = open_store(self.url, name=self.name, cache=self.cache)

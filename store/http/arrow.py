@@ -1,8 +1,12 @@
-"""Arrow IPC bodies, for the service and its client: columns of arrays, and one JSON object in the schema's metadata."""
+"""Arrow IPC bodies, for the service and its client.
+
+A body is a table of columns. Whatever is not a column, such as a request id, is one JSON object in the schema's
+metadata. Those are called its fields.
+"""
 
 import math
 import struct
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from itertools import accumulate
 from typing import Any
@@ -11,102 +15,115 @@ import numpy as np
 import orjson
 import pyarrow as pa
 
-from ...common.errors import InputError, LimitError, quote
+from ...common.errors import FidstoreError, InputError, quote
+from .arrow_limits import check_messages, check_table
 
 ARROW = "application/vnd.apache.arrow.stream"
 FIELDS_KEY = b"fidstore"
-_VALUES_PER_BYTE = 4
-_DEEPEST_LISTS = 3
+
+Admit = Callable[[int], None]
+"""It is called with a number of bytes before they are allocated, and may raise."""
+
+
+def _admit_anything(size: int) -> None:
+    pass
 
 
 def write_arrow(columns: Mapping[str, Any], fields: Mapping[str, Any] | None = None) -> memoryview:
-    """Each further axis of a NumPy array becomes a fixed-size list."""
-    metadata = {FIELDS_KEY: orjson.dumps(fields, option=orjson.OPT_SERIALIZE_NUMPY)} if fields else None
-    batch = pa.RecordBatch.from_arrays([_nest(column) for column in columns.values()], list(columns), metadata=metadata)
+    """Return a body. A column is an Arrow or NumPy array. Each NumPy axis after the first becomes a fixed-size list."""
     sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, batch.schema) as writer:
-        writer.write_batch(batch)
+    _write(sink, columns, fields)
     return memoryview(sink.getvalue()).cast("B")
 
 
-def _nest(column: Any) -> Any:
+def arrow_buffers(columns: Mapping[str, Any], fields: Mapping[str, Any] | None = None) -> list[memoryview]:
+    """Return the body of `write_arrow` in parts. The large ones are views of the columns, not copies."""
+    sink = _BufferList()
+    _write(sink, columns, fields)
+    return sink.buffers
+
+
+class _BufferList:
+    """A file for pyarrow to write to, which keeps each buffer that it is given."""
+
+    closed = False
+
+    def __init__(self) -> None:
+        self.buffers: list[memoryview] = []
+
+    def write(self, buffer: Any) -> None:
+        if len(buffer):
+            self.buffers.append(memoryview(buffer).cast("B"))
+
+
+def _write(sink: Any, columns: Mapping[str, Any], fields: Mapping[str, Any] | None) -> None:
+    metadata = {FIELDS_KEY: orjson.dumps(fields, option=orjson.OPT_SERIALIZE_NUMPY)} if fields else None
+    arrays = [_as_arrow(column) for column in columns.values()]
+    batch = pa.RecordBatch.from_arrays(arrays, list(columns), metadata=metadata)
+    with pa.ipc.new_stream(sink, batch.schema) as writer:
+        writer.write_batch(batch)
+
+
+def _as_arrow(column: Any) -> Any:
     if not isinstance(column, np.ndarray):
         return column
-    kinds = _types(column.dtype, column.shape[1:])
-    nested = pa.Array.from_buffers(kinds[0], column.size, [None, pa.py_buffer(np.ascontiguousarray(column))])
+    types = _nested_types(column.dtype, column.shape[1:])
+    nested = pa.Array.from_buffers(types[0], column.size, [None, pa.py_buffer(np.ascontiguousarray(column))])
     for depth in range(1, column.ndim):
-        nested = pa.Array.from_buffers(kinds[depth], math.prod(column.shape[:-depth]), [None], children=[nested])
+        nested = pa.Array.from_buffers(types[depth], math.prod(column.shape[:-depth]), [None], children=[nested])
     return nested
 
 
 @lru_cache(maxsize=256)
-def _types(dtype: np.dtype, shape: tuple[int, ...]) -> list[pa.DataType]:
-    """Return the type of the values, and of each level of lists from the inside out."""
+def _nested_types(dtype: np.dtype, shape: tuple[int, ...]) -> list[pa.DataType]:
+    """Return the type of the values, and then of each level of lists from the inside out."""
     return list(accumulate(reversed(shape), pa.list_, initial=pa.from_numpy_dtype(dtype)))
 
 
-def read_arrow(body: bytes | bytearray) -> tuple[pa.Table, bytes]:
-    """Return the table, checked in full, and the JSON of its fields."""
+def read_arrow(body: bytes | bytearray, admit: Admit = _admit_anything) -> tuple[pa.Table, bytes]:
+    """Return a body's table, checked in full, and the JSON of its fields. The table is a view of the body."""
     try:
-        if any(map(_may_be_compressed, pa.ipc.MessageReader.open_stream(pa.py_buffer(body)))):
-            raise ValueError("its buffers are compressed, so its size is not known. Write it without compression")
-        table = pa.ipc.open_stream(pa.py_buffer(body)).read_all()
+        buffer = pa.py_buffer(body)
+        check_messages(buffer, admit)
+        table = pa.ipc.open_stream(buffer).read_all()
         table.validate()
-        values = sum(_count_values(chunk, 0) for column in table.columns for chunk in column.chunks)
-        if values > max(len(body), 2**22) * _VALUES_PER_BYTE:
-            raise LimitError("The Arrow stream describes far more values than it holds.")
+        check_table(table, len(body))
         table.validate(full=True)
         if len(set(table.column_names)) < table.num_columns:
             raise ValueError("two columns have one name")
-    except LimitError:
+    except FidstoreError:
         raise
     except (pa.ArrowException, OSError, ValueError, struct.error) as error:
         raise InputError(f"The body is not a valid Arrow IPC stream: {str(error).splitlines()[0]}") from None
-    return table, (table.schema.metadata or {}).get(FIELDS_KEY, b"{}")
+    metadata = table.schema.metadata or {}
+    return table, metadata.get(FIELDS_KEY, b"{}")
 
 
-def _may_be_compressed(message: Any) -> bool:
-    """pyarrow would decompress without a limit, and does not say beforehand. The answer is in the flatbuffer."""
-    data = message.metadata.to_pybytes()
-
-    def child(table: int, field: int) -> int:
-        fields = table - struct.unpack_from("<i", data, table)[0]
-        present = 4 + 2 * field < struct.unpack_from("<H", data, fields)[0]
-        at = struct.unpack_from("<H", data, fields + 4 + 2 * field)[0] if present else 0
-        return at and table + at + struct.unpack_from("<I", data, table + at)[0]
-
-    header = child(struct.unpack_from("<I", data)[0], 2)  # Message.header
-    batch = child(header, 1) if message.type == "dictionary" else header  # DictionaryBatch.data
-    old = message.metadata_version < pa.ipc.MetadataVersion.V5
-    return old or (message.type != "schema" and child(batch, 3) != 0)  # RecordBatch.compression
-
-
-def _count_values(array: Any, depth: int) -> int:
-    """Nulls and runs take no room in a stream, but would once they are unpacked."""
-    kind = array.type
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
-        if depth == _DEEPEST_LISTS:
-            raise LimitError(f"A column has lists nested more than {_DEEPEST_LISTS} deep.")
-        return len(array) + _count_values(array.values, depth + 1)
-    if pa.types.is_nested(kind.value_type if pa.types.is_dictionary(kind) else kind) or pa.types.is_run_end_encoded(
-        kind
-    ):
-        raise ValueError(f"a column of the type {kind} cannot be used")
-    return len(array)
-
-
-def column_array(table: pa.Table, name: str) -> np.ndarray:
-    """Return a column of numbers, or of lists of one length, as an array with an axis for each level."""
-    values, shape = table[name].combine_chunks(), [table.num_rows]
+def column_array(table: pa.Table, name: str, admit: Admit = _admit_anything) -> np.ndarray:
+    """Return a column of numbers, or of lists of one length, as an array with an axis for each level of lists."""
+    column = table[name]
+    if column.num_chunks == 1:
+        values = column.chunk(0)
+    else:
+        admit(column.nbytes)
+        values = column.combine_chunks()
+    shape = [table.num_rows]
     while not values.null_count and hasattr(values.type, "value_field"):
-        if pa.types.is_fixed_size_list(values.type):
-            shape.append(values.type.list_size)
-        else:
-            lengths = values.value_lengths().unique().to_pylist() or [0]
-            if len(lengths) > 1:
-                raise InputError(f"The lists in column {quote(name)} differ in length.")
-            shape.append(lengths[0])
+        shape.append(_list_length(values, name, admit))
         values = values.flatten()
-    if values.null_count or not (pa.types.is_primitive(values.type) and not pa.types.is_temporal(values.type)):
+    holds_numbers = pa.types.is_primitive(values.type) and not pa.types.is_temporal(values.type)
+    if values.null_count or not holds_numbers:
         raise InputError(f"Column {quote(name)} should hold numbers, and no nulls.")
+    if values.type not in (pa.float32(), pa.int64()):  # the store converts any other type to one of these
+        admit(8 * len(values))
     return values.to_numpy(zero_copy_only=False).reshape(shape)
+
+
+def _list_length(lists: Any, name: str, admit: Admit) -> int:
+    if pa.types.is_fixed_size_list(lists.type):
+        return lists.type.list_size
+    admit(8 * len(lists))
+    lengths = lists.value_lengths().unique().to_pylist() or [0]
+    if len(lengths) > 1:
+        raise InputError(f"The lists in column {quote(name)} differ in length.")
+    return lengths[0]

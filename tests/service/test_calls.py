@@ -9,7 +9,7 @@ import pytest
 
 from fidstore.ctr import PublishingTrainer
 from fidstore.featurizer import Featurizer, Spec, fid
-from fidstore.service import Access, bodies
+from fidstore.service import Access, uploads
 from fidstore.simulation import ClickStream
 from fidstore.store import StoreError, open_store
 
@@ -143,7 +143,7 @@ def test_bad_arrow_is_refused(http):
 
 
 def test_body_past_the_limit_is_refused_even_in_chunks(http, monkeypatch):
-    monkeypatch.setattr(bodies, "MAX_JSON_BYTES", 1000)
+    monkeypatch.setattr(uploads, "MAX_JSON_BYTES", 1000)
     assert [http.post("/v1/fids", content=body).status_code for body in (b" " * 1001, iter([b" " * 600] * 2))] == [
         413
     ] * 2
@@ -210,7 +210,7 @@ import gc, sys, numba, numpy as np
 from fidstore.featurizer import Featurizer, Spec
 from fidstore.service import create_app
 from fidstore.store import open_store
-from fidstore.store.warming import warm_up
+from fidstore.store.warmup import warm_up
 
 def compiled():
     kernels = [each for each in gc.get_objects() if isinstance(each, numba.core.dispatcher.Dispatcher)]

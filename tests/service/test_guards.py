@@ -15,7 +15,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from fidstore.featurizer import Spec, fid
-from fidstore.service import Access, bodies, gate
+from fidstore.service import Access, gate, uploads
 from fidstore.store import open_store
 from fidstore.store.http.arrow import ARROW
 
@@ -72,7 +72,7 @@ def stalled(http):
 
 
 def test_slow_body_stalls_nobody_and_times_out(http, monkeypatch):
-    monkeypatch.setattr(bodies, "BODY_SECONDS", 1)
+    monkeypatch.setattr(uploads, "BODY_SECONDS", 1)
     with stalled(http) as connection:
         assert http.post("/v1/fids", json={"rows": []}).status_code == 200
         assert connection.recv(99).startswith(b"HTTP/1.1 408")
@@ -112,10 +112,9 @@ def test_overload_is_a_quick_503(http, monkeypatch):
     monkeypatch.setattr(gate, "MAX_IN_FLIGHT", 1)
     with stalled(http):
         wait_until(lambda: http.get("/v1/stats").status_code == 503)
+        assert http.post("/v1/fids", json={"rows": []}).headers["retry-after"] == "1"
         assert http.get("/healthz").status_code == 200
     wait_until(lambda: http.get("/v1/stats").status_code == 200)
-    monkeypatch.setattr(gate, "MAX_HELD_BYTES", 100)
-    assert http.post("/v1/fids", content=b" " * 200).headers["retry-after"] == "1"
 
 
 def nested(depth):
