@@ -1,4 +1,8 @@
-"""Scores of a stream of predictions, in bounded memory."""
+"""Scores of a stream of predictions, in bounded memory. docs/models.md defines each score.
+
+No prediction is kept. Each is added to a tally: one array of a few sums, followed by two histograms of the logits, of
+the negatives and of the positives. Tallies of parts of a stream add up to the tally of the whole.
+"""
 
 import math
 from collections import deque
@@ -7,23 +11,24 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..common.arrays import Float64Array, Int64Array, UInt64Array
+from ..common.errors import InputError
 from ..common.jit import kernel
 
-# AUC comes from a histogram of log-odds. Predictions in one bin count as tied, which moves it by less than 1e-4.
-_BINS = 2**14
-_REACH = 16.0
+_BINS = 2**14  # predictions in one bin count as tied, which moves the AUC by less than 1e-4
+_MAX_LOGIT = 16.0  # the histograms span plus and minus this
 _WINDOW_PARTS = 10
 
-# A tally is one array: these sums, then the histogram of negatives and that of positives.
+# Indices into a tally.
 _ROWS, _WEIGHT, _CLICKS, _PREDICTED, _LOSS, _GROUP_WEIGHT, _GROUP_AUC, _HISTOGRAMS = range(8)
 
 
 @dataclass(frozen=True)
 class Scores:
-    """A score is None where it is not defined, as AUC is not without both kinds of label.
+    """A score is None where it is not defined, such as the AUC of examples that all have one label.
 
-    `normalised_entropy` is the log-loss over that of always predicting `positive_rate`: below 1 is better than that.
-    `calibration` is predicted over observed clicks. `group_auc` is the mean AUC within groups, weighted by their size.
+    `normalised_entropy` is the log-loss divided by that of always predicting `positive_rate`; below 1 beats that.
+    `calibration` is predicted clicks divided by observed clicks.
+    `group_auc` is the mean of the AUCs within groups, weighted by the groups' sizes.
     """
 
     rows: int
@@ -36,7 +41,9 @@ class Scores:
 
 
 class Metrics:
-    """Scores over the whole stream, and over about its last `window` rows.
+    """Scores over the whole stream, and over about its last `window` examples.
+
+    It owns a tally for each tenth of the window, and one for all that came before.
 
     >>> metrics = Metrics()
     >>> metrics.add(np.array([0.1, 0.4, 0.35, 0.8]), np.array([0, 0, 1, 1]))
@@ -45,7 +52,7 @@ class Metrics:
     """
 
     def __init__(self, window: int = 20_000, bins: int = _BINS) -> None:
-        self._part_rows = window / _WINDOW_PARTS
+        self._window = window
         self._past = np.zeros(_HISTOGRAMS + 2 * bins)
         self._parts = deque([np.zeros_like(self._past)])
 
@@ -56,51 +63,76 @@ class Metrics:
         weights: np.ndarray | None = None,
         groups: UInt64Array | None = None,
     ) -> None:
-        """Add a batch. A group is a run of rows with one value in `groups`, and must not span two batches."""
-        if self._parts[-1][_ROWS] >= self._part_rows:
-            self._parts.append(np.zeros_like(self._past))
-            while sum(part[_ROWS] for part in self._parts) - self._parts[0][_ROWS] >= self._part_rows * _WINDOW_PARTS:
-                self._past += self._parts.popleft()
+        """Add a batch. A group is a run of examples with one value in `groups`, and must not span two batches."""
         probabilities = np.clip(np.asarray(probabilities, np.float64), 1e-15, 1 - 1e-15)
         labels = np.array(labels, np.float64)
-        weights = np.ones(len(labels)) if weights is None else np.array(weights, np.float64)
-        if not len(probabilities) == len(labels) == len(weights) or not np.isfinite(probabilities).all():
-            raise ValueError("Give one finite probability, one label and one weight for each row.")
-        _add(self._parts[-1], probabilities, labels, weights)
+        weights = np.ones(labels.shape) if weights is None else np.array(weights, np.float64)
+        same_shape = labels.ndim == 1 and probabilities.shape == labels.shape == weights.shape
+        if not same_shape or not np.isfinite(probabilities).all():
+            raise InputError("Give one finite probability, one label and one weight for each row, in flat arrays.")
+        if groups is not None and len(groups) != len(labels):
+            raise InputError("Give one group for each row.")
+
+        tally = self._current_tally()
+        _add_examples(tally, probabilities, labels, weights)
         if groups is not None:
-            group = np.cumsum(np.diff(groups, prepend=groups[:1]) != 0)
-            _add_groups(self._parts[-1], probabilities, labels, weights, group, np.lexsort((probabilities, group)))
+            _add_groups(tally, probabilities, weights * labels, weights * (1 - labels), np.asarray(groups))
+
+    def _current_tally(self) -> Float64Array:
+        """Return the newest part. If that is full, begin another, and retire those that the window no longer needs."""
+        if self._parts[-1][_ROWS] >= self._window / _WINDOW_PARTS:
+            self._parts.append(np.zeros_like(self._past))
+            while sum(part[_ROWS] for part in self._parts) - self._parts[0][_ROWS] >= self._window:
+                self._past += self._parts.popleft()
+        return self._parts[-1]
 
     def whole(self) -> Scores:
         return _scores(sum(self._parts, self._past))
 
+    def recent(self) -> Scores:
+        return _scores(np.sum(self._parts, axis=0))
+
     def calibration_curve(self, parts: int = 10) -> list[list[float]]:
-        """Return the mean prediction and the click rate of each tenth of the rows, from the least likely up."""
+        """Sort the examples by prediction into equal parts, and return each one's mean prediction and click rate."""
         negatives, positives = sum(self._parts, self._past)[_HISTOGRAMS:].reshape(2, -1)
-        middles = np.linspace(-_REACH, _REACH, 2 * len(positives) + 1)[1::2]
-        weights, predicted = negatives + positives, 1 / (1 + np.exp(-middles))
-        part = ((np.cumsum(weights) - weights / 2) * parts / (weights.sum() or 1)).astype(np.int64)
-        totals = [np.bincount(part, each) for each in (weights, weights * predicted, positives)]
+        weights = negatives + positives
+        bin_middles = np.linspace(-_MAX_LOGIT, _MAX_LOGIT, 2 * len(weights) + 1)[1::2]
+        predicted = 1 / (1 + np.exp(-bin_middles))
+        weight_below = np.cumsum(weights) - weights / 2
+        part_of_bin = (weight_below * parts / (weights.sum() or 1)).astype(np.int64)
+        totals = [np.bincount(part_of_bin, each) for each in (weights, weights * predicted, positives)]
         return [
-            [float(guess / weight), float(clicks / weight)]
-            for weight, guess, clicks in zip(*totals, strict=True)
+            [float(expected / weight), float(clicks / weight)]
+            for weight, expected, clicks in zip(*totals, strict=True)
             if weight
         ]
 
-    def recent(self) -> Scores:
-        return _scores(np.sum(self._parts, axis=0))
+
+def auc(predictions: np.ndarray, positives: np.ndarray, negatives: np.ndarray) -> float | None:
+    """Return the chance that a positive is ranked above a negative, with a tie as half; None without both.
+
+    `positives` and `negatives` are the weights of each label at each prediction.
+
+    >>> labels = np.array([0, 0, 1, 1])
+    >>> auc(np.array([0.1, 0.4, 0.35, 0.8]), labels, 1 - labels)
+    0.75
+    """
+    order = np.argsort(predictions, kind="stable")
+    area = _sorted_auc(*(np.asarray(each, np.float64)[order] for each in (predictions, positives, negatives)))
+    return None if math.isnan(area) else area
 
 
 def _scores(tally: Float64Array) -> Scores:
     rows, weight, clicks, predicted, loss, group_weight, group_auc = tally[:_HISTOGRAMS].tolist()
     negatives, positives = tally[_HISTOGRAMS:].reshape(2, -1)
-    wins = float((positives * (np.cumsum(negatives) - negatives / 2)).sum())
     rate = _ratio(clicks, weight)
-    entropy = -(rate * math.log(rate) + (1 - rate) * math.log1p(-rate)) if rate and rate < 1 else 0
+    entropy = 0.0
+    if rate is not None and 0 < rate < 1:
+        entropy = -(rate * math.log(rate) + (1 - rate) * math.log1p(-rate))
     return Scores(
         rows=int(rows),
         positive_rate=rate,
-        auc=_ratio(wins, float(positives.sum() * negatives.sum())),
+        auc=auc(np.arange(len(positives)), positives, negatives),
         group_auc=_ratio(group_auc, group_weight),
         log_loss=_ratio(loss, weight),
         normalised_entropy=_ratio(loss, weight * entropy),
@@ -108,45 +140,72 @@ def _scores(tally: Float64Array) -> Scores:
     )
 
 
-def _ratio(above: float, below: float) -> float | None:
-    return above / below if below else None
+def _ratio(numerator: float, denominator: float) -> float | None:
+    return numerator / denominator if denominator else None
+
+
+def _add_groups(
+    tally: Float64Array,
+    probabilities: Float64Array,
+    positives: Float64Array,
+    negatives: Float64Array,
+    groups: np.ndarray,
+) -> None:
+    starts_group = np.ones(len(groups), bool)
+    starts_group[1:] = groups[1:] != groups[:-1]
+    bounds = np.append(np.flatnonzero(starts_group), len(groups))
+    order = np.lexsort((probabilities, np.cumsum(starts_group)))
+    _add_sorted_groups(tally, probabilities[order], positives[order], negatives[order], bounds)
 
 
 @kernel
-def _add(tally: Float64Array, probabilities: Float64Array, labels: Float64Array, weights: Float64Array) -> None:
+def _sorted_auc(predictions: Float64Array, positives: Float64Array, negatives: Float64Array) -> float:
+    """Return the AUC of predictions in rising order, or NaN if it is not defined."""
+    right_pairs = 0.0
+    lower_negatives = 0.0
+    tied_positives = 0.0
+    tied_negatives = 0.0
+    for i in range(len(predictions)):
+        tied_positives += positives[i]
+        tied_negatives += negatives[i]
+        if i + 1 == len(predictions) or predictions[i + 1] != predictions[i]:
+            right_pairs += tied_positives * (lower_negatives + tied_negatives / 2)
+            lower_negatives += tied_negatives
+            tied_positives = 0.0
+            tied_negatives = 0.0
+    pairs = positives.sum() * lower_negatives
+    return right_pairs / pairs if pairs else np.nan
+
+
+@kernel
+def _add_sorted_groups(
+    tally: Float64Array, predictions: Float64Array, positives: Float64Array, negatives: Float64Array, bounds: Int64Array
+) -> None:
+    for index in range(len(bounds) - 1):
+        group = slice(bounds[index], bounds[index + 1])
+        area = _sorted_auc(predictions[group], positives[group], negatives[group])
+        if not np.isnan(area):
+            weight = positives[group].sum() + negatives[group].sum()
+            tally[_GROUP_WEIGHT] += weight
+            tally[_GROUP_AUC] += weight * area
+
+
+@kernel
+def _add_examples(
+    tally: Float64Array, probabilities: Float64Array, labels: Float64Array, weights: Float64Array
+) -> None:
     bins = (len(tally) - _HISTOGRAMS) // 2
     for i in range(len(labels)):
-        yes, no, label, weight = np.log(probabilities[i]), np.log1p(-probabilities[i]), labels[i], weights[i]
+        label = labels[i]
+        weight = weights[i]
+        log_positive = np.log(probabilities[i])
+        log_negative = np.log1p(-probabilities[i])
         tally[_ROWS] += 1
         tally[_WEIGHT] += weight
         tally[_CLICKS] += weight * label
         tally[_PREDICTED] += weight * probabilities[i]
-        tally[_LOSS] -= weight * (label * yes + (1 - label) * no)
-        at = _HISTOGRAMS + min(max(int((yes - no + _REACH) / (2 * _REACH) * bins), 0), bins - 1)
-        tally[at] += weight * (1 - label)
-        tally[at + bins] += weight * label
-
-
-@kernel
-def _add_groups(
-    tally: Float64Array,
-    probabilities: Float64Array,
-    labels: Float64Array,
-    weights: Float64Array,
-    groups: Int64Array,
-    order: Int64Array,
-) -> None:
-    negatives = positives = wins = tied_negatives = tied_positives = 0.0
-    for rank, i in enumerate(order):
-        tied_negatives += weights[i] * (1 - labels[i])
-        tied_positives += weights[i] * labels[i]
-        last = rank + 1 == len(order) or groups[order[rank + 1]] != groups[i]
-        if last or probabilities[order[rank + 1]] != probabilities[i]:
-            wins += tied_positives * (negatives + tied_negatives / 2)
-            negatives, positives = negatives + tied_negatives, positives + tied_positives
-            tied_negatives = tied_positives = 0.0
-        if last:
-            if negatives and positives:
-                tally[_GROUP_WEIGHT] += negatives + positives
-                tally[_GROUP_AUC] += (negatives + positives) * wins / (negatives * positives)
-            negatives = positives = wins = 0.0
+        tally[_LOSS] -= weight * (label * log_positive + (1 - label) * log_negative)
+        logit = log_positive - log_negative
+        bin_index = min(max(int((logit + _MAX_LOGIT) / (2 * _MAX_LOGIT) * bins), 0), bins - 1)
+        tally[_HISTOGRAMS + bin_index] += weight * (1 - label)
+        tally[_HISTOGRAMS + bins + bin_index] += weight * label

@@ -1,4 +1,7 @@
-"""The dense models. A new one is a file here and a line in `MODELS`, which names them so as not to import torch."""
+"""The built-in models. A new one is a file here and a line in `MODELS`.
+
+The table holds names, not classes, so that reading it does not import torch.
+"""
 
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING

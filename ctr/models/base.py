@@ -1,4 +1,4 @@
-"""What every model provides, and the terms that several have."""
+"""What every model provides, and the parts that several share."""
 
 from abc import abstractmethod
 from typing import ClassVar
@@ -6,13 +6,16 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from ..network.core import Shape
+from .shape import Shape
+
+PAIR_SCALE = 2.0  # the pairwise term is this times a mean over the slots, like the linear term
+VECTOR_SCALE = 2.0  # of the vectors against the dense features, where a layer reads both
 
 
 class Model(nn.Module):
-    """Maps (rows, fields, dim) vectors and (rows, columns) fixed features to (rows, terms) parts of the log-odds.
+    """Maps (examples, slots, dim) vectors and (examples, dense) features to (examples, terms) parts of the logit.
 
-    The network around it adds the base rate and the wide part, and learns how far to trust each term.
+    The network's last layer learns a weight for each term, and adds them to the base rate.
     """
 
     terms: ClassVar[int]
@@ -21,25 +24,22 @@ class Model(nn.Module):
         super().__init__()
 
     @abstractmethod
-    def forward(self, vectors: Tensor, columns: Tensor) -> Tensor: ...
+    def forward(self, vectors: Tensor, dense: Tensor) -> Tensor: ...
 
 
-PAIR_SCALE = 2.0  # of a mean over the fields, as the linear term is
-VECTOR_SCALE = 2.0
-
-
-def pairs(vectors: Tensor) -> Tensor:
-    """The dot products of all pairs of fields, over the other coordinates (Rendle, 2010)."""
+def pairwise_term(vectors: Tensor) -> Tensor:
+    """Sum the dot products of all pairs of slots (Rendle, 2010). The first coordinate is left to the linear term."""
     products = vectors.sum(1).square() - vectors.square().sum(1)
     return products[:, 1:].sum(1, keepdim=True) * (PAIR_SCALE / vectors.shape[1])
 
 
-def flatten(vectors: Tensor, columns: Tensor) -> Tensor:
-    return torch.cat([vectors.flatten(1) * VECTOR_SCALE, columns], 1)
+def flatten(vectors: Tensor, dense: Tensor) -> Tensor:
+    """Return (examples, `Shape.flat`)."""
+    return torch.cat([vectors.flatten(1) * VECTOR_SCALE, dense], 1)
 
 
-def silent_output(inputs: int) -> nn.Linear:
-    """Return a last layer that starts at zero, so that the first predictions are the base rate."""
+def zero_output(inputs: int) -> nn.Linear:
+    """Return an output layer whose weights start at zero, so that the first predictions are the base rate."""
     layer = nn.Linear(inputs, 1, bias=False)
     nn.init.zeros_(layer.weight)
     return layer

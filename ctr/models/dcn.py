@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from ..network.core import Shape, linear
-from .base import Model, flatten, silent_output
+from .base import Model, flatten, zero_output
+from .linear import linear_term
+from .shape import Shape
 
 LAYERS = 2
 RANK = 32
@@ -19,11 +20,12 @@ class DeepCross(Model):
         self.crosses = nn.ModuleList(
             nn.Sequential(nn.Linear(shape.flat, RANK, bias=False), nn.Linear(RANK, shape.flat)) for _ in range(LAYERS)
         )
-        self.cross_output = silent_output(shape.flat)
-        self.deep = nn.Sequential(nn.Linear(shape.flat, HIDDEN), nn.ReLU(), silent_output(HIDDEN))
+        self.cross_output = zero_output(shape.flat)
+        self.deep = nn.Sequential(nn.Linear(shape.flat, HIDDEN), nn.ReLU(), zero_output(HIDDEN))
 
-    def forward(self, vectors: Tensor, columns: Tensor) -> Tensor:
-        crossed = first = flatten(vectors, columns)
+    def forward(self, vectors: Tensor, dense: Tensor) -> Tensor:
+        first = flatten(vectors, dense)
+        crossed = first
         for layer in self.crosses:
             crossed = torch.addcmul(crossed, first, layer(crossed))
-        return torch.cat([linear(vectors), self.cross_output(crossed), self.deep(first)], 1)
+        return torch.cat([linear_term(vectors), self.cross_output(crossed), self.deep(first)], 1)

@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from ..network.core import Shape, linear
-from .base import Model, flatten, pairs, silent_output
+from .base import Model, flatten, pairwise_term, zero_output
+from .linear import linear_term
+from .shape import Shape
 
 HIDDEN = 256  # in one pass over the data, one wide layer learns faster than two narrow ones
 
@@ -14,7 +15,7 @@ class DeepFm(Model):
 
     def __init__(self, shape: Shape) -> None:
         super().__init__(shape)
-        self.deep = nn.Sequential(nn.Linear(shape.flat, HIDDEN), nn.ReLU(), silent_output(HIDDEN))
+        self.deep = nn.Sequential(nn.Linear(shape.flat, HIDDEN), nn.ReLU(), zero_output(HIDDEN))
 
-    def forward(self, vectors: Tensor, columns: Tensor) -> Tensor:
-        return torch.cat([linear(vectors), pairs(vectors), self.deep(flatten(vectors, columns))], 1)
+    def forward(self, vectors: Tensor, dense: Tensor) -> Tensor:
+        return torch.cat([linear_term(vectors), pairwise_term(vectors), self.deep(flatten(vectors, dense))], 1)

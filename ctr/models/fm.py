@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor
 
-from ..network.core import linear
-from .base import Model, pairs
+from .base import Model, pairwise_term
+from .linear import linear_term
 
 
 class FactorizationMachine(Model):
     terms = 2
 
-    def forward(self, vectors: Tensor, columns: Tensor) -> Tensor:
-        return torch.cat([linear(vectors), pairs(vectors)], 1)
+    def forward(self, vectors: Tensor, dense: Tensor) -> Tensor:
+        return torch.cat([linear_term(vectors), pairwise_term(vectors)], 1)

@@ -1,102 +1,95 @@
-"""The core of a network: what turns a batch's vectors into terms of the log-odds. The linear one needs no torch."""
+"""The core of a network maps a batch's inputs to a few terms of the logit. A learner trains a core.
 
+This file has the two interfaces, and the linear core, which needs no torch. `deep.py` has the core in torch.
+"""
+
+from abc import ABC, abstractmethod
 from typing import Any, NamedTuple, Protocol
 
-import numpy as np
-
 from ...common.arrays import Float32Array
-from .newton import Wide
-from .signals import BaseRate
-
-# Every field of a row gets the same gradient, so with many fields a plain sum would overshoot. The term is a mean.
-LINEAR_SCALE = 5.0
-
-State = dict[str, np.ndarray]
-
-
-class Shape(NamedTuple):
-    fields: int
-    dim: int
-    columns: int
-
-    @property
-    def flat(self) -> int:
-        """The length of a row's vectors and columns, end to end."""
-        return self.fields * self.dim + self.columns
+from ..models.linear import linear_term, write_linear_gradient
+from .base_rate import BaseRate
+from .newton import NewtonLayer
+from .state import State
 
 
 class Inputs(NamedTuple):
-    """(rows, fields, dim) stored vectors; (rows, columns) fixed features; (rows, numbers) standard scores."""
+    """A batch as a core takes it, in NumPy or torch."""
 
     vectors: Any
-    columns: Any
-    scores: Any
+    """(examples, slots, dim): the stored vectors, pooled."""
+    dense: Any
+    """(examples, dense features): made from counts and numbers, with no learned weights."""
+    numbers: Any
+    """(examples, number slots): standardised, NaN where missing. Encoders with weights read them."""
 
 
 class Core(Protocol):
     terms: int
 
     def __call__(self, inputs: Inputs) -> Float32Array:
-        """Return (rows, terms)."""
+        """Return (examples, terms)."""
         ...
 
-    def learner(self, wide: Wide, base_rate: BaseRate, seed: int) -> "Learner": ...
+    def learner(self, last_layer: NewtonLayer, base_rate: BaseRate, seed: int) -> "Learner": ...
 
-    def soft_buckets(self) -> dict[int, Any]: ...
-
-    def state(self) -> State: ...
-
-    def restore(self, state: State) -> None: ...
-
-
-class Learner(Protocol):
-    def backward(
-        self, inputs: Inputs, labels: Float32Array, weights: Float32Array, slopes: Float32Array, into: Float32Array
-    ) -> None:
-        """Write the gradient of the summed loss by the vectors `into` zeros. `slopes` are that by the log-odds."""
-
-    def step(self) -> None:
-        """Learn from the last `backward`."""
-
-    def resume_state(self) -> State: ...
-
-    def restore_resume_state(self, state: State) -> None: ...
+    def soft_buckets(self) -> dict[int, Any]:
+        """Return what the report draws of each slot under AutoDis, by the slot's index."""
+        ...
 
     def state(self) -> State: ...
 
     def restore(self, state: State) -> None: ...
 
 
-def linear(vectors: Any) -> Any:
-    """The first coordinate of a vector, in NumPy or torch, is its FID's linear weight."""
-    return vectors[:, :, 0].sum(1)[:, None] * (LINEAR_SCALE / vectors.shape[1])
+class Learner(ABC):
+    """Trains a core: `backward`, then `step`, for each batch. The defaults suit a core that has no weights."""
 
-
-class LinearCore:
-    """It has no weights of its own, so it is its own learner."""
-
-    terms = 1
-
-    def __call__(self, inputs: Inputs) -> Float32Array:
-        return linear(inputs.vectors)
-
-    def learner(self, wide: Wide, base_rate: BaseRate, seed: int) -> Learner:
-        self._wide = wide
-        return self
-
+    @abstractmethod
     def backward(
-        self, inputs: Inputs, labels: Float32Array, weights: Float32Array, slopes: Float32Array, into: Float32Array
+        self,
+        inputs: Inputs,
+        labels: Float32Array,
+        weights: Float32Array,
+        logit_gradients: Float32Array,
+        vector_gradients: Float32Array,
     ) -> None:
-        into[:, :, 0].T[:] = slopes * (self._wide.weights[-1] * LINEAR_SCALE / into.shape[1])
+        """Write the summed loss's gradient by the vectors into `vector_gradients`, which holds zeros.
 
-    def step(self) -> None:
-        pass
+        `logit_gradients` is its gradient by the logits that the core predicted.
+        """
+
+    def step(self, *, undoable: bool = False) -> None:
+        """Learn from the last `backward`. With `undoable`, first copy what the step will overwrite."""
+        return
+
+    def undo(self) -> None:
+        """Go back to before the last `backward`. A step since then must have been undoable."""
+        return
+
+    def state(self) -> State:
+        return {}
+
+    def restore(self, state: State) -> None:
+        return
 
     def resume_state(self) -> State:
         return {}
 
     def restore_resume_state(self, state: State) -> None:
-        pass
+        return
+
+
+class LinearCore:
+    """Logistic regression. All its weights are in the store, so it has no state."""
+
+    terms = 1
+
+    def __call__(self, inputs: Inputs) -> Float32Array:
+        return linear_term(inputs.vectors)
+
+    def learner(self, last_layer: NewtonLayer, base_rate: BaseRate, seed: int) -> Learner:
+        return LinearLearner(last_layer)
 
     def soft_buckets(self) -> dict[int, Any]:
         return {}
@@ -108,9 +101,16 @@ class LinearCore:
         pass
 
 
-def prefixed(prefix: str, state: State) -> State:
-    return {prefix + name: array for name, array in state.items()}
+class LinearLearner(Learner):
+    def __init__(self, last_layer: NewtonLayer) -> None:
+        self._last_layer = last_layer
 
-
-def under(prefix: str, state: State) -> State:
-    return {name.removeprefix(prefix): array for name, array in state.items() if name.startswith(prefix)}
+    def backward(
+        self,
+        inputs: Inputs,
+        labels: Float32Array,
+        weights: Float32Array,
+        logit_gradients: Float32Array,
+        vector_gradients: Float32Array,
+    ) -> None:
+        write_linear_gradient(logit_gradients * self._last_layer.term_weights[0], vector_gradients)

@@ -1,151 +1,247 @@
-"""The last layer: a logistic regression that learns by Newton's method, as a Kalman filter would."""
+"""The last layer: a logistic regression that learns online by Newton's method.
+
+Every model ends in this layer. Its inputs are the dense features, a constant 1, and the model's terms:
+
+    logit = base rate's logit + dense . dense weights + bias + terms . term weights
+
+The dense weights and the bias start at 0. The term weights start at 1, and fall if a term only adds noise.
+
+Counts at several half-lives are nearly collinear, so gradient descent would need many passes to weigh them. Newton's
+method needs a few batches, and it keeps the predictions calibrated. For every 128 examples or more, the layer steps:
+
+    weights -= inverse(Hessian + L2 penalty) @ gradient
+
+The gradient is that of those examples alone. The Hessian is summed over the stream, with old examples fading out, so
+steps shrink as evidence grows, as in a Kalman filter. Inverting is the costly part. New examples therefore wait beside
+the Hessian, and are added to it only when they would change its diagonal by a good share.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from ...common.arrays import Float32Array, joined
 from ...common.jit import kernel
+from .base_rate import BaseRate
+from .state import State, copied, load_into, prefixed, saved_array
 
-# The precision of the prior on a weight. It grows with their number, so that together they start as unsure as ever.
-RIDGE = 10.0
-RIDGE_PER_COLUMN = 0.4
-TERM_RIDGE = 30.0
-MEMORY_ROWS = 256_000  # about how many rows the curvature remembers
-_ROWS_PER_STEP = 128
-_LONGEST_STEP = 2.0  # the most that one step may move a log-odds of its own rows
-# The curvature is inverted again once it has grown by a share, and once it rests on many rows it takes a sample.
-_STALE_SHARE = 0.1
-_AMPLE_ROWS = 32_000
+# The L2 penalty of the dense weights grows with their number, to keep the logit's prior variance constant.
+DENSE_L2 = 10.0
+DENSE_L2_PER_FEATURE = 0.4
+BIAS_L2 = 1.0
+TERM_L2 = 30.0
+
+MEMORY_EXAMPLES = 256_000  # about how many examples the Hessian remembers
+_EXAMPLES_PER_STEP = 128
+_LONGEST_STEP = 2.0  # the most that one step may move the logit of one of its own examples
+_STALE_SHARE = 0.1  # invert again when the bias's entry has grown by this share, or another by three times as much
+_SAMPLING_EXAMPLES = 32_000  # after k times this many examples, the Hessian takes only one example in k + 1
 
 
-class Wide:
-    """Weighs fixed features, starting from 0, and the model's terms, starting from 1.
+class Examples(NamedTuple):
+    """The layer's inputs, with the first and second derivative of each example's loss by its logit."""
 
-    Counts at several half-lives are nearly collinear, and gradient steps need many passes to sort them out. This needs
-    a few batches, keeps predictions calibrated, and turns down a term that only adds noise.
+    dense: Float32Array
+    terms: Float32Array
+    gradients: Float32Array
+    hessians: Float32Array
+
+
+class NewtonLayer:
+    """Owns the weights, the Hessian and its inverse, and the examples that have not yet reached them.
+
+    `weights` holds the dense weights, then the bias, then the term weights.
     """
 
-    def __init__(self, columns: int, terms: int) -> None:
-        self._start = np.array([0] * (columns + 1) + [1] * terms, np.float32)
-        self._ridge = np.array([RIDGE + RIDGE_PER_COLUMN * columns] * columns + [1] + [TERM_RIDGE] * terms, np.float32)
-        self.weights, self.curvature = self._start.copy(), np.zeros((len(self._start),) * 2, np.float32)
-        self._inverse = np.zeros_like(self.curvature)
-        self._waiting: list[tuple[Float32Array, ...]] = []
-        self._bent: list[Float32Array] = []  # rows that the curvature does not have yet
-        self._bent_rows, self._bend, self._new_bend = 0, np.zeros_like(self._start), np.zeros_like(self._start)
+    def __init__(self, dense: int, terms: int, base_rate: BaseRate) -> None:
+        self._dense = dense
+        self._base_rate = base_rate
+        self._prior = np.array([0] * dense + [0] + [1] * terms, np.float32)
+        dense_l2 = DENSE_L2 + DENSE_L2_PER_FEATURE * dense
+        self._l2 = np.array([dense_l2] * dense + [BIAS_L2] + [TERM_L2] * terms, np.float32)
+        size = len(self._prior)
+        self.weights = self._prior.copy()
+        self.hessian = np.zeros((size, size), np.float32)
+
+        self._inverse = np.zeros_like(self.hessian)
+        self._inverted_diagonal = np.zeros(size, np.float32)  # of the matrix that was inverted
+        self._waiting: list[Examples] = []  # too few for a step so far
+
+        # What the steps since the last inversion add to the Hessian: F.T @ F, where F stacks the factors.
+        self._new_factors: list[Float32Array] = []
+        self._new_diagonal = np.zeros(size, np.float32)
+        self._new_examples = 0
 
     @property
-    def parts(self) -> tuple[Float32Array, float, Float32Array]:
-        """The weights of the columns, the bias, and the weights of the terms."""
-        split = np.count_nonzero(self._start == 0) - 1
-        return self.weights[:split], float(self.weights[split]), self.weights[split + 1 :]
+    def term_weights(self) -> Float32Array:
+        return self.weights[self._dense + 1 :]
 
-    def __call__(self, columns: Float32Array, terms: Float32Array, offset: float) -> Float32Array:
-        return _log_odds(self.weights, columns, terms, offset)
+    def logits(self, dense: Float32Array, terms: Float32Array) -> Float32Array:
+        return _logits(self.weights, dense, terms, self._base_rate.logit)
 
-    def learn(
-        self, columns: Float32Array, terms: Float32Array, slopes: Float32Array, bends: Float32Array, seen: int
-    ) -> None:
-        """Take the first and second derivatives of each row's loss by its log-odds, and the rows `seen` so far."""
-        self._waiting.append((columns, terms, slopes, bends))
-        if (rows := sum(len(each[0]) for each in self._waiting)) < _ROWS_PER_STEP:
+    def derivatives(
+        self, dense: Float32Array, terms: Float32Array, labels: Float32Array, weights: Float32Array
+    ) -> Examples:
+        """Return the inputs with the derivatives of their weighted log-loss. Nothing is learned."""
+        return Examples(dense, terms, *_loss_derivatives(self.logits(dense, terms), labels, weights))
+
+    def learn(self, examples: Examples) -> None:
+        self._waiting.append(examples)
+        count = sum(len(each.terms) for each in self._waiting)
+        if count < _EXAMPLES_PER_STEP:
             return
-        (columns, terms, slopes, bends), self._waiting = map(joined, zip(*self._waiting, strict=True)), []
-        stride = 1 + min(seen, MEMORY_ROWS) // _AMPLE_ROWS
-        gradient, bent, stale = _derivatives(columns, terms, slopes, bends, stride, self._bend, self._new_bend)
-        self._bent.append(bent)
-        self._bent_rows += rows
-        if stale or self._bent_rows > _STALE_SHARE * MEMORY_ROWS:
+        examples = _concatenate(self._waiting)
+        self._waiting = []
+
+        stride = 1 + min(self._base_rate.rows, MEMORY_EXAMPLES) // _SAMPLING_EXAMPLES
+        gradient, factor, diagonal = _sum_derivatives(*examples, stride)
+        self._new_factors.append(factor)
+        self._new_diagonal += diagonal
+        self._new_examples += count
+        outgrown = _has_outgrown(self._new_diagonal, self._inverted_diagonal, self._dense)
+        if outgrown or self._new_examples > _STALE_SHARE * MEMORY_EXAMPLES:
             self._invert()
-        _step(self.weights, self._start, self._ridge, self._inverse, gradient, columns, terms)
-
-    def resume_state(self) -> dict[str, np.ndarray]:
-        state = {"inverse": self._inverse, "bend": self._bend, "new_bend": self._new_bend}
-        state["bent"] = np.concatenate([self._inverse[:0], *self._bent])
-        state["bent_rows"] = np.array([self._bent_rows])
-        for place, parts in enumerate(zip(*self._waiting, strict=True)):
-            state[f"waiting.{place}"] = np.concatenate(parts)
-        return {name: array.copy() for name, array in state.items()}
-
-    def restore_resume_state(self, state: dict[str, np.ndarray]) -> None:
-        state = {name: array.copy() for name, array in state.items()}
-        self._inverse, self._bend, self._new_bend = state["inverse"], state["bend"], state["new_bend"]
-        self._bent, self._bent_rows = [state["bent"]], int(state["bent_rows"][0])
-        self._waiting = [tuple(state[f"waiting.{place}"] for place in range(4))] if "waiting.0" in state else []
+        _step(self.weights, self._prior, self._l2, self._inverse, gradient, examples.dense, examples.terms)
 
     def _invert(self) -> None:
-        bent, self._bent = np.concatenate(self._bent), []
-        self.curvature *= (1 - 1 / MEMORY_ROWS) ** self._bent_rows
-        self.curvature += bent.T @ bent
+        factor = np.concatenate(self._new_factors)
+        self.hessian *= (1 - 1 / MEMORY_EXAMPLES) ** self._new_examples
+        self.hessian += factor.T @ factor
+        self._new_factors = []
+        self._new_diagonal[:] = 0
+        self._new_examples = 0
+
         # The small extra on the diagonal outweighs float32's rounding, which could make the matrix indefinite.
-        self._bend[:] = self._ridge + (1 + 1e-4) * self.curvature.diagonal()
-        matrix = self.curvature.copy()
-        np.fill_diagonal(matrix, self._bend)
-        self._inverse, self._bent_rows, self._new_bend = np.linalg.inv(matrix), 0, np.zeros_like(self._start)
+        self._inverted_diagonal[:] = self._l2 + (1 + 1e-4) * self.hessian.diagonal()
+        matrix = self.hessian.copy()
+        np.fill_diagonal(matrix, self._inverted_diagonal)
+        self._inverse[:] = np.linalg.inv(matrix)
+
+    def _fixed_size_resume_arrays(self) -> State:
+        return {
+            "inverse": self._inverse,
+            "inverted_diagonal": self._inverted_diagonal,
+            "new_diagonal": self._new_diagonal,
+        }
+
+    def resume_state(self) -> State:
+        """Return all that the layer holds beside `weights` and `hessian`."""
+        state = self._fixed_size_resume_arrays()
+        state["new_examples"] = np.array([self._new_examples])
+        if self._new_factors:
+            state["new_factor"] = joined(self._new_factors)
+        if self._waiting:
+            state |= prefixed("waiting.", _concatenate(self._waiting)._asdict())
+        return copied(state)
+
+    def restore_resume_state(self, state: State) -> None:
+        load_into(self._fixed_size_resume_arrays(), state)
+        self._new_examples = int(saved_array(state, "new_examples", ()))
+        self._new_factors = []
+        if "new_factor" in state:
+            self._new_factors.append(saved_array(state, "new_factor", (-1, len(self.weights))))
+        self._waiting = []
+        if "waiting.terms" in state:
+            count = len(state["waiting.terms"])
+            shapes = [(count, self._dense), (count, len(self.term_weights)), (count,), (count,)]
+            named = zip(Examples._fields, shapes, strict=True)
+            self._waiting.append(Examples(*(saved_array(state, f"waiting.{name}", shape) for name, shape in named)))
+
+
+def _concatenate(parts: list[Examples]) -> Examples:
+    return Examples(*map(joined, zip(*parts, strict=True)))
 
 
 @kernel
-def _log_odds(weights: Float32Array, columns: Float32Array, terms: Float32Array, offset: float) -> Float32Array:
-    log_odds, split = np.empty(len(terms), np.float32), columns.shape[1]
-    for row in range(len(terms)):
-        total = weights[split]
-        for j in range(split):
-            total += columns[row, j] * weights[j]
+def _logits(weights: Float32Array, dense: Float32Array, terms: Float32Array, offset: float) -> Float32Array:
+    logits = np.empty(len(terms), np.float32)
+    bias_at = dense.shape[1]
+    for example in range(len(terms)):
+        total = weights[bias_at]
+        for j in range(bias_at):
+            total += dense[example, j] * weights[j]
         for j in range(terms.shape[1]):
-            total += terms[row, j] * weights[split + 1 + j]
-        log_odds[row] = total + offset
-    return log_odds
+            total += terms[example, j] * weights[bias_at + 1 + j]
+        logits[example] = total + offset
+    return logits
 
 
 @kernel
-def _derivatives(
-    columns: Float32Array,
-    terms: Float32Array,
-    slopes: Float32Array,
-    bends: Float32Array,
-    stride: int,
-    bend: Float32Array,
-    new_bend: Float32Array,
-) -> tuple[Float32Array, Float32Array, bool]:
-    """Return the gradient; rows whose square is the curvature; and whether its diagonal has outgrown the old one."""
-    gradient, inputs, split = np.zeros_like(bend), np.ones_like(bend), columns.shape[1]
-    bent = np.empty((-(-len(terms) // stride), len(bend)), np.float32)
-    for row in range(len(terms)):
-        for j in range(split):
-            inputs[j] = columns[row, j]
+def _loss_derivatives(
+    logits: Float32Array, labels: Float32Array, weights: Float32Array
+) -> tuple[Float32Array, Float32Array]:
+    """Return the first and second derivative of each example's weighted log-loss by its logit."""
+    gradients = np.empty_like(logits)
+    hessians = np.empty_like(logits)
+    for i in range(len(logits)):
+        probability = np.float32(1) / (np.float32(1) + np.exp(-logits[i]))
+        gradients[i] = weights[i] * (probability - labels[i])
+        hessians[i] = weights[i] * probability * (1 - probability)
+    return gradients, hessians
+
+
+@kernel
+def _sum_derivatives(
+    dense: Float32Array, terms: Float32Array, gradients: Float32Array, hessians: Float32Array, stride: int
+) -> tuple[Float32Array, Float32Array, Float32Array]:
+    """Return the weights' gradient; a factor F such that F.T @ F is their Hessian; and that Hessian's diagonal.
+
+    The Hessian is estimated from one example in every `stride`.
+    """
+    bias_at = dense.shape[1]
+    size = bias_at + 1 + terms.shape[1]
+    sampled = (len(terms) + stride - 1) // stride
+    gradient = np.zeros(size, np.float32)
+    factor = np.empty((sampled, size), np.float32)
+    diagonal = np.zeros(size, np.float32)
+    inputs = np.ones(size, np.float32)
+    for example in range(len(terms)):
+        for j in range(bias_at):
+            inputs[j] = dense[example, j]
         for j in range(terms.shape[1]):
-            inputs[split + 1 + j] = terms[row, j]
-        for j in range(len(bend)):
-            gradient[j] += slopes[row] * inputs[j]
-        if row % stride == 0:
-            root = np.float32(np.sqrt(bends[row] * len(terms) / len(bent)))
-            for j in range(len(bend)):
-                bent[row // stride, j] = root * inputs[j]
-                new_bend[j] += (root * inputs[j]) ** 2
-    stale = False
-    for j in range(len(bend)):
-        stale |= new_bend[j] >= (_STALE_SHARE if j == split else 3 * _STALE_SHARE) * bend[j]
-    return gradient, bent, stale
+            inputs[bias_at + 1 + j] = terms[example, j]
+        for j in range(size):
+            gradient[j] += gradients[example] * inputs[j]
+        if example % stride == 0:
+            root = np.float32(np.sqrt(hessians[example] * len(terms) / sampled))
+            for j in range(size):
+                factor[example // stride, j] = root * inputs[j]
+                diagonal[j] += (root * inputs[j]) ** 2
+    return gradient, factor, diagonal
+
+
+@kernel
+def _has_outgrown(new_diagonal: Float32Array, inverted_diagonal: Float32Array, bias_at: int) -> bool:
+    for j in range(len(new_diagonal)):
+        share = _STALE_SHARE if j == bias_at else 3 * _STALE_SHARE
+        if new_diagonal[j] >= share * inverted_diagonal[j]:
+            return True
+    return False
 
 
 @kernel
 def _step(
     weights: Float32Array,
-    start: Float32Array,
-    ridge: Float32Array,
+    prior: Float32Array,
+    l2: Float32Array,
     inverse: Float32Array,
     gradient: Float32Array,
-    columns: Float32Array,
+    dense: Float32Array,
     terms: Float32Array,
 ) -> None:
-    step, forgotten, longest = np.empty_like(weights), 1 - (1 - 1 / MEMORY_ROWS) ** len(terms), _LONGEST_STEP
+    """Take one Newton step in place, shortened if it would move an example's logit too far."""
+    # As much of the evidence as fades during these examples is replaced by the pull of the prior.
+    faded = 1 - (1 - 1 / MEMORY_EXAMPLES) ** len(terms)
     for j in range(len(weights)):
-        gradient[j] += forgotten * ridge[j] * (weights[j] - start[j])
+        gradient[j] += faded * l2[j] * (weights[j] - prior[j])
+    step = np.empty_like(weights)
     for i in range(len(weights)):
         total = np.float32(0)
         for j in range(len(weights)):
             total += inverse[i, j] * gradient[j]
         step[i] = total
-    for change in _log_odds(step, columns, terms, 0.0):
+    longest = _LONGEST_STEP
+    for change in _logits(step, dense, terms, 0.0):
         longest = max(longest, abs(change))
     for j in range(len(weights)):
         weights[j] -= step[j] * (_LONGEST_STEP / longest)

@@ -1,6 +1,7 @@
-"""Encoders of numbers that run in the model. `ENCODERS` names them, so that only those that use torch import it.
+"""Encoders of numbers that run in the model.
 
 A new one is a file here, a line in `ENCODERS`, and its name in `fidstore.featurizer.buckets.MODEL_ENCODERS`.
+The table holds names, not classes, so that torch is imported only for an encoder that uses it.
 """
 
 from pkgutil import resolve_name

@@ -13,7 +13,7 @@ from .scaler import Scaler
 
 _CDF_POINTS = 9
 _TEMPERATURE_HIDDEN = 16
-_STATISTICS_ROWS = 100_000  # about how many rows the temperature's statistics remember
+_STATISTICS_EXAMPLES = 100_000  # about how many examples the temperature's statistics remember
 
 
 class AutoDisOptions(Encoder):
@@ -38,7 +38,7 @@ class AutoDisOptions(Encoder):
 
 
 class AutoDis(nn.Module):
-    """Maps (rows, fields) numbers to (rows, fields, dim) vectors, all fields at once. NaN has a vector of its own.
+    """Maps (examples, fields) numbers to (examples, fields, dim) vectors. NaN has a vector of its own.
 
         h = LeakyReLU(w x + b)
         s = W h + skip h
@@ -60,8 +60,9 @@ class AutoDis(nn.Module):
         super().__init__()
         self.options = AutoDisOptions.from_dict(options, "AutoDis")
         buckets = self.options.buckets
-        # The bits of the scaler's float64 moments, which as floats would follow the module's dtype.
+        # The scaler's float64 moments are kept as the bits of integers, so that `.half()` or `.float()` leaves them be.
         self.register_buffer("moments", torch.zeros(3, fields, dtype=torch.int64) if normalise else None)
+        # For each field: its mean and its CDF at `points`, and how many examples those rest on.
         self.register_buffer("statistics", torch.zeros(fields, 1 + _CDF_POINTS))
         self.register_buffer("rows", torch.zeros(fields, 1))
         self.register_buffer("points", torch.linspace(-2, 2, _CDF_POINTS), persistent=False)
@@ -82,34 +83,37 @@ class AutoDis(nn.Module):
         shares = self.soft_buckets(numbers).transpose(0, 1)
         if self.options.aggregation != "weighted":
             top = shares.topk(1 if self.options.aggregation == "max" else self.options.top_k).indices
-            # A choice has no gradient, so the shares' is passed straight through.
+            # Picking buckets has no gradient, so use the straight-through estimator.
             shares = torch.zeros_like(shares).scatter(2, top, 1.0) + (shares - shares.detach())
-        return torch.where(numbers.T.isnan()[:, :, None], self.missing, shares @ self.meta_embeddings).transpose(0, 1)
+        is_missing = numbers.T.isnan()[:, :, None]
+        return torch.where(is_missing, self.missing, shares @ self.meta_embeddings).transpose(0, 1)
 
     def soft_buckets(self, numbers: Tensor) -> Tensor:
-        """Return p: (rows, fields, buckets)."""
-        x = self._scores(numbers).nan_to_num().T[:, :, None]
+        """Return p: (examples, fields, buckets)."""
+        x = self._standardised(numbers).nan_to_num().T[:, :, None]
         hidden = leaky_relu(x * self.slopes if self.biases is None else x * self.slopes + self.biases, 0.3)
         logits = hidden @ self.mixing + self.options.skip * hidden
-        from_field = self.statistics.clone()[:, None] @ self.temperature_in[:, 1:]
-        warmth = torch.sigmoid(leaky_relu(from_field + x * self.temperature_in[:, :1]) @ self.temperature_out)
-        temperature = self.options.temperature * (1 + self.options.temperature_range * (2 * warmth - 1))
+        field_hidden = self.statistics.clone()[:, None] @ self.temperature_in[:, 1:]
+        adjustment = torch.sigmoid(leaky_relu(field_hidden + x * self.temperature_in[:, :1]) @ self.temperature_out)
+        temperature = self.options.temperature * (1 + self.options.temperature_range * (2 * adjustment - 1))
         return torch.softmax(logits / temperature, 2).transpose(0, 1)
 
-    def _scores(self, numbers: Tensor) -> Tensor:
+    def _standardised(self, numbers: Tensor) -> Tensor:
         if self.moments is not None:
-            numbers = torch.from_numpy(Scaler(self.moments.cpu().numpy().view(float))(_array(numbers)))
+            scaler = Scaler(self.moments.cpu().numpy().view(float))
+            numbers = torch.from_numpy(scaler(_array(numbers)))
         return numbers.to(self.slopes)
 
     @torch.no_grad()
     def _observe(self, numbers: Tensor) -> None:
         if self.moments is not None:
-            Scaler((moments := self.moments.cpu()).numpy().view(float)).observe(_array(numbers))
+            moments = self.moments.cpu()
+            Scaler(moments.numpy().view(float)).observe(_array(numbers))
             self.moments.copy_(moments)
-        scores = self._scores(numbers)
-        known = (~scores.isnan()).sum(0)[:, None]
-        sums = torch.cat([scores.nansum(0)[:, None], (scores[:, :, None] <= self.points).sum(0)], 1)
-        self.rows.clamp_(max=_STATISTICS_ROWS).add_(known)
+        values = self._standardised(numbers)
+        known = (~values.isnan()).sum(0)[:, None]
+        sums = torch.cat([values.nansum(0)[:, None], (values[:, :, None] <= self.points).sum(0)], 1)
+        self.rows.clamp_(max=_STATISTICS_EXAMPLES).add_(known)
         self.statistics += (sums - known * self.statistics) / self.rows.clamp(min=1)
 
 

@@ -10,12 +10,15 @@ if TYPE_CHECKING:
 
 
 class Encoder(Options):
-    """An encoder's options. It is given all its slots at once: (rows, slots) standard scores, NaN where missing."""
+    """An encoder, whose fields are its options in the spec.
 
-    def columns(self, scores: Float32Array) -> Float32Array:
-        """Return fixed features, (rows, any), for the wide part and the deep part alike. NaN will count as 0."""
-        return scores[:, :0]
+    It is given all its slots at once: (examples, slots) standardised numbers, NaN where missing.
+    """
+
+    def dense_features(self, numbers: Float32Array) -> Float32Array:
+        """Return (examples, any) features, which both the model and the last layer read. NaN will count as 0."""
+        return numbers[:, :0]
 
     def module(self, slots: int, dim: int) -> "nn.Module | None":
-        """Return a module that gives (rows, slots, dim), which is added to the slots' stored vectors."""
+        """Return a module that gives (examples, slots, dim), to be added to the slots' stored vectors; or None."""
         return None

@@ -1,4 +1,4 @@
-"""The number times one learned vector per field."""
+"""The number times one learned vector for each slot."""
 
 import torch
 from torch import Tensor, nn
@@ -7,12 +7,12 @@ from .base import Encoder
 
 
 class FieldVectors(nn.Module):
-    def __init__(self, fields: int, dim: int) -> None:
+    def __init__(self, slots: int, dim: int) -> None:
         super().__init__()
-        self.vectors = nn.Parameter(0.01 * torch.randn(fields, dim))
+        self.vectors = nn.Parameter(0.01 * torch.randn(slots, dim))
 
-    def forward(self, scores: Tensor) -> Tensor:
-        return scores.nan_to_num()[:, :, None] * self.vectors
+    def forward(self, numbers: Tensor) -> Tensor:
+        return numbers.nan_to_num()[:, :, None] * self.vectors
 
 
 class Field(Encoder):

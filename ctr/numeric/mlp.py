@@ -9,14 +9,14 @@ from .base import Encoder
 
 
 class BottomMlp(nn.Module):
-    """The vector stands in the first field; the others get zeros."""
+    """The one vector goes to the first slot, and the other slots get zeros."""
 
-    def __init__(self, fields: int, dim: int, hidden: int) -> None:
+    def __init__(self, slots: int, dim: int, hidden: int) -> None:
         super().__init__()
-        self.layers = nn.Sequential(nn.Linear(fields, hidden), nn.ReLU(), nn.Linear(hidden, dim))
+        self.layers = nn.Sequential(nn.Linear(slots, hidden), nn.ReLU(), nn.Linear(hidden, dim))
 
-    def forward(self, scores: Tensor) -> Tensor:
-        return nn.functional.pad(self.layers(scores.nan_to_num())[:, None], (0, 0, 0, scores.shape[1] - 1))
+    def forward(self, numbers: Tensor) -> Tensor:
+        return nn.functional.pad(self.layers(numbers.nan_to_num())[:, None], (0, 0, 0, numbers.shape[1] - 1))
 
 
 class Mlp(Encoder):

@@ -1,4 +1,7 @@
-"""What `dense = true` gives: the number, and ramps that together can draw any curve of it (Gorishniy et al., 2022)."""
+"""What `dense = true` gives: the number, and its piecewise linear encoding (Gorishniy et al., 2022).
+
+Each ramp rises over one stretch of the number's range and is flat elsewhere, so a weighted sum can follow any curve.
+"""
 
 import numpy as np
 
@@ -10,6 +13,6 @@ _MIDDLES = np.linspace(-1.75, 1.75, _RAMPS, dtype=np.float32)
 
 
 class Ramps(Encoder):
-    def columns(self, scores: Float32Array) -> Float32Array:
-        ramps = ((scores.repeat(_RAMPS, 1) - np.tile(_MIDDLES, scores.shape[1])) * 2).clip(-0.5, 0.5)
-        return np.hstack([scores / 2, ramps], dtype=np.float32)
+    def dense_features(self, numbers: Float32Array) -> Float32Array:
+        ramps = ((numbers.repeat(_RAMPS, 1) - np.tile(_MIDDLES, numbers.shape[1])) * 2).clip(-0.5, 0.5)
+        return np.hstack([numbers / 2, ramps], dtype=np.float32)

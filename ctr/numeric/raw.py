@@ -1,4 +1,4 @@
-"""The normalised number itself."""
+"""The standardised number itself."""
 
 import numpy as np
 
@@ -7,5 +7,5 @@ from .base import Encoder
 
 
 class Raw(Encoder):
-    def columns(self, scores: Float32Array) -> Float32Array:
-        return np.multiply(scores, 0.5)
+    def dense_features(self, numbers: Float32Array) -> Float32Array:
+        return np.multiply(numbers, 0.5)

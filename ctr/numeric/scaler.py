@@ -1,17 +1,18 @@
-"""Normalising numbers by statistics of the stream so far."""
+"""Standardising numbers by the mean and variance of the stream so far."""
 
 import numpy as np
 
 from ...common.arrays import Float32Array, Float64Array
 
-REACH = 4.0
+MAX_DEVIATIONS = 4.0
+_MAX_LOG = 710  # just above the logarithm of the largest float64; infinity is taken as this
 
 
 class Scaler:
-    """Maps (rows, fields) raw numbers to the standard score of their signed logarithm, within +-4. NaN stays NaN.
+    """Maps (examples, slots) raw numbers to the z-score of their signed logarithm, clipped to +-4. NaN stays NaN.
 
-    `moments` are each field's count, mean and squared deviations. They change only in `observe`, so a row's result
-    never depends on the rest of its batch.
+    `moments` is (3, slots): each slot's count, mean, and sum of squared deviations. Only `observe` changes it, so an
+    example's result never depends on the rest of its batch.
     """
 
     def __init__(self, moments: Float64Array) -> None:
@@ -19,19 +20,24 @@ class Scaler:
 
     def __call__(self, numbers: Float64Array) -> Float32Array:
         count, mean, squares = self.moments
-        spread = np.sqrt(squares / np.maximum(count, 1))
-        scores = (_signed_log(numbers) - mean) / np.where(spread > 1e-12 * np.abs(mean), spread, 1.0)
-        return scores.clip(-REACH, REACH).astype(np.float32, order="C")
+        deviation = np.sqrt(squares / np.maximum(count, 1))
+        varies = deviation > 1e-12 * np.abs(mean)
+        standardised = (_signed_log(numbers) - mean) / np.where(varies, deviation, 1.0)
+        return standardised.clip(-MAX_DEVIATIONS, MAX_DEVIATIONS).astype(np.float32, order="C")
 
     def observe(self, numbers: Float64Array) -> None:
-        (count, mean, squares), logs = self.moments, _signed_log(numbers)
+        """Add a batch to the moments, by Welford's method."""
+        count, mean, squares = self.moments
+        logs = _signed_log(numbers)
         known = ~np.isnan(logs)
-        count += known.sum(0)
-        before = np.where(known, logs - mean, 0)
-        change = before.sum(0) / np.maximum(count, 1)
-        mean += change
-        squares += np.maximum((before * (before - change)).sum(0), 0)
+        offsets = np.where(known, logs - mean, 0)
+        batch_count, batch_sum, batch_squares = np.stack([known, offsets, offsets * offsets]).sum(1)
+
+        count += batch_count
+        shift = batch_sum / np.maximum(count, 1)
+        mean += shift
+        squares += np.maximum(batch_squares - shift * batch_sum, 0)
 
 
 def _signed_log(numbers: Float64Array) -> Float64Array:
-    return np.copysign(np.minimum(np.log1p(np.abs(numbers)), 710), numbers)
+    return np.copysign(np.minimum(np.log1p(np.abs(numbers)), _MAX_LOG), numbers)

@@ -8,6 +8,6 @@ from .base import Encoder
 
 
 class YouTube(Encoder):
-    def columns(self, scores: Float32Array) -> Float32Array:
-        share = ndtr(scores)
+    def dense_features(self, numbers: Float32Array) -> Float32Array:
+        share = ndtr(numbers)
         return np.hstack([share * share - 1 / 3, share - 1 / 2, np.sqrt(share) - 2 / 3])

@@ -6,14 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...common.errors import NoModel, StoreError, quote
+from ...common.errors import NoModel, quote
 from ...featurizer import Batch
 from ...store import Store
-from ..network.core import under
+from ..blobs import MODEL_BLOB
 from ..network.network import Network
-from .published import MODEL_BLOB, Published
+from ..network.state import under
+from .published import Published
 
-_ROWS_AT_ONCE = 2048
+_EXAMPLES_AT_ONCE = 2048  # bounds the memory of one pass through the network
 
 
 class Prediction(NamedTuple):
@@ -22,35 +23,40 @@ class Prediction(NamedTuple):
 
 
 class Predictor:
-    """Each call checks for a newer model first. Threads may share one."""
+    """Keeps the published network in memory, and checks for a newer one on each call. Threads may share it."""
 
     def __init__(self, store: Store, *, device: str = "cpu") -> None:
-        self._store, self._device, self._lock = store, device, threading.Lock()
+        self._store = store
+        self._device = device
+        self._lock = threading.Lock()  # guards the network and its tag
         self._network: Network | None = None
         self._tag = ""
-
-    def newest(self) -> tuple[Network, int]:
-        with self._lock:
-            blob = self._store.get_blob(MODEL_BLOB, unless_tag=self._tag)
-            if blob is None:
-                raise NoModel(f"{quote(self._store.spec.name)} has no model yet. Run fidstore train on this store.")
-            if self._network is None or blob.tag != self._tag:
-                design, state = Published.parse(blob.data)
-                network = Network(self._store.spec, design, self._device)
-                try:
-                    network.restore(under("network.", state))
-                except (KeyError, ValueError):
-                    raise StoreError("The published model does not fit this store's spec.") from None
-                self._network, self._tag = network, blob.tag
-            return self._network, blob.version
 
     def __call__(self, rows: Any, *, context: Mapping[str, Any] | None = None) -> Prediction:
         """Take anything that a `Featurizer` takes."""
         network, version = self.newest()
         return Prediction(self.predict(network, network.featurizer(rows, context=context)), version)
 
+    def newest(self) -> tuple[Network, int]:
+        """Return the newest network and its version. It is downloaded only if it has changed."""
+        with self._lock:
+            blob = self._store.get_blob(MODEL_BLOB, unless_tag=self._tag)
+            if blob is None:
+                raise NoModel(f"{quote(self._store.spec.name)} has no model yet. Run fidstore train on this store.")
+            if self._network is None or blob.tag != self._tag:
+                self._network = self._load(blob.data)
+                self._tag = blob.tag
+            return self._network, blob.version
+
+    def _load(self, data: bytes) -> Network:
+        design, state = Published.parse(data)
+        network = Network(self._store.spec, design, self._device)
+        network.restore(under("network.", state))
+        return network
+
     def predict(self, network: Network, batch: Batch) -> np.ndarray:
-        if len(batch) <= _ROWS_AT_ONCE:
+        """Return the probabilities of a batch that was featurized for a network from `newest`."""
+        if len(batch) <= _EXAMPLES_AT_ONCE:
             return network.predict(self._store, batch)
-        pieces = (batch[start : start + _ROWS_AT_ONCE] for start in range(0, len(batch), _ROWS_AT_ONCE))
+        pieces = (batch[start : start + _EXAMPLES_AT_ONCE] for start in range(0, len(batch), _EXAMPLES_AT_ONCE))
         return np.concatenate([network.predict(self._store, piece) for piece in pieces])

@@ -7,15 +7,17 @@ import orjson
 import safetensors.numpy
 from safetensors import SafetensorError
 
-from ...common.errors import SpecError, StoreError
-from ..network.core import State
+from ...common.errors import DamagedData, SpecError, StoreError
+from ..blobs import MODEL_BLOB
 from ..network.network import Design
+from ..network.state import State
 
-MODEL_BLOB = "model"
 FORMAT = 1
 
 
 class Published(NamedTuple):
+    """A network's design, and the `Trainer.state()` that fills it."""
+
     design: Design
     state: State
 
@@ -25,19 +27,24 @@ class Published(NamedTuple):
 
     @classmethod
     def parse(cls, data: bytes) -> "Published":
+        """Raise `DamagedData` unless the bytes are a whole model."""
         try:
             state = safetensors.numpy.load(data)
             # The library reads metadata from files only. The header is JSON, after its length in eight bytes.
-            metadata = orjson.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])["__metadata__"]
+            header_size = int.from_bytes(data[:8], "little")
+            metadata = orjson.loads(data[8 : 8 + header_size])["__metadata__"]
             if int(metadata["format"]) > FORMAT:
                 raise StoreError(
                     f"The model has format {metadata['format']}; this fidstore reads {FORMAT}. Upgrade it."
                 )
             if metadata["digest"] != _digest(metadata["design"], state):
-                raise ValueError
+                raise ValueError("the digest differs")
             return cls(Design.from_dict(orjson.loads(metadata["design"])), state)
         except (SafetensorError, SpecError, KeyError, ValueError, TypeError):
-            raise StoreError(f'The blob "{MODEL_BLOB}" is damaged, or is no model of a fidstore trainer.') from None
+            raise DamagedData(
+                f'The blob "{MODEL_BLOB}" is damaged, or is no model of a fidstore trainer. '
+                "Restore it from an export, or replace it with fidstore train --new-model."
+            ) from None
 
 
 def _digest(design: str, state: State) -> str:

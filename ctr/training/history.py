@@ -1,57 +1,73 @@
-"""What happened during training, as plain data for reports and the console."""
+"""The learning curve of a run, as plain data for reports and the console."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from operator import call
 from typing import Any
 
 import numpy as np
 
+from ...common.errors import StoreError
 from ...store import Store
+from ..blobs import HISTORY_BLOB as HISTORY_BLOB
 from ..metrics import Metrics
 
-HISTORY_BLOB = "history"
-MOST_POINTS = 120
+MAX_POINTS = 120
 _FIRST_SPACING = 2000
 
 
-def _stretch() -> Metrics:
-    """A point on a curve needs no fine histogram, and a fresh one for each would cost more than its rows."""
-    return Metrics(window=2**62, bins=2048)
-
-
 class History:
-    """A point every so many rows, further apart as the stream grows. Scores are of the rows since the point before."""
+    """Makes a point every `spacing` examples, with the scores since the point before and the size of the store.
+
+    When there are too many points, it drops every other one and doubles the spacing.
+    `call_store` makes its calls to the store, as `Trainer._call_store` does.
+    """
 
     def __init__(
         self,
         store: Store | None,
         spacing: int = _FIRST_SPACING,
-        call_store: Callable[[Callable[[], Any]], Any] = lambda call: call(),
+        call_store: Callable[[Callable[[], Any]], Any] = call,
     ) -> None:
+        self._store = store
+        self._spacing = spacing
         self._call_store = call_store
-        self._store, self._spacing = store, spacing
         self.points: list[dict[str, Any]] = []
-        self._rows, self._since, self._waiting = 0, _stretch(), 0
+        self._examples = 0
+        self._begin_interval()
+
+    def _begin_interval(self) -> None:
+        self._interval_examples = 0
+        # A point needs no fine histogram, and a new one for each would cost more than scoring its examples.
+        self._interval_metrics = Metrics(window=2**62, bins=2048)
 
     def add(self, probabilities: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None) -> None:
-        self._since.add(probabilities, labels, weights)
-        self._rows, self._waiting = self._rows + len(labels), self._waiting + len(labels)
-        if self._waiting >= self._spacing:
-            self.points.append(self._point())
-            self._since, self._waiting = _stretch(), 0
-        if len(self.points) > MOST_POINTS:
-            self.points, self._spacing = self.points[::2], 2 * self._spacing
+        """Add a batch. If the store cannot tell its size now, a point that is due waits for the next batch."""
+        is_due = self.is_due(len(labels))
+        self._interval_metrics.add(probabilities, labels, weights)
+        self._interval_examples += len(labels)
+        self._examples += len(labels)
+        if is_due:
+            with suppress(StoreError):  # the batch has been learned, so its caller must not see a failure
+                self.points.append(self._point())
+                self._begin_interval()
+        if len(self.points) > MAX_POINTS:
+            self.points = self.points[::2]
+            self._spacing *= 2
 
-    def is_due(self, rows: int) -> bool:
-        """Whether that many more rows bring a point."""
-        return self._waiting + rows >= self._spacing
+    def is_due(self, examples: int) -> bool:
+        """Whether that many more examples would bring a point."""
+        return self._interval_examples + examples >= self._spacing
 
     def curve(self) -> list[dict[str, Any]]:
-        """Return the points; a stream too short for two gets one at its end."""
-        return [*self.points, self._point()] if self._waiting and len(self.points) < 2 else list(self.points)
+        """Return the points. A stream that is too short for two gets one more at its end."""
+        if self._interval_examples and len(self.points) < 2:
+            return [*self.points, self._point()]
+        return list(self.points)
 
     def _point(self) -> dict[str, Any]:
-        scores = self._since.whole()
-        point = {"rows": self._rows, "auc": scores.auc, "log_loss": scores.log_loss}
+        scores = self._interval_metrics.whole()
+        point = {"rows": self._examples, "auc": scores.auc, "log_loss": scores.log_loss}
         if self._store is not None:
             stats = self._call_store(self._store.stats)
             expired = sum(region.expired for region in stats.regions)

@@ -1,24 +1,15 @@
 import math
-import threading
 
 import numpy as np
 import polars as pl
 import pytest
 
-from fidstore.ctr import Metrics, Predictor, PublishingTrainer, Trainer
+from fidstore.ctr import Metrics, Trainer
 from fidstore.ctr.models import MODELS
 from fidstore.ctr.network.deep import DeepCore
-from fidstore.ctr.training import lease
-from fidstore.featurizer import InputError
 from fidstore.simulation import ClickStream
-from fidstore.store import VersionConflict, open_store
 
-CLICKS = pl.concat(ClickStream(users=200, items=100).chunks(20_000))
-SPEC = {key: value for key, value in ClickStream().spec().to_dict().items() if key != "name"}
-
-
-def learn(trainer, rows, size=256):
-    return np.concatenate([trainer.learn(part) for part in rows.iter_slices(size)])
+from ..clicks import CLICKS, SPEC, learn
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -80,7 +71,7 @@ def test_linear_model_learns_as_it_would_in_torch(memory_store):
     plain, in_torch = (Trainer(memory_store(**SPEC), model="lr") for _ in range(2))
     network = in_torch.network
     network.core = DeepCore("lr", network.shape, [], "cpu", 0)
-    in_torch.learner = network.core.learner(network.wide, network.base_rate, 0)
+    in_torch.learner = network.core.learner(network.last_layer, network.base_rate, 0)
     np.testing.assert_allclose(learn(plain, CLICKS[:5000]), learn(in_torch, CLICKS[:5000]), atol=1e-5)
 
 
@@ -123,31 +114,11 @@ def test_any_batch_size_learns(memory_store, size):
     assert trainer.metrics.whole().auc > 0.57
 
 
-def test_published_model_gives_the_trainers_probabilities_and_is_taken_up_again(new_store):
-    slots = SPEC["slots"] | {"price": {"id": 5, "type": "number", "encoder": "autodis", "dense": True}}
-    store, rows = new_store(**SPEC | {"slots": slots}), CLICKS[-100:]
-    with PublishingTrainer(store, model="deepfm", negative_rate=0.5) as trainer:
-        learn(trainer, CLICKS[:2000])
-    expected, predictor = trainer.predict(rows), Predictor(new_store.again(store))
-    np.testing.assert_allclose(predictor(rows).probabilities, expected, atol=1e-7)
-    np.testing.assert_allclose(predictor(rows[:1]).probabilities, expected[:1], atol=1e-6)
-    with pytest.raises(InputError, match='"deepfm", not "lr"'):
-        PublishingTrainer(store, model="lr")
-    with PublishingTrainer(store) as later:
-        np.testing.assert_allclose(later.learn(rows), expected, atol=1e-7)
-
-
-def test_second_trainer_is_refused_until_the_first_falls_silent(monkeypatch, stack):
-    monkeypatch.setattr(lease, "BEAT_SECONDS", 0.05)
-    store = stack.enter_context(open_store("memory://", ClickStream().spec()))
-    first = PublishingTrainer(store)
-    with pytest.raises(VersionConflict, match="Another trainer"):
-        PublishingTrainer(store)
-
-    monkeypatch.setattr(lease, "BEAT_SECONDS", 1000)  # as if the first were paused
-    threading.Event().wait(0.2)
-    monkeypatch.setattr(lease, "SILENT_SECONDS", 0.3)
-    stack.enter_context(PublishingTrainer(store))
-    with pytest.raises(VersionConflict, match="taken"), first:
-        first.learn(CLICKS[:10])
-    assert len(store) == 0
+def test_base_rate_follows_a_stream_whose_click_rate_falls(memory_store):
+    random = np.random.default_rng(0)
+    labels = np.concatenate([random.random(200_000) < 0.4, random.random(100_000) < 0.1])
+    trainer = Trainer(memory_store(label="y"), model="lr")
+    predicted = learn(trainer, pl.DataFrame({"user": random.integers(50, size=len(labels)), "y": labels}), 2048)
+    assert trainer.network.base_rate.rows == 300_000
+    assert trainer.network.base_rate.rate == pytest.approx(0.1, abs=0.01)  # the whole stream's is 0.3
+    assert predicted[240_000:].mean() == pytest.approx(0.1, abs=0.015)
