@@ -1,1 +1,1 @@
-"""Compiler primitives for the kernels: SIMD, float16 and bit operations."""
+"""Building blocks for compiled kernels: SIMD, prefetching, 16-bit floats and bit operations."""

@@ -1,4 +1,4 @@
-"""How a FID maps to stored rows. A new mode is a file here and a line in `MODES`."""
+"""Modes: the ways to map a FID to embedding rows. To add one, write a file here and a line in `MODES`."""
 
 from .base import Mode
 from .binary import BinaryCode

@@ -1,4 +1,4 @@
-"""A row of its own for each FID."""
+"""The collisionless table: each FID has an embedding row of its own, whose key is the FID."""
 
 from collections.abc import Sequence
 from typing import ClassVar
@@ -6,7 +6,8 @@ from typing import ClassVar
 import numpy as np
 
 from ...common.arrays import Float32Array, Int64Array
-from ..rows import vectors as rows
+from ...featurizer import Spec
+from ..rows import vectors
 from ..rows.layout import Layout, Region
 from ..rows.stored import StoredRows
 from ..table.deduplicate import Deduplicated
@@ -25,32 +26,38 @@ class Full(Mode):
 
 
 class PrivateRows(Scheme):
+    """Each slot is a region of its own, so the slots may differ in every setting."""
+
     def __init__(self, pool: Pool) -> None:
-        setting = pool.spec.setting
-        self.regions = [
-            Region(
-                id=setting(slot, "id"),
-                slots=(slot,),
-                ttl=0 if pool.spec.slots[slot].retired else setting(slot, "ttl"),
-                spread=True,
-                half=setting(slot, "dtype") == "float16",
-                **{key: setting(slot, key) for key in ("dim", "min_count", "counts")},
-            )
-            for slot in pool.slots
-        ]
+        self.regions = [_region(pool.spec, slot) for slot in pool.slots]
 
     def keys(self, ids: Ids) -> Int64Array:
         return ids.fids
 
-    def read(self, layout: Layout, ids: Ids, view: StoredRows, offsets: Int64Array) -> Float32Array:
-        return rows.read(layout, view, offsets, layout.width, layout.init_scale)
+    def read(self, layout: Layout, ids: Ids, stored: StoredRows, offsets: Int64Array) -> Float32Array:
+        return vectors.read(layout, stored, offsets, layout.width, layout.init_scale)
 
     def step(self, layout: Layout, step: Step) -> Records:
-        return rows.step(layout, step.view, step.gradients, step.occurrences, layout.init_scale, step.noise)
+        return vectors.step(
+            layout, step.stored, step.gradients, step.occurrences, layout.init_scale, step.rounding_seed
+        )
 
-    def state(self, ids: Ids, view: StoredRows, offsets: Int64Array) -> State:
+    def state(self, ids: Ids, stored: StoredRows, offsets: Int64Array) -> State:
         return "trained" if offsets[0] >= 0 else "unseen"
 
-    def erase(self, layout: Layout, ids: Ids, merged: Deduplicated, view: StoredRows) -> tuple[Records, int]:
-        known = np.flatnonzero(sizes_of(view.refs))
-        return Records.absent(view.keys[known]), len(known)
+    def erase(self, layout: Layout, ids: Ids, distinct: Deduplicated, stored: StoredRows) -> tuple[Records, int]:
+        known = np.flatnonzero(sizes_of(stored.refs))
+        return Records.absent(stored.keys[known]), len(known)
+
+
+def _region(spec: Spec, slot: str) -> Region:
+    return Region(
+        id=spec.setting(slot, "id"),
+        slots=(slot,),
+        dim=spec.setting(slot, "dim"),
+        ttl=0 if spec.slots[slot].retired else spec.setting(slot, "ttl"),
+        half=spec.setting(slot, "dtype") == "float16",
+        min_count=spec.setting(slot, "min_count"),
+        counts=spec.setting(slot, "counts"),
+        spread=True,
+    )

@@ -1,4 +1,4 @@
-"""The hashing trick: one row of a fixed table. It is the baseline that other modes should beat."""
+"""The hashing trick: a FID's hash picks one embedding row of a fixed table. It is the baseline for the other modes."""
 
 from functools import partial
 from typing import Literal

@@ -1,6 +1,11 @@
-"""`tiered`, plus a shared row for each prefix of a code of the ID's meaning (after Meta's semantic IDs, 2025).
+"""Semantic IDs (after Meta, 2025): mode `tiered`, plus embedding rows that IDs of similar meaning share.
 
-The featurizer makes the code. A page remembers the first that it sees, so a bare FID, as in a history, finds it too.
+The featurizer gives each ID a semantic code of a few levels, from coarse to fine, such as genre and then year. Each
+prefix of the code picks a shared embedding row, and those are added to the ID's own. So a new ID starts from what
+similar ones have learned.
+
+An ID's page entry remembers the first code that came with it. The FID then finds its shared rows even when it comes
+without a code, as in a user's history.
 """
 
 from collections.abc import Sequence
@@ -16,17 +21,17 @@ from ...common.jit import kernel
 from ...featurizer.fids.hashing import HASH_BITS
 from ...featurizer.fids.semantic_codes import CODE_BITS, LEVEL_BITS
 from ..jit.bits import mix
-from ..rows import vectors as rows
+from ..rows import vectors
 from ..rows.layout import Layout, row_size, stored_bytes
 from ..rows.stored import StoredRows
-from ..table.deduplicate import Deduplicated
+from ..table.deduplicate import sum_by_index
 from ..table.records import Records
 from .base import Ids, Pool, Scheme, Step
 from .tiered import Pages, Tiered
 
 
 class Semantic(Tiered):
-    """`prefix_share` of the budget goes to the shared rows. `codes = "random"` is the control: it ignores meaning."""
+    """`prefix_share` of the budget goes to the shared rows. `codes = "random"` ignores meaning, as a control."""
 
     coded: ClassVar[bool] = True
 
@@ -36,57 +41,66 @@ class Semantic(Tiered):
     def fit(self, pool: Pool) -> Sequence[Scheme]:
         if not any(pool.spec.slots[slot].companions or pool.spec.slots[slot].content for slot in pool.slots):
             raise SpecError(f'slots.{pool.slots[0]}: mode "semantic" needs "companions" or "content" to go by.')
-        shape, half = self.shape(pool), pool.setting("dtype") != "float32"
+        shape = self.page_shape(pool)
+        page_bytes = stored_bytes(shape.words)
+        half = pool.setting("dtype") != "float32"
         row_bytes = stored_bytes(row_size(shape.dim, half, pool.optimizer))
-        pool.require(stored_bytes(shape.words) + row_bytes)
-        spare = pool.budget - stored_bytes(shape.words)
-        count = max(1, min(int(pool.budget * self.prefix_share), spare) // row_bytes)
+        pool.require_bytes(page_bytes + row_bytes)
+
+        prefix_bytes = min(int(pool.budget * self.prefix_share), pool.budget - page_bytes)
+        prefix_rows = max(1, prefix_bytes // row_bytes)
         return [
-            Pages(pool, shape, pool.budget - count * row_bytes),
-            Prefixes(pool, count, half, self.codes == "random"),
+            Pages(pool, shape, pool.budget - prefix_rows * row_bytes),
+            Prefixes(pool, prefix_rows, half, random_codes=self.codes == "random"),
         ]
 
 
 class Prefixes(Scheme):
-    """The rows start at zero, so a prefix that has learned nothing adds nothing."""
+    """A hashed table of embedding rows for code prefixes. They start at zero, so an untrained prefix adds nothing."""
 
-    def __init__(self, pool: Pool, count: int, half: bool, scrambled: bool) -> None:
-        # No key of a private row lies in the slot's own region, so these rows can.
+    def __init__(self, pool: Pool, rows: int, half: bool, random_codes: bool) -> None:
+        # The pages have the pool's shared region. The slot's own region id is free, as only mode `full` uses that.
         self.regions = [replace(pool.region(pool.setting("dim"), half=half), id=pool.setting("id"))]
-        self._count, self._scrambled = count, scrambled
-
-    def _prefixes(self, ids: Ids) -> tuple[Int64Array, Int32Array]:
-        assert ids.codes is not None
-        return _prefixes(ids.fids, ids.codes, self._count, self.regions[0].key(), self._scrambled)
+        self._rows = rows
+        self._random_codes = random_codes
 
     def keys(self, ids: Ids) -> Int64Array:
-        return self._prefixes(ids)[0]
+        keys, _ = self._keys_and_owners(ids)
+        return keys
 
-    def read(self, layout: Layout, ids: Ids, view: StoredRows, offsets: Int64Array) -> Float32Array:
-        by_fid = Deduplicated(ids.fids, self._prefixes(ids)[1], ids.fids)
-        return by_fid.sum(rows.read(layout, view, offsets, layout.width, 0.0))
+    def read(self, layout: Layout, ids: Ids, stored: StoredRows, offsets: Int64Array) -> Float32Array:
+        _, owners = self._keys_and_owners(ids)
+        rows = vectors.read(layout, stored, offsets, layout.width, init_scale=0.0)
+        return sum_by_index(rows, owners, len(ids.fids))
 
     def step(self, layout: Layout, step: Step) -> Records:
-        return step.learn(layout, step.gradients.take(self._prefixes(step.ids)[1], axis=0), 0.0)
+        _, owners = self._keys_and_owners(step.ids)
+        return step.step_rows(layout, step.gradients.take(owners, axis=0), init_scale=0.0)
+
+    def _keys_and_owners(self, ids: Ids) -> tuple[Int64Array, Int32Array]:
+        assert ids.codes is not None
+        return _prefix_keys(ids.fids, ids.codes, self._rows, self.regions[0].key(), self._random_codes)
 
 
 @kernel
-def _prefixes(
-    fids: Int64Array, codes: Int64Array, count: int, first_key: int, scrambled: bool
+def _prefix_keys(
+    fids: Int64Array, codes: Int64Array, rows: int, first_key: int, random_codes: bool
 ) -> tuple[Int64Array, Int32Array]:
-    """Return a key for each level of each code, and the position of its FID."""
-    keys, owners, used = (
-        np.empty(len(fids) * len(LEVEL_BITS), np.int64),
-        np.empty(len(fids) * len(LEVEL_BITS), np.int32),
-        0,
-    )
+    """Return a key for each level that a code has, and for each key the index of the FID that owns it."""
+    keys = np.empty(len(fids) * len(LEVEL_BITS), np.int64)
+    owners = np.empty(len(keys), np.int32)
+    count = 0
     for i, code in enumerate(codes):
-        rest = CODE_BITS
+        finer_bits = CODE_BITS
         for bits in LEVEL_BITS:
-            rest -= bits
-            if code >> rest & (1 << bits) - 1:
-                meaning = np.int64(mix(fids[i])) >> 32 & 2**32 - 1 if scrambled else code
-                name = fids[i] >> HASH_BITS << HASH_BITS | rest << CODE_BITS | meaning >> rest
-                keys[used], owners[used] = first_key + np.int64(mix(name) % np.uint64(count)), i
-                used += 1
-    return keys[:used], owners[:used]
+            finer_bits -= bits
+            level = (code >> finer_bits) & ((1 << bits) - 1)
+            if level == 0:  # the code lacks this level
+                continue
+            used_code = (np.int64(mix(fids[i])) >> 32) & 0xFFFFFFFF if random_codes else code
+            slot_bits = (fids[i] >> HASH_BITS) << HASH_BITS
+            prefix = slot_bits | (finer_bits << CODE_BITS) | (used_code >> finer_bits)
+            keys[count] = first_key + np.int64(mix(prefix) % np.uint64(rows))
+            owners[count] = i
+            count += 1
+    return keys[:count], owners[:count]

@@ -1,4 +1,12 @@
-"""Modes in which a FID's vector is joined from rows that other FIDs use too. They differ in how rows are picked."""
+"""The base of modes `hash`, `qr` and `binary`, in which FIDs share embedding rows.
+
+Such a mode has a small table for each of its `parts`. A FID picks one embedding row of each table, and those are joined
+into its vector. The modes differ only in their partition: the function from a FID's hash to its row numbers.
+
+    sum       (a + b + ...) / sqrt(parts), so that the initial vector is as large as one row
+    product   a * (1 + b) * ...; a plain product of small numbers would be nearly zero, and would barely learn
+    concat    the rows side by side, each with dim / parts weights
+"""
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
@@ -11,17 +19,18 @@ from ...common.arrays import Float32Array, Int64Array, UInt64Array
 from ...common.errors import SpecError
 from ...common.jit import kernel
 from ..jit.bits import mix
-from ..rows import vectors as rows
+from ..rows import vectors
 from ..rows.layout import Layout, row_size, stored_bytes
 from ..rows.stored import StoredRows
 from ..table.records import Records
 from .base import Ids, Mode, Pool, Scheme, Step
 
-_PART_SHIFT = 40
-_JOINS = _SUM, _PRODUCT, _CONCAT = 0, 1, 2
+_ROW_NUMBER_BITS = 40  # a key is the region's id, then the part, then this many bits of row number
+_SUM, _PRODUCT, _CONCAT = range(3)
+_JOINS = {"sum": _SUM, "product": _PRODUCT, "concat": _CONCAT}
 
 Partition = Callable[[UInt64Array], Int64Array]
-"""Maps (N,) well-mixed ids to (N, parts) row numbers."""
+"""Maps the (N,) hashes of FIDs to (N, parts) row numbers."""
 
 
 class SharedMode(Mode):
@@ -30,7 +39,7 @@ class SharedMode(Mode):
 
     @abstractmethod
     def partition(self, rows: int) -> Partition:
-        """Return a partition into at most `rows` rows in all. There are at least `fewest_rows`."""
+        """Return a partition whose tables have at most `rows` embedding rows in all; `rows >= fewest_rows`."""
 
     @property
     def fewest_rows(self) -> int:
@@ -41,90 +50,103 @@ class SharedMode(Mode):
 
 
 class SharedRows(Scheme):
-    """Each part has rows of its own, so the row numbers (a, b) and (b, a) give different vectors."""
+    """Each part has a table of its own, so the row numbers (a, b) and (b, a) give different vectors."""
 
     def __init__(self, mode: SharedMode, pool: Pool) -> None:
-        self._parts, self._dim, half = mode.parts, pool.setting("dim"), pool.setting("dtype") == "float16"
-        self._join = _JOINS[("sum", "product", "concat").index(mode.join)]
+        self._parts = mode.parts
+        self._dim = pool.setting("dim")
+        self._join = _JOINS[mode.join]
         if self._join == _CONCAT and self._dim % mode.parts:
             raise SpecError(f"slots.{pool.slots[0]}: a dim of {self._dim} cannot be cut into {mode.parts} equal parts.")
+
         row_dim = self._dim // mode.parts if self._join == _CONCAT else self._dim
-        self.regions = [region := pool.region(row_dim, half=half, spread=mode.parts == 1)]
-        row_bytes = stored_bytes(row_size(region.dim, half, pool.optimizer))
-        pool.require(mode.fewest_rows * row_bytes)
-        self._partition = mode.partition(min(pool.budget // row_bytes, 1 << _PART_SHIFT))
-        self._prefixes = region.key() + (np.arange(mode.parts) << _PART_SHIFT)
+        half = pool.setting("dtype") == "float16"
+        # A FID's rows must be in one shard, to be updated in one commit. With several parts, that means all rows.
+        region = pool.region(row_dim, half=half, spread=mode.parts == 1)
+        self.regions = [region]
+
+        row_bytes = stored_bytes(row_size(row_dim, half, pool.optimizer))
+        pool.require_bytes(mode.fewest_rows * row_bytes)
+        self._partition = mode.partition(min(pool.budget // row_bytes, 1 << _ROW_NUMBER_BITS))
+        self._first_keys = region.key() + (np.arange(mode.parts) << _ROW_NUMBER_BITS)
 
     def keys(self, ids: Ids) -> Int64Array:
-        return _prefixed(self._partition(_mixed(ids.fids)), self._prefixes)
+        return _to_keys(self._partition(_hashes(ids.fids)), self._first_keys)
 
-    def read(self, layout: Layout, ids: Ids, view: StoredRows, offsets: Int64Array) -> Float32Array:
-        found = rows.read(layout, view, offsets, layout.width, layout.init_scale)
-        return found if self._parts == 1 else _join(found, self._parts, self._dim, self._join)
+    def read(self, layout: Layout, ids: Ids, stored: StoredRows, offsets: Int64Array) -> Float32Array:
+        rows = vectors.read(layout, stored, offsets, layout.width, layout.init_scale)
+        return rows if self._parts == 1 else _join(rows, self._parts, self._dim, self._join)
 
     def step(self, layout: Layout, step: Step) -> Records:
-        factors = gradients = step.gradients
+        if self._parts == 1:
+            return step.step_rows(layout, step.gradients, layout.init_scale)
+        rows = np.empty((0, 0), np.float32)  # only the gradient of a product depends on the rows
         if self._join == _PRODUCT:
-            view = step.view.part(step.merged.inverse)
-            factors = rows.read(layout, view, view.locate(layout)[0], layout.width, layout.init_scale)
-        if self._parts > 1:
-            gradients = _unjoin(gradients, factors, self._parts, self._dim, self._join)
-        return step.learn(layout, gradients, layout.init_scale)
+            stored = step.stored.part(step.distinct.inverse)
+            offsets, _ = stored.locate(layout)
+            rows = vectors.read(layout, stored, offsets, layout.width, layout.init_scale)
+        row_gradients = _join_backward(step.gradients, rows, self._parts, self._dim, self._join)
+        return step.step_rows(layout, row_gradients, layout.init_scale)
 
 
 @kernel
-def _mixed(fids: Int64Array) -> UInt64Array:
-    ids = np.empty(len(fids), np.uint64)
+def _hashes(fids: Int64Array) -> UInt64Array:
+    hashes = np.empty(len(fids), np.uint64)
     for i in range(len(fids)):
-        ids[i] = mix(fids[i])
-    return ids
+        hashes[i] = mix(fids[i])
+    return hashes
 
 
 @kernel
-def _prefixed(numbers: Int64Array, prefixes: Int64Array) -> Int64Array:
-    for i in range(len(numbers)):
-        for part in range(len(prefixes)):
-            numbers[i, part] += prefixes[part]
-    return numbers.reshape(-1)
-
-
-# A sum is scaled by 1 / sqrt(parts), so that it starts as large as one row. In a product, every factor but the first
-# is 1 + its row: a product of small numbers would be nearly zero, and would barely learn.
+def _to_keys(row_numbers: Int64Array, first_keys: Int64Array) -> Int64Array:
+    """Turn (FIDs, parts) row numbers into (FIDs * parts,) keys, in place."""
+    for i in range(len(row_numbers)):
+        for part in range(len(first_keys)):
+            row_numbers[i, part] += first_keys[part]
+    return row_numbers.reshape(-1)
 
 
 @kernel
-def _join(pieces: Float32Array, parts: int, dim: int, join: int) -> Float32Array:
-    vectors = np.zeros((len(pieces) // parts, pieces.shape[1]), np.float32)
-    scale, piece = np.float32(parts**-0.5), dim // parts
-    for i in range(len(vectors)):
+def _join(rows: Float32Array, parts: int, dim: int, join: int) -> Float32Array:
+    """Join (FIDs * parts, width) embedding rows into (FIDs, width) vectors."""
+    joined = np.zeros((len(rows) // parts, rows.shape[1]), np.float32)
+    sum_scale = np.float32(parts**-0.5)
+    concat_dim = dim // parts
+    for i in range(len(joined)):
         for part in range(parts):
             row = i * parts + part
             if join == _CONCAT:
-                for j in range(piece):
-                    vectors[i, np.uint64(part * piece + j)] = pieces[row, j]
+                for j in range(concat_dim):
+                    joined[i, np.uint64(part * concat_dim + j)] = rows[row, j]
             elif join == _SUM:
                 for j in range(dim):
-                    vectors[i, j] += scale * pieces[row, j]
+                    joined[i, j] += sum_scale * rows[row, j]
             else:
                 for j in range(dim):
-                    vectors[i, j] = vectors[i, j] * (np.float32(1) + pieces[row, j]) if part else pieces[row, j]
-    return vectors
+                    joined[i, j] = joined[i, j] * (np.float32(1) + rows[row, j]) if part > 0 else rows[row, j]
+    return joined
 
 
 @kernel
-def _unjoin(gradients: Float32Array, pieces: Float32Array, parts: int, dim: int, join: int) -> Float32Array:
-    result = np.zeros((len(gradients) * parts, gradients.shape[1]), np.float32)
-    scale, piece = np.float32(parts**-0.5 if join == _SUM else 1), dim // parts
+def _join_backward(gradients: Float32Array, rows: Float32Array, parts: int, dim: int, join: int) -> Float32Array:
+    """Backpropagate through `_join`: from (FIDs, width) gradients to (FIDs * parts, width) ones."""
+    row_gradients = np.zeros((len(gradients) * parts, gradients.shape[1]), np.float32)
+    scale = np.float32(parts**-0.5 if join == _SUM else 1)
+    concat_dim = dim // parts
     for i in range(len(gradients)):
         for part in range(parts):
             row = i * parts + part
             if join == _CONCAT:
-                for j in range(piece):
-                    result[row, j] = gradients[i, np.uint64(part * piece + j)]
+                for j in range(concat_dim):
+                    row_gradients[row, j] = gradients[i, np.uint64(part * concat_dim + j)]
                 continue
             for j in range(dim):
-                result[row, j] = scale * gradients[i, j]
-            for other in range(parts if join == _PRODUCT else 0):
-                for j in range(dim if other != part else 0):
-                    result[row, j] *= pieces[i * parts + other, j] + np.float32(other > 0)
-    return result
+                row_gradients[row, j] = scale * gradients[i, j]
+            if join == _SUM:
+                continue
+            for other in range(parts):
+                if other != part:
+                    shift = np.float32(1 if other > 0 else 0)
+                    for j in range(dim):
+                        row_gradients[row, j] *= rows[i * parts + other, j] + shift
+    return row_gradients

@@ -1,4 +1,4 @@
-"""How a row learns. A new optimizer is a file here and a line in `OPTIMIZERS`."""
+"""The sparse optimizers, which step embedding rows. To add one, write a file here and a line in `OPTIMIZERS`."""
 
 from .adagrad import Adagrad
 from .adam import Adam

@@ -4,13 +4,15 @@ import numpy as np
 
 from ...common.arrays import Float32Array, Int64Array
 from ...common.jit import kernel
-from ..jit.simd import LANES, load, root, store
+from ..jit.simd import LANES, load, sqrt, store
 from .base import NotNegative, Optimizer, Positive
 
 
 class Adagrad(Optimizer):
+    """The state is an accumulator for each weight: the sum of its squared gradients."""
+
     lr: Positive = 0.05
-    # From 0, a row's first step would have the size of `lr`, however small its gradient.
+    # If the accumulator started at 0, the first step would have the size of `lr`, however small the gradient.
     initial_accumulator: NotNegative = 0.1
     eps: Positive = 1e-10
 
@@ -36,8 +38,11 @@ def _step(
 ) -> None:
     for i, dim in enumerate(dims):
         for j in range(0, dim, LANES):
-            at, left = offsets[i] + j, dim - j
-            gradient = load(gradients, i * gradients.shape[1] + j, left)
-            squares = load(floats, at + dim, left) + gradient * gradient
-            store(floats, at + dim, left, squares)
-            store(floats, at, left, load(floats, at, left) - lr * gradient / (root(squares) + eps))
+            weights_at = offsets[i] + j
+            accumulators_at = weights_at + dim
+            remaining = dim - j
+            gradient = load(gradients, i * gradients.shape[1] + j, remaining)
+            accumulators = load(floats, accumulators_at, remaining) + gradient * gradient
+            store(floats, accumulators_at, remaining, accumulators)
+            weights = load(floats, weights_at, remaining)
+            store(floats, weights_at, remaining, weights - lr * gradient / (sqrt(accumulators) + eps))

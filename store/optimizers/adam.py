@@ -1,4 +1,4 @@
-"""Adam (Kingma and Ba, 2015), as `torch.optim.Adam` run on each row alone: a row counts its own steps."""
+"""Adam (Kingma and Ba, 2015), as `torch.optim.Adam` would run on each embedding row alone."""
 
 from typing import Annotated
 
@@ -7,13 +7,15 @@ from pydantic import Field
 
 from ...common.arrays import Float32Array, Int64Array
 from ...common.jit import kernel
-from ..jit.simd import LANES, load, root, store
+from ..jit.simd import LANES, load, sqrt, store
 from .base import Optimizer, Positive
 
 Decay = Annotated[float, Field(ge=0, le=0.999999)]
 
 
 class Adam(Optimizer):
+    """The state is the moving averages of the gradient and of its square, and then the row's own step count."""
+
     lr: Positive = 0.001
     beta1: Decay = 0.9
     beta2: Decay = 0.999
@@ -37,17 +39,29 @@ def _step(
     beta2: float,
     eps: np.float32,
 ) -> None:
-    pull1, pull2 = np.float32(1 - beta1), np.float32(1 - beta2)
+    mean_rate = np.float32(1 - beta1)
+    square_rate = np.float32(1 - beta2)
     for i, dim in enumerate(dims):
-        if dim:
-            floats[offsets[i] + 3 * dim] += 1
-            steps = np.int64(floats[offsets[i] + 3 * dim])
-            rate, correction = np.float32(lr / (1 - beta1**steps)), np.float32(1 / np.sqrt(1 - beta2**steps))
-            for j in range(0, dim, LANES):
-                at, left = offsets[i] + j, dim - j
-                gradient = load(gradients, i * gradients.shape[1] + j, left)
-                means, squares = load(floats, at + dim, left), load(floats, at + 2 * dim, left)
-                means, squares = means + pull1 * (gradient - means), squares + pull2 * (gradient * gradient - squares)
-                store(floats, at + dim, left, means)
-                store(floats, at + 2 * dim, left, squares)
-                store(floats, at, left, load(floats, at, left) - rate * means / (root(squares) * correction + eps))
+        if dim == 0:
+            continue
+        steps_at = offsets[i] + 3 * dim
+        floats[steps_at] += 1
+        steps = np.int64(floats[steps_at])
+        # Both averages start at 0, which biases them. These two factors correct that.
+        step_size = np.float32(lr / (1 - beta1**steps))
+        correction = np.float32(1 / np.sqrt(1 - beta2**steps))
+
+        for j in range(0, dim, LANES):
+            weights_at = offsets[i] + j
+            means_at = weights_at + dim
+            squares_at = weights_at + 2 * dim
+            remaining = dim - j
+            gradient = load(gradients, i * gradients.shape[1] + j, remaining)
+            means = load(floats, means_at, remaining)
+            squares = load(floats, squares_at, remaining)
+            means = means + mean_rate * (gradient - means)
+            squares = squares + square_rate * (gradient * gradient - squares)
+            store(floats, means_at, remaining, means)
+            store(floats, squares_at, remaining, squares)
+            weights = load(floats, weights_at, remaining)
+            store(floats, weights_at, remaining, weights - step_size * means / (sqrt(squares) * correction + eps))

@@ -1,4 +1,4 @@
-"""What every optimizer provides."""
+"""The interface of a sparse optimizer."""
 
 from abc import abstractmethod
 from typing import Annotated
@@ -8,23 +8,26 @@ from pydantic import Field
 from ...common.arrays import Float32Array, Int64Array
 from ...common.options import Options
 
-Positive = Annotated[float, Field(ge=1e-18, le=1e18)]  # its square is still a float32
+Positive = Annotated[float, Field(ge=1e-18, le=1e18)]  # bounded so that its square still fits a float32
 NotNegative = Annotated[float, Field(ge=0, le=1e18)]
 
 
 class Optimizer(Options):
+    """An optimizer's options, and its step. It holds no state: that is stored in each embedding row."""
+
     @abstractmethod
     def state_size(self, dim: int) -> int:
-        """Return how many floats of state follow a row's `dim` weights."""
+        """Return how many floats of optimizer state follow the `dim` weights of an embedding row."""
 
     @property
     def initial_state(self) -> float:
-        """The value of every state float in a new row."""
+        """The value of every float of state in a new embedding row."""
         return 0.0
 
     @abstractmethod
     def step(self, floats: Float32Array, offsets: Int64Array, dims: Int64Array, gradients: Float32Array) -> None:
-        """Step in place. Row i has `dims[i]` weights at `offsets[i]`, then its state; skip it if `dims[i]` is 0.
+        """Take one step on each of N embedding rows, in place.
 
-        `gradients` are contiguous.
+        Row i starts at `floats[offsets[i]]`. It has `dims[i]` weights, followed by its state. A row whose dim is 0 must
+        be skipped. `gradients` is a C-contiguous (N, width) array, of which row i uses the first `dims[i]` columns.
         """

@@ -1,4 +1,4 @@
-"""FTRL-Proximal (McMahan et al., KDD 2013), started from the row's weights and not from zero."""
+"""FTRL-Proximal (McMahan et al., KDD 2013), except that it starts from the initial weights and not from zero."""
 
 import numpy as np
 
@@ -8,6 +8,8 @@ from .base import NotNegative, Optimizer, Positive
 
 
 class Ftrl(Optimizer):
+    """The state is the paper's z (adjusted sums of gradients), and then its n (sums of squared gradients)."""
+
     lr: Positive = 0.05
     beta: NotNegative = 1.0
     l1: NotNegative = 0.0
@@ -22,17 +24,21 @@ class Ftrl(Optimizer):
 
 @kernel
 def _step(
-    floats: Float32Array, offsets: Int64Array, dims: Int64Array, gradients: Float32Array, rates: Float32Array
+    floats: Float32Array, offsets: Int64Array, dims: Int64Array, gradients: Float32Array, options: Float32Array
 ) -> None:
-    lr, beta, l1, l2 = rates
+    lr, beta, l1, l2 = options
     for i, dim in enumerate(dims):
-        weights, linear, squares = floats[offsets[i] :], floats[offsets[i] + dim :], floats[offsets[i] + 2 * dim :]
+        weights = floats[offsets[i] :]
+        z = floats[offsets[i] + dim :]
+        n = floats[offsets[i] + 2 * dim :]
         for j in range(dim):
-            if squares[j] == 0:  # the weights follow from the state, so a fresh state is made to match them
-                linear[j] = -weights[j] * (beta / lr + l2) - np.sign(weights[j]) * l1
-            before = np.sqrt(squares[j])
-            squares[j] += gradients[i, j] * gradients[i, j]
-            after = np.sqrt(squares[j])
-            linear[j] += gradients[i, j] - (after - before) / lr * weights[j]
-            pull, stiffness = np.copysign(l1, linear[j]) - linear[j], (beta + after) / lr + l2
-            weights[j] = pull / stiffness if abs(linear[j]) > l1 and stiffness > 0 else np.float32(0)
+            if n[j] == 0:
+                # FTRL computes a weight from its state alone. Choose the z that gives the weight's present value.
+                z[j] = -weights[j] * (beta / lr + l2) - np.sign(weights[j]) * l1
+            old_sqrt_n = np.sqrt(n[j])
+            n[j] += gradients[i, j] * gradients[i, j]
+            new_sqrt_n = np.sqrt(n[j])
+            z[j] += gradients[i, j] - (new_sqrt_n - old_sqrt_n) / lr * weights[j]
+            numerator = np.copysign(l1, z[j]) - z[j]
+            denominator = (beta + new_sqrt_n) / lr + l2
+            weights[j] = numerator / denominator if abs(z[j]) > l1 and denominator > 0 else np.float32(0)

@@ -1,14 +1,16 @@
-"""Adagrad with one accumulator per row, fed by the mean squared gradient, as in FBGEMM."""
+"""Row-wise Adagrad, as in FBGEMM."""
 
 import numpy as np
 
 from ...common.arrays import Float32Array, Int64Array
 from ...common.jit import kernel
-from ..jit.simd import LANES, load, store, total
+from ..jit.simd import LANES, load, store, sum_lanes
 from .adagrad import Adagrad
 
 
 class RowwiseAdagrad(Adagrad):
+    """The state is one accumulator for the whole embedding row. Each step adds the mean squared gradient to it."""
+
     def state_size(self, dim: int) -> int:
         return 1
 
@@ -26,13 +28,19 @@ def _step(
     eps: np.float32,
 ) -> None:
     for i, dim in enumerate(dims):
-        if dim:
-            at, given, squares = offsets[i], i * gradients.shape[1], np.float32(0)
-            for j in range(0, dim, LANES):
-                gradient = load(gradients, given + j, dim - j)
-                squares += total(gradient * gradient)
-            floats[at + dim] += squares / np.float32(dim)
-            rate = lr / (np.sqrt(floats[at + dim]) + eps)
-            for j in range(0, dim, LANES):
-                change = rate * load(gradients, given + j, dim - j)
-                store(floats, at + j, dim - j, load(floats, at + j, dim - j) - change)
+        if dim == 0:
+            continue
+        weights_at = offsets[i]
+        accumulator_at = weights_at + dim
+        gradient_at = i * gradients.shape[1]
+
+        sum_of_squares = np.float32(0)
+        for j in range(0, dim, LANES):
+            gradient = load(gradients, gradient_at + j, dim - j)
+            sum_of_squares += sum_lanes(gradient * gradient)
+        floats[accumulator_at] += sum_of_squares / np.float32(dim)
+
+        step_size = lr / (np.sqrt(floats[accumulator_at]) + eps)
+        for j in range(0, dim, LANES):
+            change = step_size * load(gradients, gradient_at + j, dim - j)
+            store(floats, weights_at + j, dim - j, load(floats, weights_at + j, dim - j) - change)

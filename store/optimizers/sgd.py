@@ -22,5 +22,8 @@ class Sgd(Optimizer):
 def _step(floats: Float32Array, offsets: Int64Array, dims: Int64Array, gradients: Float32Array, lr: np.float32) -> None:
     for i, dim in enumerate(dims):
         for j in range(0, dim, LANES):
-            at, left = offsets[i] + j, dim - j
-            store(floats, at, left, load(floats, at, left) - lr * load(gradients, i * gradients.shape[1] + j, left))
+            weights_at = offsets[i] + j
+            remaining = dim - j
+            weights = load(floats, weights_at, remaining)
+            gradient = load(gradients, i * gradients.shape[1] + j, remaining)
+            store(floats, weights_at, remaining, weights - lr * gradient)

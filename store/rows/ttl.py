@@ -14,7 +14,7 @@ import numpy as np
 from ...common.arrays import BoolArray, Int32Array, Int64Array
 from ...common.jit import inlined, kernel
 from ...featurizer.fids.hashing import HASH_BITS
-from ..jit.bits import load_long
+from ..jit.bits import load_int64
 from ..table.records import COUNT_BITS, HEADER, STAMP, Records
 from .layout import NEVER, TTL, WAITING_TTL, Layout
 
@@ -51,7 +51,7 @@ def ends_at(layout: Layout, records: Records, now: int) -> Int64Array:
 @inlined
 def idle_time(words: Int32Array, stamp_at: Any, now: int) -> Any:
     """Return how long ago the record whose stamp is at `words[stamp_at]` was last seen."""
-    return now - (load_long(words, stamp_at) >> COUNT_BITS)
+    return now - (load_int64(words, stamp_at) >> COUNT_BITS)
 
 
 @inlined

@@ -1,4 +1,4 @@
-"""Everything that follows from a namespace's document, and which changes to it keep the rows' meaning."""
+"""Everything that is derived from a namespace's stored spec, and the rules for changing that spec on live data."""
 
 from typing import Any
 
@@ -8,13 +8,18 @@ from ...featurizer.spec.spec import STORAGE_KEYS
 from ..modes.router import Router
 from ..optimizers import OPTIMIZERS
 from ..rows.layout import Layout
-from .document import Document, differences, listed
+from .document import Difference, Document, differences, listed
 
-# What may change on live data, at the top level or in a slot. So may an optimizer's options, but not its kind.
-_FREE = frozenset(("ttl", "min_count", "label", "weight", "group", "time_format", "decimal", "column"))
+# The keys that may change on live data, at the top level or in a slot.
+_CHANGEABLE_KEYS = frozenset(("ttl", "min_count", "label", "weight", "group", "time_format", "decimal", "column"))
 
 
 class Schema:
+    """A stored document (`packed`), with the spec, router and layout that follow from it.
+
+    It never changes once made. Applying a new spec makes a new schema.
+    """
+
     def __init__(self, packed: bytes) -> None:
         self.packed = packed
         self.spec, self.history = Document.parse(packed)
@@ -23,22 +28,20 @@ class Schema:
         self.layout = Layout(self.spec, optimizer, self.router.regions, self.history)
 
     def changed_to(self, spec: Spec, now: int) -> "Schema":
-        """Return the schema of a new spec, with what it must remember of the old ttls."""
+        """Return the schema after applying `spec` at the time `now`. It records the history of each changed ttl."""
         new = Schema(Document(spec, self.history).pack())
         self.require_compatible(new)
-        ttls = {region.id: region.ttl for region in new.layout.regions}
-        changed = [place for place, region in enumerate(self.layout.regions) if ttls[region.id] != region.ttl]
-        history = {self.layout.regions[place].id: self.layout.history_at(place, now) for place in changed}
-        return Schema(Document(spec, self.history | history).pack())
+        new_ttls = {region.id: region.ttl for region in new.layout.regions}
+        history = dict(self.history)
+        for index, region in enumerate(self.layout.regions):
+            if new_ttls[region.id] != region.ttl:
+                history[region.id] = self.layout.history_at(index, now)
+        return Schema(Document(spec, history).pack())
 
     def require_compatible(self, new: "Schema") -> None:
-        refused = []
-        for each in differences(_resolved(self.spec), _resolved(new.spec)):
-            added = each.path[0] == "slots" and len(each.path) == 2 and each.old is None
-            tuned = each.path[0] == "optimizer" and self.spec.optimizer.kind == new.spec.optimizer.kind
-            free = each.path[-1] in _FREE and len(each.path) == (3 if each.path[0] == "slots" else 1)
-            if not (added or tuned or free or (each.path[-1] == "retired" and each.new is True)):
-                refused.append(each)
+        """Raise `SpecMismatch` unless the stored embedding rows keep their meaning under the new schema."""
+        changes = differences(_with_defaults_in_slots(self.spec), _with_defaults_in_slots(new.spec))
+        refused = [change for change in changes if not _is_allowed(change, self.spec, new.spec)]
         if refused:
             raise SpecMismatch(
                 f"This would make stored rows mean something else: {listed(refused)}. "
@@ -49,13 +52,27 @@ class Schema:
         for slot, pool in self.router.pool_of_slot.items():
             if new.router.pool_of_slot[slot] != pool:
                 raise SpecMismatch(
-                    f"This would deal out the rows of slot {quote(slot)} anew, since it changes who shares their "
+                    f"This would assign the rows of slot {quote(slot)} anew, since it changes which slots share their "
                     "budget. Give a new slot a budget of its own, and give slots that share one the same ttl."
                 )
 
 
-def _resolved(spec: Spec) -> dict[str, Any]:
-    """Move the defaults into the slots: a default matters only through the slots that take it."""
+def _is_allowed(change: Difference, old: Spec, new: Spec) -> bool:
+    match change.path:
+        case ("optimizer", *_):
+            return old.optimizer.kind == new.optimizer.kind
+        case ("slots", _):
+            return change.old is None  # a slot may be added, but not removed
+        case ("slots", _, "retired"):
+            return change.new is True
+        case (key,) | ("slots", _, key):
+            return key in _CHANGEABLE_KEYS
+        case _:
+            return False
+
+
+def _with_defaults_in_slots(spec: Spec) -> dict[str, Any]:
+    """Return the spec as a dict, with its top-level defaults moved into the slots. They matter only through those."""
     table = spec.to_dict()
     defaults = {key: table.pop(key) for key in STORAGE_KEYS if key in table and key != "budget"}
     return table | {"slots": {name: defaults | slot for name, slot in table["slots"].items()}}

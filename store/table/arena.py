@@ -1,30 +1,49 @@
-"""Arrays that grow without being copied, since they start with more address space than they will need."""
+"""Large arrays that grow without being copied.
+
+Copying a table of gigabytes would stall one update for seconds, and need twice the memory. So a large array is given as
+much address space as the machine has memory. The system supplies a page only when it is first written to.
+
+Where address space cannot be reserved, as on Windows, an array grows in the usual way: it is doubled and copied.
+"""
 
 import math
 import mmap
 import os
 import sys
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-_COPIED_BYTES = 2**22  # the largest array that grows by copying
-_NO_RESERVE = 0x4000 if sys.platform == "linux" else 0  # or a fork would be refused; Python names it from 3.13 on
+_LARGEST_COPIED_BYTES = 2**22  # up to this size, copying is too quick to notice
+
+# Without this flag Linux counts the whole reservation as memory in use, and then refuses to fork.
+# Python has the name `mmap.MAP_NORESERVE` only from 3.13.
+_MAP_NORESERVE = 0x4000 if sys.platform == "linux" else 0
 
 
 def with_room(array: Any, used: int, length: int) -> Any:
-    """Return an array of at least this length that starts with the same `used` items, and then has zeros."""
+    """Return `array` if it has at least `length` items. Otherwise return a longer one: its first `used`, then zeros."""
     if length <= len(array):
         return array
-    item_bytes, grown = array.itemsize * math.prod(array.shape[1:]), None
-    if length * item_bytes > _COPIED_BYTES:
-        items = max(os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE // item_bytes, 2 * length)
-        # Pages that are never touched cost nothing. A system that counts them all the same refuses.
-        # Huge pages are not asked for: a virtual machine can take milliseconds to supply each.
-        with suppress(OSError):
-            pages = mmap.mmap(-1, items * item_bytes, mmap.MAP_PRIVATE | _NO_RESERVE)
-            grown = np.frombuffer(pages, array.dtype).reshape(items, *array.shape[1:])
-    grown = np.zeros((2 * length, *array.shape[1:]), array.dtype) if grown is None else grown
+    item_shape = array.shape[1:]
+    item_bytes = array.itemsize * math.prod(item_shape)
+
+    pages = _reserve(2 * length, item_bytes) if length * item_bytes > _LARGEST_COPIED_BYTES else None
+    if pages is None:
+        grown = np.zeros((2 * length, *item_shape), array.dtype)
+    else:
+        grown = np.frombuffer(pages, array.dtype).reshape(-1, *item_shape)
     grown[:used] = array[:used]
     return grown
+
+
+def _reserve(fewest_items: int, item_bytes: int) -> mmap.mmap | None:
+    """Return zeroed address space for as many items as fit in physical memory, or None if the system offers none."""
+    if not (hasattr(os, "sysconf") and hasattr(mmap, "MAP_PRIVATE")):
+        return None
+    try:
+        items = max(os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE // item_bytes, fewest_items)
+        # Huge pages are not requested, because a virtual machine can take milliseconds to supply each one.
+        return mmap.mmap(-1, items * item_bytes, mmap.MAP_PRIVATE | _MAP_NORESERVE)
+    except (OSError, ValueError):  # the system forbids overcommitting, or does not know SC_PHYS_PAGES
+        return None

@@ -1,7 +1,23 @@
-"""The table's kernels: an open-addressing index over one arena of payloads.
+"""The kernels of the hash table. `table.py` explains the table as a whole; the details are here.
 
-The index doubles in place, a stretch at a time: the places from the frontier up have moved to twice their number.
-Probes run on past the last place, and never wrap.
+An entry of the index is a key and a ref. Key 0 marks an empty bucket. A ref is one int64:
+
+    | the payload's offset in the arena (44 bits) | its size (16) | use count (3) | pinned (1) |
+
+Probing. A key's home bucket is given by the top bits of its hash. The key is in that bucket, or in the run of full
+buckets that follows it. Probes never wrap around: the array is longer than the number of home buckets.
+
+Growing. Doubling the buckets adds one bit to each home, so the keys of bucket b move to bucket 2b or 2b + 1. They are
+moved in place, from the top down, a few with each write. The frontier marks how far that has come:
+
+    0                  frontier           2 * frontier                                 buckets
+    | not moved yet    | (vacated)        | moved: homes have the new number of bits   |
+
+Allocating. The arena is filled from the bottom. A freed payload joins the free list of its size, and holds the link to
+the next one. A link is an offset plus 1, so that 0 can end the list.
+
+Several loops add or multiply by a boolean where an `if` would be plainer. The processor could not predict those
+branches, and each wrong guess costs more than the whole iteration.
 """
 
 from typing import Any
@@ -10,26 +26,44 @@ import numpy as np
 
 from ...common.arrays import Int32Array, Int64Array
 from ...common.jit import inlined, kernel
-from ..jit.bits import AHEAD, GOLDEN, load_long, prefetch, store_long
+from ..jit.bits import GOLDEN, load_int64, store_int64
+from ..jit.prefetch import AHEAD, prefetch
 from ..jit.simd import copy_words
-from .records import HEADER
+from .records import HEADER, WORD_BYTES
 
-BYTES_PER_ENTRY = 40  # 16, over the index's usual load
+BYTES_PER_ENTRY = 40  # an entry takes 16 bytes, and the index is about 40% full on average
 
-# An index entry is a key (0 when empty) and a ref: the payload's offset, its size, its uses, and a pin.
+# The columns of the index.
+_KEY, _REF = range(2)
+
+# The fields of a ref.
 OFFSET_SHIFT = 20
 SIZE_SHIFT = 4
 SIZE_MASK = 0xFFFF
-MISSING = -16  # the ref of a key that the table knows nothing about
-PINNED = 1
-_USE, _USES = 2, 14  # a count from 0 to 7
+PINNED = 0b0001
+_ONE_USE = 0b0010
+_USES = 0b1110
+MISSING = -16  # the ref of a key that is not in the table; its pin and its use count are 0
 
-# The cells of `meta`. Free payloads are chained by size; the chains' heads follow these cells.
-SALT, SHIFT, FRONTIER, TOP, PRESENT, ENTRIES, WORDS, PINNED_ENTRIES, PINNED_WORDS, FREE = range(10)
+# The fields of `meta`, the int64 array that holds the table's scalars.
+SALT = 0  # mixed into every hash
+SHIFT = 1  # there are 2 ** (64 - SHIFT) home buckets
+FRONTIER = 2  # 0 unless the index is being doubled
+ARENA_END = 3  # no payload lies at or past this offset
+PRESENT = 4  # entries that have a payload
+ENTRIES = 5
+WORDS = 6  # in all payloads
+PINNED_ENTRIES = 7
+PINNED_WORDS = 8
+FREE_LISTS = 9  # meta[FREE_LISTS + size] is the head of the free list of that size
+
+_BUCKETS_MOVED_AT_ONCE = 4096
+_CHANCE_BITS = 20
 
 
 @inlined
 def size_of(ref: Any) -> Any:
+    """Return the size of a ref's payload in words. That is 0 for `MISSING`."""
     return 0 if ref < 0 else (ref >> SIZE_SHIFT) & SIZE_MASK
 
 
@@ -48,104 +82,130 @@ def _hash(key: Any, salt: Any) -> Any:
 
 
 @inlined
-def _place(bits: Any, shift: Any, frontier: Any) -> Any:
-    place = np.int64(bits >> np.uint64(shift))
-    return place >> np.int64(place < 2 * frontier)
+def _home_of_hash(hashed: Any, shift: Any, frontier: Any) -> Any:
+    bucket = np.int64(hashed >> np.uint64(shift))
+    not_moved_yet = bucket < 2 * frontier
+    return bucket >> np.int64(not_moved_yet)
 
 
 @inlined
 def _home(key: Any, meta: Int64Array) -> Any:
-    return _place(_hash(key, meta[SALT]), meta[SHIFT], meta[FRONTIER])
+    return _home_of_hash(_hash(key, meta[SALT]), meta[SHIFT], meta[FRONTIER])
 
 
 @inlined
 def _probe(index: Int64Array, key: Any, home: Any) -> Any:
-    """Return the key's place, or the empty one where it would go."""
-    at = np.uint64(home)
-    while (index[at, 0] != key) & (index[at, 0] != 0):
-        at += np.uint64(1)
-    return at
+    """Return the bucket that holds the key, or else the empty bucket where it would go."""
+    bucket = np.uint64(home)
+    while (index[bucket, _KEY] != key) & (index[bucket, _KEY] != 0):
+        bucket += np.uint64(1)
+    return bucket
+
+
+@inlined
+def _first_empty(index: Int64Array, start: Any) -> Any:
+    return np.int64(_probe(index, 0, start))
 
 
 @kernel
-def next_free(index: Int64Array, start: int) -> int:
-    return np.int64(_probe(index, 0, start))  # pyright: ignore[reportReturnType]
+def first_empty_bucket(index: Int64Array, start: int) -> int:
+    """Return the first empty bucket from `start` on."""
+    return _first_empty(index, start)
 
 
 @kernel
-def advance(index: Int64Array, meta: Int64Array, places: int) -> None:
-    """Move the frontier down: take out the entries from there to the end of its cluster, and put each in again."""
-    last = max(meta[FRONTIER] - places, 0)
-    while meta[FRONTIER] > last:
-        start, stop = max(meta[FRONTIER] - 4096, last), np.int64(_probe(index, 0, meta[FRONTIER]))
-        taken, count = np.empty((stop - start + 1, 2), np.int64), 0
-        for at in range(start, stop):
-            taken[count, 0], taken[count, 1] = index[at, 0], index[at, 1]
-            count += index[at, 0] != 0
-            index[at, 0] = 0
+def advance_frontier(index: Int64Array, meta: Int64Array, buckets: int) -> None:
+    """Go on doubling the index: move the frontier down by this many buckets, and rehash the entries that it passes."""
+    target = max(meta[FRONTIER] - buckets, 0)
+    while meta[FRONTIER] > target:
+        start = max(meta[FRONTIER] - _BUCKETS_MOVED_AT_ONCE, target)
+        stop = _first_empty(index, meta[FRONTIER])  # probing may have put an entry past the frontier
+        taken = np.empty((stop - start + 1, 2), np.int64)
+        count = 0
+        for old in range(start, stop):
+            taken[count, _KEY] = index[old, _KEY]
+            taken[count, _REF] = index[old, _REF]
+            count += index[old, _KEY] != 0
+            index[old, _KEY] = 0
+
         meta[FRONTIER] = start
         for i in range(count):
-            at = _probe(index, taken[i, 0], _home(taken[i, 0], meta))
-            index[at, 0], index[at, 1] = taken[i, 0], taken[i, 1]
+            key = taken[i, _KEY]
+            bucket = _probe(index, key, _home(key, meta))
+            index[bucket, _KEY] = key
+            index[bucket, _REF] = taken[i, _REF]
 
 
 @kernel
-def find(index: Int64Array, meta: Int64Array, keys: Int64Array, use: bool) -> Int64Array:
-    refs, salt, shift, frontier = np.empty_like(keys), meta[SALT], meta[SHIFT], meta[FRONTIER]
-    for i in range(len(keys)):
-        refs[i] = _place(_hash(keys[i], salt), shift, frontier)
+def find(index: Int64Array, meta: Int64Array, keys: Int64Array, count_use: bool) -> Int64Array:
+    """Return each key's ref, or `MISSING`."""
+    salt = meta[SALT]
+    shift = meta[SHIFT]
+    frontier = meta[FRONTIER]
+    refs = np.empty_like(keys)
+    for i in range(len(keys)):  # `refs` first holds the home buckets, so that the next loop can prefetch them
+        refs[i] = _home_of_hash(_hash(keys[i], salt), shift, frontier)
+
     for i in range(len(keys)):
         if i + AHEAD < len(keys):
             prefetch(index, 2 * refs[i + AHEAD])
-        at = _probe(index, keys[i], refs[i])
-        refs[i] = index[at, 1] if index[at, 0] else MISSING
-        if use:
-            index[at, 1] += _USE * (index[at, 1] & _USES != _USES)
+        bucket = _probe(index, keys[i], refs[i])
+        refs[i] = index[bucket, _REF] if index[bucket, _KEY] else MISSING
+        if count_use:
+            below_most = (index[bucket, _REF] & _USES) != _USES
+            index[bucket, _REF] += _ONE_USE * below_most
     return refs
 
 
 @inlined
-def _tally(meta: Int64Array, ref: Any, sign: int) -> None:
-    meta[PRESENT] += sign * (size_of(ref) > 0)
+def _add_to_totals(meta: Int64Array, ref: Any, sign: int) -> None:
+    """Count an entry into the table's totals, or with a `sign` of -1 out of them."""
+    size = size_of(ref)
+    pinned = ref & PINNED
+    meta[PRESENT] += sign * (size > 0)
     meta[ENTRIES] += sign
-    meta[WORDS] += sign * size_of(ref)
-    meta[PINNED_ENTRIES] += sign * (ref & PINNED)
-    meta[PINNED_WORDS] += sign * (ref & PINNED) * size_of(ref)
+    meta[WORDS] += sign * size
+    meta[PINNED_ENTRIES] += sign * pinned
+    meta[PINNED_WORDS] += sign * pinned * size
 
 
 @inlined
 def _allocate(meta: Int64Array, arena: Int32Array, size: Any) -> Any:
-    offset = meta[FREE + size] - 1
+    """Return the offset of room for a payload. The caller has made sure that the arena is long enough."""
+    offset = meta[FREE_LISTS + size] - 1
     if offset >= 0:
-        meta[FREE + size] = load_long(arena, offset)
+        meta[FREE_LISTS + size] = load_int64(arena, offset)
         for word in (0, size // 2, size - 1):
-            prefetch(arena, meta[FREE + size] + word)
+            prefetch(arena, meta[FREE_LISTS + size] + word)
     else:
-        offset = meta[TOP]
-        meta[TOP] += size
+        offset = meta[ARENA_END]
+        meta[ARENA_END] += size
     return offset
 
 
 @inlined
-def _release(meta: Int64Array, arena: Int32Array, ref: Any) -> None:
-    if size_of(ref):
-        store_long(arena, ref >> OFFSET_SHIFT, meta[FREE + size_of(ref)])
-        meta[FREE + size_of(ref)] = (ref >> OFFSET_SHIFT) + 1
+def _free_payload(meta: Int64Array, arena: Int32Array, ref: Any) -> None:
+    size = size_of(ref)
+    if size:
+        offset = ref >> OFFSET_SHIFT
+        store_int64(arena, offset, meta[FREE_LISTS + size])
+        meta[FREE_LISTS + size] = offset + 1
 
 
 @inlined
-def _remove(index: Int64Array, meta: Int64Array, arena: Int32Array, place: Any) -> None:
-    """Close the gap by moving later entries back, so that no tombstones slow the probes."""
-    _tally(meta, index[place, 1], -1)
-    _release(meta, arena, index[place, 1])
-    gap = np.int64(place)
-    at = gap + 1
-    while index[at, 0] != 0:
-        if _home(index[at, 0], meta) <= gap:
-            index[gap, 0], index[gap, 1] = index[at, 0], index[at, 1]
-            gap = at
-        at += 1
-    index[gap, 0] = 0
+def _remove(index: Int64Array, meta: Int64Array, arena: Int32Array, bucket: Any) -> None:
+    """Remove an entry, and shift later ones back into the gap, so that no tombstone slows the probes."""
+    _add_to_totals(meta, index[bucket, _REF], -1)
+    _free_payload(meta, arena, index[bucket, _REF])
+    gap = np.int64(bucket)
+    later = gap + 1
+    while index[later, _KEY] != 0:
+        if _home(index[later, _KEY], meta) <= gap:
+            index[gap, _KEY] = index[later, _KEY]
+            index[gap, _REF] = index[later, _REF]
+            gap = later
+        later += 1
+    index[gap, _KEY] = 0
 
 
 @kernel
@@ -156,96 +216,124 @@ def put(
     keys: Int64Array,
     starts: Int64Array,
     words: Int32Array,
-    refs: Int64Array,
-    flags: int,
+    known_refs: Int64Array,
+    pin_flag: int,
     replace: bool,
-    drop_absent: bool,
+    remove_absent: bool,
 ) -> None:
-    """If the keys' `refs` are known, a record that fits its old place goes straight there."""
-    others, count = np.arange(len(keys)), 0 if len(refs) else len(keys)
-    for i in range(len(refs)):
+    """Put records in the table. Without `replace`, keys that it already has are skipped.
+
+    `known_refs` are the keys' current refs, or empty. With them, a payload that keeps its size and its pin is
+    overwritten without a probe. With `remove_absent`, an absent record removes its key and is not stored.
+    """
+    to_probe = np.arange(len(keys))
+    count = 0 if len(known_refs) else len(keys)
+    for i in range(len(known_refs)):
         size = starts[i + 1] - starts[i] - HEADER
-        fits = (size > 0) & (size_of(refs[i]) == size) & (refs[i] & PINNED == flags)
-        others[count], count = i, count + (not fits)
-        if fits:
-            copy_words(words, starts[i] + HEADER, arena, refs[i] >> OFFSET_SHIFT, size)
-    for turn, i in enumerate(others[:count]):
-        if turn + AHEAD < count:
-            prefetch(index, 2 * _home(keys[others[turn + AHEAD]], meta))
-        at, size = _probe(index, keys[i], _home(keys[i], meta)), starts[i + 1] - starts[i] - HEADER
-        known, old = index[at, 0] != 0, index[at, 1]
-        if known and not replace:
+        in_place = (size > 0) & (size_of(known_refs[i]) == size) & ((known_refs[i] & PINNED) == pin_flag)
+        to_probe[count] = i
+        count += not in_place
+        if in_place:
+            copy_words(words, starts[i] + HEADER, arena, known_refs[i] >> OFFSET_SHIFT, size)
+
+    for done, i in enumerate(to_probe[:count]):
+        if done + AHEAD < count:
+            prefetch(index, 2 * _home(keys[to_probe[done + AHEAD]], meta))
+        bucket = _probe(index, keys[i], _home(keys[i], meta))
+        size = starts[i + 1] - starts[i] - HEADER
+        exists = index[bucket, _KEY] != 0
+        old_ref = index[bucket, _REF]
+        if exists and not replace:
             continue
-        if drop_absent and size == 0:
-            if known:
-                _remove(index, meta, arena, at)
+        if remove_absent and size == 0:
+            if exists:
+                _remove(index, meta, arena, bucket)
             continue
-        if known:
-            _tally(meta, old, -1)
-        if known and size_of(old) == size:
-            offset = old >> OFFSET_SHIFT
+
+        if exists:
+            _add_to_totals(meta, old_ref, -1)
+        if exists and size_of(old_ref) == size:
+            offset = old_ref >> OFFSET_SHIFT
         else:
-            if known:
-                _release(meta, arena, old)
+            if exists:
+                _free_payload(meta, arena, old_ref)
             offset = _allocate(meta, arena, size)
-        ref = offset << OFFSET_SHIFT | size << SIZE_SHIFT | flags | (old & _USES if known else 0)
-        index[at, 0], index[at, 1] = keys[i], ref
-        _tally(meta, ref, 1)
+        uses = old_ref & _USES if exists else 0
+        ref = (offset << OFFSET_SHIFT) | (size << SIZE_SHIFT) | uses | pin_flag
+        index[bucket, _KEY] = keys[i]
+        index[bucket, _REF] = ref
+        _add_to_totals(meta, ref, 1)
         copy_words(words, starts[i] + HEADER, arena, offset, size)
 
 
 @kernel
-def pin(index: Int64Array, meta: Int64Array, keys: Int64Array, flag: int) -> None:
+def set_pins(index: Int64Array, meta: Int64Array, keys: Int64Array, pin_flag: int) -> None:
     for i in range(len(keys)):
         if i + AHEAD < len(keys):
             prefetch(index, 2 * _home(keys[i + AHEAD], meta))
-        at = _probe(index, keys[i], _home(keys[i], meta))
-        if index[at, 0] != 0:
-            _tally(meta, index[at, 1], -1)
-            index[at, 1] = index[at, 1] & ~PINNED | flag
-            _tally(meta, index[at, 1], 1)
+        bucket = _probe(index, keys[i], _home(keys[i], meta))
+        if index[bucket, _KEY] != 0:
+            _add_to_totals(meta, index[bucket, _REF], -1)
+            index[bucket, _REF] = (index[bucket, _REF] & ~PINNED) | pin_flag
+            _add_to_totals(meta, index[bucket, _REF], 1)
+
+
+@inlined
+def _is_evictable(index: Int64Array, bucket: Any) -> Any:
+    return (index[bucket, _KEY] != 0) & ((index[bucket, _REF] & (PINNED | _USES)) == 0)
 
 
 @kernel
-def evict(index: Int64Array, meta: Int64Array, arena: Int32Array, excess: int, seed: int) -> None:
-    """Drop about `excess` bytes of the records that have no uses, evenly over the index.
+def evict(index: Int64Array, meta: Int64Array, arena: Int32Array, excess_bytes: int, seed: int) -> None:
+    """Evict about `excess_bytes` of the entries that are neither pinned nor used, chosen at random.
 
-    Most IDs come once, and should not push out those that come again. So uses are halved only if too few have none.
+    If there are too few of those, halve every use count instead; the caller then calls again. Most IDs occur once, and
+    this keeps them from pushing out the IDs that recur.
     """
-    unused = 1
-    for at in range(len(index)):
-        spare = (index[at, 0] != 0) & (index[at, 1] & (PINNED | _USES) == 0)
-        unused += spare * (BYTES_PER_ENTRY + 4 * (index[at, 1] >> SIZE_SHIFT & SIZE_MASK))
-    if unused < excess:
-        for at in range(len(index)):
-            index[at, 1] = index[at, 1] & ~_USES | (index[at, 1] & _USES) >> 1 & _USES
+    evictable_bytes = 1
+    for bucket in range(len(index)):
+        size = (index[bucket, _REF] >> SIZE_SHIFT) & SIZE_MASK
+        evictable_bytes += _is_evictable(index, bucket) * (BYTES_PER_ENTRY + WORD_BYTES * size)
+
+    if evictable_bytes < excess_bytes:
+        for bucket in range(len(index)):
+            halved_uses = ((index[bucket, _REF] & _USES) >> 1) & _USES
+            index[bucket, _REF] = (index[bucket, _REF] & ~_USES) | halved_uses
         return
-    chance = np.uint64(1.1 * excess / unused * 2**20 + 1)
-    for at in range(len(index)):
-        while (
-            (index[at, 0] != 0)
-            & (index[at, 1] & (PINNED | _USES) == 0)
-            & (_hash(index[at, 0], seed) >> np.uint64(44) < chance)
-        ):
-            _remove(index, meta, arena, np.uint64(at))
+
+    # A tenth more than is needed, so that one pass is nearly always enough.
+    chance = np.uint64(1.1 * excess_bytes / evictable_bytes * (1 << _CHANCE_BITS) + 1)
+    to_chance_bits = np.uint64(64 - _CHANCE_BITS)
+    for bucket in range(len(index)):
+        # A removal can shift another entry into this bucket, so the bucket is tested again.
+        while _is_evictable(index, bucket) & ((_hash(index[bucket, _KEY], seed) >> to_chance_bits) < chance):
+            _remove(index, meta, arena, np.uint64(bucket))
 
 
 @kernel
-def move(old_index: Int64Array, old_arena: Int32Array, index: Int64Array, arena: Int32Array, meta: Int64Array) -> None:
-    for old in range(len(old_index)):
-        key, ref = old_index[old, 0], old_index[old, 1]
+def copy_entries(
+    old_index: Int64Array, old_arena: Int32Array, index: Int64Array, arena: Int32Array, meta: Int64Array
+) -> None:
+    """Copy every entry and payload into an empty index and arena. `meta` describes the new ones."""
+    for old_bucket in range(len(old_index)):
+        key = old_index[old_bucket, _KEY]
+        ref = old_index[old_bucket, _REF]
         if key != 0:
-            offset, at = _allocate(meta, arena, size_of(ref)), _probe(index, key, _home(key, meta))
+            offset = _allocate(meta, arena, size_of(ref))
+            bucket = _probe(index, key, _home(key, meta))
             copy_words(old_arena, ref >> OFFSET_SHIFT, arena, offset, size_of(ref))
-            index[at, 0], index[at, 1] = key, offset << OFFSET_SHIFT | ref & ((1 << OFFSET_SHIFT) - 1)
+            index[bucket, _KEY] = key
+            index[bucket, _REF] = (offset << OFFSET_SHIFT) | (ref & ((1 << OFFSET_SHIFT) - 1))
 
 
 @kernel
 def keys_between(index: Int64Array, meta: Int64Array, lowest: np.uint64, highest: np.uint64) -> Int64Array:
-    """Return the keys whose hashes lie in a range."""
-    first, last = _place(lowest, meta[SHIFT], meta[FRONTIER]), _place(highest, meta[SHIFT], meta[FRONTIER])
-    keys, count = np.empty(np.int64(_probe(index, 0, last)) - first, np.int64), 0
-    for key in index[first : first + len(keys), 0]:
+    """Return the keys whose hashes lie between `lowest` and `highest`, both included."""
+    start = _home_of_hash(lowest, meta[SHIFT], meta[FRONTIER])
+    stop = _first_empty(index, _home_of_hash(highest, meta[SHIFT], meta[FRONTIER]))
+    keys = np.empty(stop - start, np.int64)
+    count = 0
+    for key in index[start:stop, _KEY]:
         if key != 0 and lowest <= _hash(key, meta[SALT]) <= highest:
             keys[count] = key
             count += 1

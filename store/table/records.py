@@ -1,13 +1,19 @@
-"""Packed records: the one form in which rows travel, are logged and are stored.
+"""Packed records: the one form in which embedding rows are logged, stored and exported.
 
-A record is its key (int64), its payload's length in bytes (int32), and the payload, all little-endian:
+Records lie end to end in an array of 32-bit words, all little-endian. Sizes and offsets in the code count words.
 
-    absent    nothing: the key is erased, or known not to exist
-    waiting   a stamp: the FID has not reached `min_count`
-    row       a stamp, then weights, optimizer state and, if the slot keeps them, counts
-              (or a page of a tiered mode)
+    |<---------- HEADER ---------->|<------------------------ payload ------------------------->|
+    | key (int64) | length (int32) | stamp (int64) | weights | optimizer state | counts, if any |
+                                   |<--- STAMP --->|
 
-A stamp (int64) is the time last seen in milliseconds, shifted left by 16 bits, plus the occurrences of a waiting FID.
+The length is that of the payload, in bytes. The payload's size tells the three kinds of record apart:
+
+    size 0          absent: the key was erased, or is known not to exist
+    size STAMP      waiting: the FID has occurred, but fewer than `min_count` times
+    larger          an embedding row as drawn above, or a stamp and a page of mode `tiered`
+
+A stamp has two fields. Its top 48 bits are the time last seen, in milliseconds. Its low 16 bits are the occurrences so
+far of a waiting FID, and 0 in an embedding row.
 """
 
 from collections.abc import Sequence
@@ -16,21 +22,24 @@ from typing import NamedTuple
 import numpy as np
 
 from ...common.arrays import Int32Array, Int64Array
-from ...common.errors import StoreError
+from ...common.errors import DamagedData
 from ...common.jit import kernel
-from ..jit.bits import load_long, store_long
+from ..jit.bits import load_int64, store_int64
 from ..jit.simd import copy_words
 
-HEADER = 3  # sizes are counted in words of four bytes
-STAMP = 2
-COUNT_BITS = 16
+WORD_BYTES = 4
+HEADER = 3  # words
+STAMP = 2  # words
+COUNT_BITS = 16  # the low bits of a stamp, which hold a waiting FID's occurrences
 COUNT_MASK = (1 << COUNT_BITS) - 1
 NO_KEYS = np.zeros(0, np.int64)
+
+_LENGTH = 2  # the word of the header that holds the payload's length
 _DAMAGED = "The stored rows are damaged. Restore them from a backup."
 
 
 class Records(NamedTuple):
-    """Record i is `words[starts[i] : starts[i + 1]]`."""
+    """A batch of packed records. Record i has the key `keys[i]`, and is `words[starts[i] : starts[i + 1]]`."""
 
     keys: Int64Array
     starts: Int64Array
@@ -38,7 +47,7 @@ class Records(NamedTuple):
 
     @classmethod
     def blank(cls, keys: Int64Array, sizes: Int64Array) -> "Records":
-        """Return records whose payloads, of these sizes, are still to be filled."""
+        """Return records with their headers written, and uninitialised payloads of these sizes."""
         starts = _starts(sizes)
         records = cls(keys, starts, np.empty(starts[-1], np.int32))
         _write_headers(*records)
@@ -46,61 +55,76 @@ class Records(NamedTuple):
 
     @classmethod
     def absent(cls, keys: Int64Array) -> "Records":
+        """Return records without payloads. Writing them erases the keys."""
         return cls.blank(keys, np.zeros(len(keys), np.int64))
 
     @classmethod
     def of(cls, keys: Int64Array, payloads: Sequence[bytes]) -> "Records":
-        sizes, data = np.fromiter(map(len, payloads), np.int64, len(keys)), bytearray().join(payloads)
-        if (sizes % 4).any():
-            raise StoreError(_DAMAGED)
-        records = cls.blank(keys, sizes // 4)
-        fill(records.starts, records.words, np.frombuffer(data, np.int32), (np.cumsum(sizes) - sizes) // 4)
+        """Pack keys and their payloads into records."""
+        lengths = np.fromiter(map(len, payloads), np.int64, len(keys))
+        if (lengths % WORD_BYTES).any():
+            raise DamagedData(_DAMAGED)
+        sizes = lengths // WORD_BYTES
+        records = cls.blank(keys, sizes)
+        source = np.frombuffer(bytearray().join(payloads), np.int32)
+        copy_payloads(records.starts, records.words, source, np.cumsum(sizes) - sizes)
         return records
 
     @classmethod
     def parse(cls, data: bytes | bytearray) -> "Records":
-        words = np.frombuffer(data if isinstance(data, bytearray) else bytearray(data), np.int32, len(data) // 4)
-        keys, starts = _walk(words)
-        if starts[-1] * 4 != len(data):
-            raise StoreError(_DAMAGED)
+        """Split packed bytes into records. A bytearray is used in place, and not copied."""
+        writable = data if isinstance(data, bytearray) else bytearray(data)
+        words = np.frombuffer(writable, np.int32, len(data) // WORD_BYTES)
+        keys, starts = _read_headers(words)
+        if starts[-1] * WORD_BYTES != len(data):
+            raise DamagedData(_DAMAGED)
         return cls(keys, starts, words)
 
     @classmethod
     def join(cls, parts: Sequence["Records"]) -> "Records":
+        """Concatenate batches of records."""
         if len(parts) == 1:
             return parts[0]
-        keys, starts, words = [NO_KEYS], [np.zeros(1, np.int64)], [np.zeros(0, np.int32)]
+        keys = [NO_KEYS]
+        starts = [np.zeros(1, np.int64)]
+        words = [np.zeros(0, np.int32)]
+        words_so_far = 0
         for part in parts:
             keys.append(part.keys)
-            starts.append(part.starts[1:] + sum(map(len, words)))
+            starts.append(part.starts[1:] + words_so_far)
             words.append(part.words)
+            words_so_far += len(part.words)
         return cls(np.concatenate(keys), np.concatenate(starts), np.concatenate(words))
 
     @property
     def sizes(self) -> Int64Array:
+        """The size of each payload, in words."""
         return self.starts[1:] - self.starts[:-1] - HEADER
 
     def seen(self) -> Int64Array:
-        """Return when each was last seen; 0 for the absent."""
+        """Return when each record was last seen, in milliseconds. That is 0 for an absent one."""
         return _seen(self.starts, self.words)
 
     def restamp(self, seen: Int64Array) -> None:
-        """Set when each was last seen. All must be rows."""
+        """Set when each record was last seen, in place. All must be embedding rows."""
         _restamp(self.starts, self.words, seen)
 
     def pieces(self) -> Sequence[bytes]:
-        data, ends = self.words.tobytes(), (self.starts * 4).tolist()
-        return [data[ends[i] : ends[i + 1]] for i in range(len(self.keys))]
+        """Return the bytes of each record, with its header."""
+        data = self.words.tobytes()
+        bounds = (self.starts * WORD_BYTES).tolist()
+        return [data[bounds[i] : bounds[i + 1]] for i in range(len(self.keys))]
 
-    def take(self, positions: Int64Array) -> "Records":
-        taken = Records.blank(self.keys[positions], self.sizes[positions])
-        fill(taken.starts, taken.words, self.words, self.starts[positions] + HEADER)
+    def take(self, indices: Int64Array) -> "Records":
+        """Return a copy of the records at these indices."""
+        taken = Records.blank(self.keys[indices], self.sizes[indices])
+        copy_payloads(taken.starts, taken.words, self.words, self.starts[indices] + HEADER)
         return taken
 
 
 @kernel
-def fill(starts: Int64Array, words: Int32Array, source: Int32Array, offsets: Int64Array) -> None:
-    """Copy each payload from its offset in `source`."""
+def copy_payloads(starts: Int64Array, words: Int32Array, source: Int32Array, offsets: Int64Array) -> None:
+    """Fill blank records: payload i is copied from `source[offsets[i]:]`."""
     for i in range(len(offsets)):
         copy_words(source, offsets[i], words, starts[i] + HEADER, starts[i + 1] - starts[i] - HEADER)
 
@@ -116,21 +140,28 @@ def _starts(sizes: Int64Array) -> Int64Array:
 @kernel
 def _write_headers(keys: Int64Array, starts: Int64Array, words: Int32Array) -> None:
     for i in range(len(keys)):
-        store_long(words, starts[i], keys[i])
-        words[starts[i] + 2] = 4 * (starts[i + 1] - starts[i] - HEADER)
+        store_int64(words, starts[i], keys[i])
+        words[starts[i] + _LENGTH] = WORD_BYTES * (starts[i + 1] - starts[i] - HEADER)
 
 
 @kernel
-def _walk(words: Int32Array) -> tuple[Int64Array, Int64Array]:
-    """Stop at the end, or before the first record that does not fit."""
-    count = at = 0
-    while at + HEADER <= len(words) and words[at + 2] % 4 == 0 and 0 <= words[at + 2] // 4 <= len(words) - at - HEADER:
-        at += HEADER + words[at + 2] // 4
+def _read_headers(words: Int32Array) -> tuple[Int64Array, Int64Array]:
+    """Return the keys and starts of the records, up to the first one whose length is impossible."""
+    count = 0
+    at = 0
+    while at + HEADER <= len(words):
+        length = words[at + _LENGTH]
+        end = at + HEADER + length // WORD_BYTES
+        if length < 0 or length % WORD_BYTES != 0 or end > len(words):
+            break
+        at = end
         count += 1
-    keys, starts = np.empty(count, np.int64), np.zeros(count + 1, np.int64)
+
+    keys = np.empty(count, np.int64)
+    starts = np.zeros(count + 1, np.int64)
     for i in range(count):
-        keys[i] = load_long(words, starts[i])
-        starts[i + 1] = starts[i] + HEADER + words[starts[i] + 2] // 4
+        keys[i] = load_int64(words, starts[i])
+        starts[i + 1] = starts[i] + HEADER + words[starts[i] + _LENGTH] // WORD_BYTES
     return keys, starts
 
 
@@ -139,11 +170,11 @@ def _seen(starts: Int64Array, words: Int32Array) -> Int64Array:
     seen = np.zeros(len(starts) - 1, np.int64)
     for i in range(len(seen)):
         if starts[i + 1] - starts[i] > HEADER:
-            seen[i] = load_long(words, starts[i] + HEADER) >> COUNT_BITS
+            seen[i] = load_int64(words, starts[i] + HEADER) >> COUNT_BITS
     return seen
 
 
 @kernel
 def _restamp(starts: Int64Array, words: Int32Array, seen: Int64Array) -> None:
     for i in range(len(seen)):
-        store_long(words, starts[i] + HEADER, seen[i] << COUNT_BITS)
+        store_int64(words, starts[i] + HEADER, seen[i] << COUNT_BITS)

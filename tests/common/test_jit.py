@@ -17,7 +17,8 @@ print(after(1))
 
 
 def run(**variables):
-    Path("kernels.py").exists() or Path("kernels.py").write_text(KERNEL)
+    if not Path("kernels.py").exists():
+        Path("kernels.py").write_text(KERNEL)
     env = environment(PYTHONDONTWRITEBYTECODE="1", **variables)
     return subprocess.check_output([sys.executable, "kernels.py"], env=env, text=True).strip()
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from .rows import ids
+from ..rows import ids
 
 DIMS = {1: 19, 2: 3}
 SLOTS = {"wide": {"id": 1, "dim": 19}, "narrow": {"id": 2, "dim": 3}}
@@ -37,7 +37,8 @@ def rowwise_adagrad(weights, lr=0.1):
 
 
 def ftrl(weights, lr=0.1, beta=0.5, l1=0.8, l2=0.2):
-    z, n = -weights * (beta / lr + l2) - np.sign(weights) * l1, np.zeros_like(weights)
+    z = -weights * (beta / lr + l2) - np.sign(weights) * l1
+    n = np.zeros_like(weights)
 
     def step(gradient):
         nonlocal weights, z, n
@@ -62,11 +63,13 @@ def ftrl(weights, lr=0.1, beta=0.5, l1=0.8, l2=0.2):
     ],
 )
 def test_optimizer_matches_its_reference(new_store, options, reference):
-    store, random = new_store(SLOTS, optimizer={"lr": 0.1, **options}), np.random.default_rng(0)
+    store = new_store(SLOTS, optimizer={"lr": 0.1, **options})
+    random = np.random.default_rng(0)
     expected = store.lookup(FIDS).astype(np.float64)
     steps = [reference(row[: DIMS[fid >> 48]].copy()) for fid, row in zip(FIDS, expected, strict=True)]
     for _ in range(30):
-        picks, gradients = random.integers(4, size=5), random.normal(size=(5, 19))
+        picks = random.integers(4, size=5)
+        gradients = random.normal(size=(5, 19))
         store.update(FIDS[picks], gradients)
         for row in set(picks):
             dim = DIMS[FIDS[row] >> 48]

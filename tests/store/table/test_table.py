@@ -1,7 +1,10 @@
+import mmap
+import os
+
 import numpy as np
 import pytest
 
-from fidstore.store import StoreError
+from fidstore.common.errors import DamagedData
 from fidstore.store.table.probing import MISSING
 from fidstore.store.table.records import HEADER, Records
 from fidstore.store.table.table import Table
@@ -20,7 +23,9 @@ def payloads_of(records):
 
 
 def test_table_agrees_with_a_dictionary_through_growth_erasure_and_shrinking():
-    random, table, model = np.random.default_rng(0), Table(complete=True), {}
+    random = np.random.default_rng(0)
+    table = Table(complete=True)
+    model = {}
     for erased_share in [0.1] * 20 + [0.97] * 30:
         keys = np.unique(random.integers(1, 9000, 1500)) * random.choice([1, -1, 2**40])
         sizes = np.where(random.random(len(keys)) < erased_share, 0, random.choice([2, 3, 7], len(keys)))
@@ -34,7 +39,8 @@ def test_table_agrees_with_a_dictionary_through_growth_erasure_and_shrinking():
 
 
 def test_cache_drops_unused_rows_first_and_pinned_ones_never():
-    table, keys = Table(complete=False), np.arange(1, 9001)
+    table = Table(complete=False)
+    keys = np.arange(1, 9001)
     table.write(records_of({key: [key] * 6 for key in keys[:1000].tolist()}))
     table.admit(records_of({key: [-key] * 6 for key in keys.tolist()}))
     table.find(keys[1000:2000])
@@ -49,12 +55,13 @@ def test_cache_drops_unused_rows_first_and_pinned_ones_never():
 
 @pytest.mark.parametrize("damage", [lambda data: data[:-4], lambda data: data + b"x", lambda data: data[:11] + b"\xff"])
 def test_damaged_records_are_refused(damage):
-    with pytest.raises(StoreError, match="damaged"):
+    with pytest.raises(DamagedData, match="damaged"):
         Records.parse(damage(records_of({1: [2, 3, 4]}).words.tobytes()))
 
 
 def test_every_key_is_found_and_listed_at_each_stage_of_growth():
-    random, table = np.random.default_rng(1), Table(complete=True)
+    random = np.random.default_rng(1)
+    table = Table(complete=True)
     keys = random.permutation(np.arange(1, 12_001))
     for stop in range(20, len(keys), 20):  # puts so small that each doubling takes many
         table.write(records_of({key: [key, 0] for key in keys[stop - 20 : stop].tolist()}))
@@ -64,9 +71,31 @@ def test_every_key_is_found_and_listed_at_each_stage_of_growth():
         assert np.array_equal(np.sort(np.concatenate([table.keys(part, 3) for part in range(3)])), np.sort(kept))
 
 
-def test_large_table_grows_where_it_is():
-    table, places = Table(complete=True), set()
-    for start in range(1, 800_000, 100_000):
-        table.write(Records.blank(np.arange(start, start + 100_000), np.full(100_000, 20)))
-        places.add(table.arena.ctypes.data)
-    assert len(places) == 1
+def arena_addresses_while_growing():
+    """Grow a table far past the size from which it reserves address space, and check that it keeps every record."""
+    table = Table(complete=True)
+    addresses = set()
+    keys = np.arange(1, 800_001)
+    for batch in np.split(keys, 8):
+        records = Records.blank(batch, np.full(len(batch), 20))
+        records.restamp(batch)
+        table.write(records)
+        addresses.add(table.arena.ctypes.data)
+    assert np.array_equal(table.records(keys).seen(), keys)
+    return addresses
+
+
+def test_large_table_grows_without_being_copied():
+    assert len(arena_addresses_while_growing()) == 1
+
+
+@pytest.mark.parametrize(("module", "name"), [(os, "sysconf"), (mmap, "MAP_PRIVATE")])
+def test_large_table_grows_by_copying_on_a_system_that_lacks(monkeypatch, module, name):
+    monkeypatch.delattr(module, name)
+    assert len(arena_addresses_while_growing()) > 1
+
+
+def test_large_table_grows_by_copying_when_the_size_of_memory_is_unknown(monkeypatch):
+    sysconf = os.sysconf
+    monkeypatch.setattr(os, "sysconf", lambda name: sysconf(f"NO_{name}"))
+    assert len(arena_addresses_while_growing()) > 1
