@@ -7,7 +7,7 @@ cached and optimized like any others. Every lookup reads all of them.
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -164,8 +164,8 @@ def _layer_norm_and_mish(values: Float32Array) -> tuple[Float32Array, _Activatio
     deviation = np.sqrt(np.square(values).mean(axis=1, keepdims=True) + _LAYER_NORM_EPS)
     values /= deviation
     exponential = np.exp(np.minimum(values, 20))
-    gate = 1 - 2 / (np.square(1 + exponential) + 1)  # tanh(softplus(x)); Mish is x times this
-    derivative = gate + values * (1 - gate * gate) * exponential / (1 + exponential)
+    gate: Any = 1 - 2 / (np.square(1 + exponential) + 1)  # tanh(softplus(x)); Mish is x times this
+    derivative: Any = gate + values * (1 - gate * gate) * exponential / (1 + exponential)
     return values * gate, _Activation(values, deviation, derivative)
 
 
