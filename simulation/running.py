@@ -1,10 +1,11 @@
-"""Runs a scenario's learners on the same streams, against the ceiling of the true probabilities."""
+"""Runs a scenario: each learner sees the same streams, and is scored against the true probabilities."""
 
+import math
 import secrets
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import chain
 from statistics import fmean, stdev
 from typing import Any
 
@@ -17,42 +18,47 @@ from ..featurizer import Batch, InputError, Spec
 from ..store import Store, open_store
 from ..store.open import direct, is_service
 from .scenarios import Learner, Scenario
-from .stream import DELAY, REBORN, TRUTH, ClickStream
+from .stream import DELAY, RECYCLED, TRUTH, ClickStream
 
 BATCH_ROWS = 256
-_POINTS = 25
+_CURVE_POINTS = 25
 
 Run = dict[str, Any]
+"""A learner's scores and curves, in the form that reports take."""
+
+_Predictions = Iterator[tuple[pl.DataFrame, np.ndarray]]
 
 
 def run_scenario(
     scenario: Scenario, *, url: str = "memory://", seeds: range = range(3), starting: Callable[[str], object] = str
 ) -> list[Run]:
-    """Return each learner's mean over the seeds, and last the ceiling's, as the reports take them.
+    """Return each learner's scores, as means over the seeds. The last entry is the ceiling: the true probabilities.
 
-    `excess` is the log-loss above the ceiling, and `spread` its standard deviation between seeds. `reborn_excess` is
-    that on the rows whose item has a recycled ID.
+    `excess` is the log-loss above the ceiling's, and `spread` is its standard deviation between seeds. `reborn_excess`
+    is the excess on the examples whose item has a recycled ID. `starting` is called with a title before each run.
     """
-    by_seed = []
+    runs_by_learner: list[list[Run]] = [[] for _ in scenario.learners]
+    ceilings: list[Run] = []
     for seed in seeds:
-        stream, runs = replace(scenario.stream, seed=seed), []
-        for learner in scenario.learners:
+        stream = replace(scenario.stream, seed=seed)
+        for learner, runs in zip(scenario.learners, runs_by_learner, strict=True):
             starting(f"Seed {seed}: {learner.title}")
             with _trainer(url, stream.spec(**learner.settings), seed) as trainer:
-                runs.append(_score(_predictions(trainer, learner, stream, scenario.rows), scenario.rows, trainer.store))
-        truth = ((part, part[TRUTH].to_numpy()) for part in _parts(stream, scenario.rows))
-        by_seed.append([*runs, _score(truth, scenario.rows, None)])
-    titles = [{"title": learner.title} for learner in scenario.learners] + [
-        {"title": "true probabilities", "ceiling": True}
+                predictions = _predictions(trainer, learner, stream, scenario.rows)
+                runs.append(_score(predictions, scenario.rows, trainer.store))
+        truth = ((batch, batch[TRUTH].to_numpy()) for batch in _batches(stream, scenario.rows))
+        ceilings.append(_score(truth, scenario.rows, store=None))
+
+    summaries = [
+        {"title": learner.title} | _summary(runs, ceilings)
+        for learner, runs in zip(scenario.learners, runs_by_learner, strict=True)
     ]
-    return [
-        title | _summary(runs, [each[-1] for each in by_seed]) for title, *runs in zip(titles, *by_seed, strict=True)
-    ]
+    return [*summaries, {"title": "true probabilities", "ceiling": True} | _summary(ceilings, ceilings)]
 
 
 @contextmanager
 def _trainer(url: str, spec: Spec, seed: int) -> Iterator[Trainer]:
-    """A service has one namespace, which is trained for good. Anywhere else a scratch one is made, and dropped."""
+    """Train a scratch namespace, and drop it afterwards. A service has only one namespace, so that one is trained."""
     if is_service(url):
         with open_store(url) as store:
             if store.spec.label != spec.label or not store.spec.example_row().keys() <= spec.example_row().keys():
@@ -67,65 +73,86 @@ def _trainer(url: str, spec: Spec, seed: int) -> Iterator[Trainer]:
             scratch.drop()
 
 
-def _parts(stream: ClickStream, rows: int) -> Iterator[pl.DataFrame]:
-    return chain.from_iterable(chunk.iter_slices(BATCH_ROWS) for chunk in stream.chunks(rows, hidden=True))
+def _batches(stream: ClickStream, rows: int) -> Iterator[pl.DataFrame]:
+    for chunk in stream.chunks(rows, hidden=True):
+        yield from chunk.iter_slices(BATCH_ROWS)
 
 
-def _predictions(
-    trainer: Trainer, learner: Learner, stream: ClickStream, rows: int
-) -> Iterator[tuple[pl.DataFrame, np.ndarray]]:
-    waiting: list[tuple[int, Batch]] = []  # each with the number of rows after which it may be learned
-    seen, lag = 0, round(learner.wait * stream.rows_per_second)
-    for part in _parts(stream, rows):
-        seen += len(part)
-        if learner.every == 1 and not lag and seen <= (learner.until or rows):
-            yield part, trainer.learn(part)
-        else:
-            yield part, trainer.predict(part)
-            if learner.until is None:
-                known = part.with_columns(pl.col("click") * (pl.col(DELAY) <= learner.wait)) if lag else part
-                waiting.append((-(-seen // learner.every) * learner.every + lag, trainer.featurizer(known)))
-        while waiting and waiting[0][0] <= seen:
-            trainer.learn(waiting.pop(0)[1])
+def _predictions(trainer: Trainer, learner: Learner, stream: ClickStream, rows: int) -> _Predictions:
+    """Yield each batch with its predictions, which are made before it is learned."""
+    held_back = deque[tuple[int, Batch]]()  # each batch with the number of examples seen at which it is learned
+    wait_rows = round(learner.wait * stream.rows_per_second)
+    learns_at_once = learner.every == 1 and wait_rows == 0
+    seen = 0
+    for batch in _batches(stream, rows):
+        seen += len(batch)
+        if learns_at_once and seen <= (learner.until or rows):
+            yield batch, trainer.learn(batch)
+            continue
+
+        yield batch, trainer.predict(batch)
+        if learner.until is None:
+            observed = batch
+            if wait_rows:  # a click that comes after the wait is learned as a non-click
+                observed = batch.with_columns(pl.col("click") * (pl.col(DELAY) <= learner.wait))
+            next_refresh = math.ceil(seen / learner.every) * learner.every
+            held_back.append((next_refresh + wait_rows, trainer.featurizer(observed)))
+        while held_back and held_back[0][0] <= seen:
+            _, due = held_back.popleft()
+            trainer.learn(due)
 
 
-def _score(predictions: Iterator[tuple[pl.DataFrame, np.ndarray]], rows: int, store: Store | None) -> Run:
-    metrics, reborn, history = Metrics(), Metrics(), History(store, max(rows // _POINTS, 1))
-    for part, predicted in predictions:
-        labels, again = part["click"].to_numpy(), part[REBORN].to_numpy()
+def _score(predictions: _Predictions, rows: int, store: Store | None) -> Run:
+    metrics = Metrics()
+    recycled_metrics = Metrics()
+    history = History(store, max(rows // _CURVE_POINTS, 1))
+    for batch, predicted in predictions:
+        labels = batch["click"].to_numpy()
+        recycled = batch[RECYCLED].to_numpy()
         metrics.add(predicted, labels)
-        reborn.add(predicted[again], labels[again])
-        if store is not None and history.is_due(len(part)):
-            store.sweep()  # the background sweep keeps to the wall clock, which a simulation outruns
+        recycled_metrics.add(predicted[recycled], labels[recycled])
+        if store is not None and history.is_due(len(batch)):
+            store.sweep()  # background sweeps follow the wall clock, and a simulation runs much faster than that
         history.add(predicted, labels)
-    scores, curve = metrics.whole(), history.curve()
+
+    scores = metrics.whole()
+    curve = history.curve()
     return {
-        **{key: curve[-1].get(key) for key in ("stored", "bytes")},
-        **{key: getattr(scores, key) for key in ("auc", "log_loss")},
+        "stored": curve[-1].get("stored"),
+        "bytes": curve[-1].get("bytes"),
+        "auc": scores.auc,
+        "log_loss": scores.log_loss,
         "predicted_over_observed": scores.calibration,
-        "reborn_log_loss": reborn.whole().log_loss,
+        "reborn_log_loss": recycled_metrics.whole().log_loss,
         "curve": curve,
         "calibration": metrics.calibration_curve(),
     }
 
 
-def _summary(runs: Any, ceilings: list[Run]) -> Run:
-    def above(key: str) -> list[float]:
+def _summary(runs: list[Run], ceilings: list[Run]) -> Run:
+    """Average one learner's runs. `ceilings` are the runs of the true probabilities on the same seeds."""
+
+    def above_ceiling(key: str) -> list[float]:
         return [run[key] - ceiling[key] for run, ceiling in zip(runs, ceilings, strict=True) if run[key] is not None]
 
-    means = _means([{key: value for key, value in run.items() if not isinstance(value, list)} for run in runs])
-    return means | {
-        "excess": fmean(above("log_loss")),
-        "spread": stdev(above("log_loss")) if len(runs) > 1 else None,
-        "reborn_excess": fmean(above("reborn_log_loss")) if above("reborn_log_loss") else None,
+    excess = above_ceiling("log_loss")
+    recycled_excess = above_ceiling("reborn_log_loss")
+    scalars = [{key: value for key, value in run.items() if not isinstance(value, list)} for run in runs]
+    return _means(scalars) | {
+        "excess": fmean(excess),
+        "spread": stdev(excess) if len(runs) > 1 else None,
+        "reborn_excess": fmean(recycled_excess) if recycled_excess else None,
         "curve": [_means(points) for points in zip(*(run["curve"] for run in runs), strict=True)],
         "calibration": runs[0]["calibration"],
     }
 
 
-def _means(records: Any) -> Run:
-    columns = {key: [record[key] for record in records] for key in records[0]}
-    return {
-        key: None if None in values else round(fmean(values)) if isinstance(values[0], int) else fmean(values)
-        for key, values in columns.items()
-    }
+def _means(tables: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    return {key: _mean([table[key] for table in tables]) for key in tables[0]}
+
+
+def _mean(values: list[Any]) -> float | None:
+    """Return None if any value is None. The mean of integers is rounded to an integer."""
+    if None in values:
+        return None
+    return round(fmean(values)) if isinstance(values[0], int) else fmean(values)

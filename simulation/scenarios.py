@@ -1,4 +1,4 @@
-"""The questions that a team asks before it adopts online learning. A new one is an entry in `SCENARIOS`."""
+"""The questions that a team asks before it adopts online learning. To add one, add an entry to `SCENARIOS`."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -8,28 +8,26 @@ from .stream import ClickStream
 
 @dataclass(frozen=True)
 class Learner:
-    """`settings` are the spec's. It learns every row at once, unless:
-
-    it gathers rows and learns them `every` so many; stops at `until` rows; or waits `wait` seconds for each click,
-    and takes a later one for none.
-    """
+    """One way to learn the stream. By default it learns each batch as soon as it has predicted it."""
 
     title: str
-    settings: dict[str, Any] = field(default_factory=dict)
-    every: int = 1
-    until: int | None = None
-    wait: float = 0
+    settings: dict[str, Any] = field(default_factory=dict)  # top-level keys of the spec
+    every: int = 1  # it gathers examples, and learns them each time this many have come
+    until: int | None = None  # it stops learning after this many examples
+    wait: float = 0  # it waits this many seconds for each click, and learns a later one as a non-click
 
 
 @dataclass(frozen=True)
 class Scenario:
+    """A question, and the learners whose scores on `rows` examples of a stream answer it."""
+
     question: str
     stream: ClickStream
     learners: list[Learner]
     rows: int = 50_000
 
     def with_rows(self, rows: int) -> "Scenario":
-        """A sudden shift keeps its place in the run."""
+        """Return the scenario at another length. A sudden shift stays at the same fraction of the run."""
         shift_at = self.stream.shift_at and self.stream.shift_at * rows // self.rows
         return replace(self, rows=rows, stream=replace(self.stream, shift_at=shift_at))
 

@@ -1,67 +1,91 @@
-"""A width for each slot, such that the table of a file fits a budget."""
+"""Choosing a dim for each slot, so that the table of a log fits a budget.
+
+Both methods give each coordinate of each slot a worth. Every slot starts with one coordinate, and the others are added
+in order of worth while they fit.
+"""
 
 import numpy as np
 
 from ..ctr import Trainer
 from ..ctr.network.gates import GatedLearner
-from ..featurizer import InputError, Spec
+from ..featurizer import InputError
 from ..store import open_store
 from ..store.optimizers import OPTIMIZERS
 from ..store.rows.layout import row_size
+from ..store.table.records import WORD_BYTES
 from .comparison import Comparison
 
 POPULARITY_POWER = 0.3
 
 
 class Widths:
-    """The spec's own dims are the largest allowed. Slots that are not in mode `full` keep theirs."""
+    """Holds the size of the log's table under its present spec.
 
-    def __init__(self, data: Comparison, budget: int) -> None:
-        self._data, self._budget, spec = data, budget, data.spec
-        self._now = data.measure(spec)
-        private = [name for name, slot in spec.slots.items() if slot.id and spec.setting(name, "mode").kind == "full"]
-        self._rows = {region.slots[0]: region.rows for region in self._now.regions if region.slots[0] in private}
-        if budget < (least := self._bytes(dict.fromkeys(self._rows, 1))):
+    No slot gets a larger dim than it has. Slots that are not in mode `full` keep theirs.
+    """
+
+    def __init__(self, log: Comparison, budget: int) -> None:
+        self._log = log
+        self._budget = budget
+        spec = log.spec
+        stats = log.measure(spec)
+        self._present_bytes = stats.bytes
+        full = [name for name, slot in spec.slots.items() if slot.id and spec.setting(name, "mode").kind == "full"]
+        self._rows_of_slot = {region.slots[0]: region.rows for region in stats.regions if region.slots[0] in full}
+
+        smallest = self._bytes_with(dict.fromkeys(self._rows_of_slot, 1))
+        if budget < smallest:
             raise InputError(
-                f"Even with one weight per row this file needs {least:,} bytes. For less, compare the other modes."
+                f"Even with one weight per row this file needs {smallest:,} bytes. For less, compare the other modes."
             )
 
     def by_popularity(self) -> dict[str, int]:
-        """Widths in proportion to (IDs per lookup)^-0.3 (Ginart et al., 2019)."""
-        spec, lookups = self._data.spec, dict.fromkeys(self._rows, 1)
-        for batch in self._data.batches(spec):
+        """Return dims in proportion to (lookups per ID)^0.3, as in mixed-dimension embeddings (Ginart et al., 2019)."""
+        spec = self._log.spec
+        lookups = dict.fromkeys(self._rows_of_slot, 1)
+        for batch in self._log.batches(spec):
             for name, count in zip(batch.slots, batch.lengths.sum(axis=1).tolist(), strict=True):
-                if (owner := spec.slots[name].share or name) in lookups:
+                owner = spec.slots[name].share or name
+                if owner in lookups:
                     lookups[owner] += count
-        shares = {name: (lookups[name] / max(rows, 1)) ** POPULARITY_POWER for name, rows in self._rows.items()}
-        return self._prune(
-            {name: share / np.arange(1, spec.setting(name, "dim") + 1) for name, share in shares.items()}
-        )
+
+        worth = {}
+        for name, rows in self._rows_of_slot.items():
+            popularity = (lookups[name] / max(rows, 1)) ** POPULARITY_POWER
+            # With the k-th coordinate worth 1/k of the first, any cut-off leaves dims in proportion to popularity.
+            worth[name] = popularity / np.arange(1, spec.setting(name, "dim") + 1)
+        return self._choose(worth)
 
     def by_search(self) -> dict[str, int]:
-        spec = self._data.spec
+        """Return dims from a pass over the log that learns a gate on each coordinate, against its cost in bytes."""
+        spec = self._log.spec
         names = list(spec.features.names)
+        costs = np.array([self._rows_of_slot.get(name, 0) + 1.0 for name in names])
         with open_store("memory://", spec) as store:
-            trainer, costs = Trainer(store), np.array([self._rows.get(name, 0) + 1.0 for name in names])
-            trainer.learner = gated = GatedLearner(trainer.network, costs)
-            for batch in self._data.batches(spec):
+            trainer = Trainer(store)
+            gated = GatedLearner(trainer.network, costs)
+            trainer.learner = gated
+            for batch in self._log.batches(spec):
                 trainer.learn(batch)
-        return self._prune({name: gated.worth[names.index(name), : spec.setting(name, "dim")] for name in self._rows})
+        worth = {name: gated.worth[names.index(name), : spec.setting(name, "dim")] for name in self._rows_of_slot}
+        return self._choose(worth)
 
-    def _prune(self, worth: dict[str, np.ndarray]) -> dict[str, int]:
-        """From one weight each, add the worthiest coordinate that still fits, until none does."""
+    def _choose(self, worth: dict[str, np.ndarray]) -> dict[str, int]:
         dims = dict.fromkeys(worth, 1)
-        coordinates = [(value, slot) for slot, values in worth.items() for value in np.sort(values)[:-1]]
-        for _, name in sorted(coordinates, reverse=True):
-            if self._bytes(wider := dims | {name: dims[name] + 1}) <= self._budget:
+        # Each slot's best coordinate is the one that it starts with.
+        candidates = [(value, name) for name, values in worth.items() for value in np.sort(values)[:-1]]
+        for _, name in sorted(candidates, reverse=True):
+            wider = dims | {name: dims[name] + 1}
+            if self._bytes_with(wider) <= self._budget:
                 dims = wider
         return dims
 
-    def _bytes(self, dims: dict[str, int]) -> int:
-        spec: Spec = self._data.spec
-        optimizer, total = spec.optimizer.build(OPTIMIZERS, "optimizer"), self._now.bytes
+    def _bytes_with(self, dims: dict[str, int]) -> int:
+        spec = self._log.spec
+        optimizer = spec.optimizer.build(OPTIMIZERS, "optimizer")
+        total = self._present_bytes
         for name, dim in dims.items():
             half = spec.setting(name, "dtype") == "float16"
-            words = row_size(dim, half, optimizer) - row_size(spec.setting(name, "dim"), half, optimizer)
-            total += 4 * words * self._rows[name]
+            saved_words = row_size(spec.setting(name, "dim"), half, optimizer) - row_size(dim, half, optimizer)
+            total -= WORD_BYTES * saved_words * self._rows_of_slot[name]
         return total

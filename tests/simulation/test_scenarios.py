@@ -28,8 +28,9 @@ def test_online_beats_refreshed_which_beats_frozen():
 
 def test_ttl_levels_memory_off_and_gives_a_recycled_id_a_fresh_start():
     never, long, _, short = learners("ttl")
-    (never_half, never_end), (half, end) = ([run["curve"][at]["stored"] for at in (12, -1)] for run in (never, long))
-    assert (never_end > 1.4 * never_half, end < 1.1 * half) == (True, True)
+    halfway = 12
+    assert never["curve"][-1]["stored"] > 1.4 * never["curve"][halfway]["stored"]
+    assert long["curve"][-1]["stored"] < 1.1 * long["curve"][halfway]["stored"]
     assert long["reborn_excess"] < never["reborn_excess"]
     assert short["excess"] > long["excess"] + 0.005
 
@@ -57,7 +58,8 @@ def test_command_knows_every_scenario():
 
 
 def test_any_store_gives_the_same_and_is_left_as_it_was(fidstore, start_redis):
-    redis, arguments = start_redis(), ["simulate", "ttl", "--rows", 3000, "--seeds", 1, "--json", "--store"]
+    redis = start_redis()
+    arguments = ["simulate", "ttl", "--rows", 3000, "--seeds", 1, "--json", "--store"]
     runs = [json.loads(fidstore(*arguments, url).out)["runs"] for url in ("memory://", "data", redis.url)]
     assert runs[0] == runs[1] == runs[2]
     assert redis.client.keys() == []

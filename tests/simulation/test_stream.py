@@ -24,7 +24,8 @@ def test_clicks_happen_at_the_stated_probabilities():
 
 def test_ids_come_and_go():
     stream = rows(100_000, item_lifetime=10_000)
-    early, late = set(stream.head(10_000)["item_id"]), set(stream.tail(10_000)["item_id"])
+    early = set(stream.head(10_000)["item_id"])
+    late = set(stream.tail(10_000)["item_id"])
     assert len(early & late) < 0.01 * len(late)
 
 
