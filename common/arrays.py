@@ -1,4 +1,4 @@
-"""Names for the NumPy arrays that pass between modules."""
+"""Type names for the NumPy arrays that pass between modules, and two ways to join and pad them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,12 +15,12 @@ Float64Array = NDArray[np.float64]
 
 
 def joined(arrays: Sequence[Any], axis: int = 0) -> Any:
-    """Concatenate, without a copy when there is only one."""
+    """Concatenate arrays. A single array is returned as it is, without a copy."""
     return arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis)
 
 
 def padded(rows: Float32Array, width: int) -> Float32Array:
-    """Fill narrow rows up with zeros."""
+    """Return a matrix with columns of zeros added on the right, up to `width`."""
     if rows.shape[1] == width:
         return rows
     wide = np.zeros((len(rows), width), np.float32)

@@ -9,7 +9,7 @@ from .errors import SpecError, quote, suggest
 
 
 def explain(error: ValidationError, where: str = "") -> str:
-    """Turn pydantic's first complaint into one sentence that starts with the key's path."""
+    """Return pydantic's first error as one sentence, which starts with `where` and the path of the key."""
     first = error.errors(include_url=False)[0]
     path = ".".join(str(part) for part in (where, *first["loc"]) if part != "")
     if first["type"] == "value_error":
@@ -31,7 +31,9 @@ class Options(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, table: Any) -> Any:
-        for key in table if isinstance(table, dict) else ():
+        if not isinstance(table, dict):
+            return table
+        for key in table:
             if key not in cls.model_fields:
                 hint = suggest(str(key), cls.model_fields) if cls.model_fields else "It takes no options."
                 raise ValueError(f"unknown key {quote(key)}. {hint}")
@@ -39,6 +41,7 @@ class Options(BaseModel):
 
     @classmethod
     def from_dict(cls, table: Any, where: str = "") -> Self:
+        """Check plain data. Raises `SpecError`, whose message starts with `where`."""
         try:
             return cls.model_validate(table)
         except ValidationError as error:
@@ -65,10 +68,14 @@ class Choice(BaseModel):
         return {"kind": self.kind, **self.model_extra} if self.model_extra else self.kind
 
     def build(self, kinds: Mapping[str, type[_Kind]], where: str) -> _Kind:
+        """Return an instance of the chosen class among `kinds`, with its options checked."""
         if self.kind not in kinds:
             raise SpecError(f"{where}: unknown kind {quote(self.kind)}. {suggest(self.kind, kinds)}")
         return kinds[self.kind].from_dict(self.model_extra, where)
 
     def completed(self, kinds: Mapping[str, type[_Kind]], where: str) -> "Choice":
-        """Write out every default, so that stored rows keep their meaning if a later release has other defaults."""
+        """Return the choice with every default written out.
+
+        A store keeps it so. Its embedding rows then keep their meaning if a later release has other defaults.
+        """
         return Choice(kind=self.kind, **self.build(kinds, where).model_dump(exclude_none=True))

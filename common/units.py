@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, ByteSize, PlainSerializer, TypeAdapter, Va
 from .errors import quote
 
 _SECONDS = {"d": 86_400, "h": 3_600, "m": 60, "s": 1}
-_LONGEST = 36_500 * 86_400
+_MOST_SECONDS = 36_500 * 86_400
 _BYTE_SIZE = TypeAdapter(ByteSize)
 
 
@@ -25,21 +25,23 @@ def parse_duration(text: Any) -> float:
     if not found:
         raise ValueError(f'{quote(text)} is not a duration. Write "90s", "15m", "12h", "30d" or "never".')
     seconds = round(float(found[1]) * _SECONDS[found[2]], 3)
-    if not 0 < seconds <= _LONGEST:
+    if not 0 < seconds <= _MOST_SECONDS:
         raise ValueError(f"{quote(text)} is not between 0.001s and 36500d.")
     return seconds
 
 
 def format_duration(seconds: float) -> str:
-    """The inverse of `parse_duration`, in the largest unit that is exact.
+    """Return text that `parse_duration` reads back, in the largest unit that divides the duration.
 
     >>> format_duration(7200.0), format_duration(0.25)
     ('2h', '0.25s')
     """
     if math.isinf(seconds):
         return "never"
-    whole = (f"{int(seconds // size)}{unit}" for unit, size in _SECONDS.items() if seconds % size == 0)
-    return next(whole, f"{seconds}s")
+    for unit, size in _SECONDS.items():
+        if seconds % size == 0:
+            return f"{int(seconds // size)}{unit}"
+    return f"{seconds}s"
 
 
 def parse_size(size: Any) -> int:

@@ -1,4 +1,12 @@
-"""A featurized batch of rows."""
+"""A batch of featurized examples, and the pooling of its vectors.
+
+Pooling gives each slot of each example one vector: the mean or the sum of the vectors of its FIDs. A sequence is not
+pooled, but padded with zeros to its `depth`. All these vectors lie in one "pooled matrix", slot by slot and then
+example by example, and each slot's result is a view of it:
+
+    FIDs             user: ann | bo     history (a sequence of depth 2): a b | c
+    pooled matrix    [ann] [bo]         [a] [b] [c] [zeros]
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -22,11 +30,15 @@ _Array = TypeVar("_Array")
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """B rows in S slots, with N FIDs in all.
+    """B examples in S slots, with N FIDs in all.
 
-    `fids` is (N,): slot by slot in id order, then row by row, as the values of TorchRec's jagged tensors.
-    `lengths` is (S, B). `numbers` is (B, number slots), NaN where missing. `codes` is (N,), for mode
-    `semantic`. The rest are (B,). What the rows or the spec do not have is None.
+    fids       (N,)    slot by slot in id order, then example by example, as `values` in TorchRec's jagged tensors
+    lengths    (S, B)  how many FIDs each slot has in each example
+    numbers    (B, len(number_slots))  the raw numbers, NaN where missing
+    codes      (N,)    the semantic code of each FID, for mode `semantic`
+    labels, weights, times, groups  (B,)
+
+    A field that the examples or the spec do not have is None.
 
     >>> from fidstore.featurizer import Featurizer, Spec
     >>> batch = Featurizer(Spec.for_columns(["user", "tags"], dim=1))(
@@ -58,22 +70,22 @@ class Batch:
 
     @cached_property
     def offsets(self) -> Int64Array:
-        """(S * B + 1,): the FIDs of slot s and row b start at `offsets[s * B + b]`."""
+        """(S * B + 1,): the FIDs of slot s and example b start at `offsets[s * B + b]`."""
         offsets = np.zeros(self.lengths.size + 1, np.int64)
         np.cumsum(self.lengths, out=offsets[1:])
         return offsets
 
     def per_fid(self, per_row: Any) -> Any:
-        """Repeat one value per row, such as its label, for each of the row's FIDs. None stays None."""
+        """Repeat one value per example, such as its label, for each of the example's FIDs. None stays None."""
         if per_row is None:
             return None
         by_slot = np.tile(per_row, len(self.features))
         return by_slot if self._has_one_each else np.repeat(by_slot, self.lengths.ravel())
 
     def split(self, per_fid: Sequence[Any]) -> dict[str, list[Any]]:
-        """Cut one value per FID into `{slot: [values of each row]}`."""
-        ends, rows = self.offsets.tolist(), len(self)
-        runs = [per_fid[start:stop] for start, stop in pairwise(ends)]
+        """Cut one value per FID into `{slot: [values of each example]}`."""
+        runs = [per_fid[start:stop] for start, stop in pairwise(self.offsets.tolist())]
+        rows = len(self)
         return {name: runs[slot * rows : (slot + 1) * rows] for slot, name in enumerate(self.slots)}
 
     def __getitem__(self, rows: slice) -> "Batch":
@@ -82,13 +94,13 @@ class Batch:
             raise InputError("A batch is sliced into consecutive rows.")
         stop = max(start, stop)
         lengths = np.ascontiguousarray(self.lengths[:, start:stop])
-        parts = {name: value[start:stop] for name, value in self._fields(_PER_ROW)}
+        fields = {name: value[start:stop] for name, value in self._fields(_PER_ROW)}
         for name, value in self._fields(_PER_FID):
             if self._has_one_each:
-                parts[name] = value.reshape(self.lengths.shape)[:, start:stop].ravel()
+                fields[name] = value.reshape(self.lengths.shape)[:, start:stop].ravel()
             else:
-                parts[name] = np.concatenate([value[run] for run in self._runs(start, stop)])
-        return replace(self, lengths=lengths, **parts)
+                fields[name] = np.concatenate([value[run] for run in self._runs(start, stop)])
+        return replace(self, lengths=lengths, **fields)
 
     def __add__(self, later: "Batch") -> "Batch":
         return Batch.concatenate([self, later])
@@ -111,78 +123,22 @@ class Batch:
         return replace(first, lengths=np.hstack([batch.lengths for batch in batches]), **fields)
 
     def _fields(self, names: tuple[str, ...]) -> list[tuple[str, Any]]:
-        return [(name, value) for name in names if (value := getattr(self, name)) is not None]
+        """Return the name and value of those among these fields that are not None."""
+        return [(name, getattr(self, name)) for name in names if getattr(self, name) is not None]
 
     def _runs(self, start: int, stop: int) -> list[slice]:
-        """Return, for each slot, where the FIDs of some rows lie."""
+        """Return, for each slot, the slice of `fids` that belongs to the examples from `start` to `stop`."""
         firsts = np.arange(len(self.features)) * len(self)
         return list(map(slice, self.offsets[firsts + start].tolist(), self.offsets[firsts + stop].tolist()))
 
-    # Pooled vectors lie in one matrix of cells, slot by slot and then row by row. A pooled slot has one cell per row;
-    # a sequence has one per position, up to its max_length or else the batch's longest.
-
-    def averaged(self) -> "Batch":
-        """Return the batch with each sequence pooled by its mean, which is zero if it is empty."""
-        if not self.features.sequences:
-            return self
-        pooled = (replace(each, pooling="mean") if each.pooling == "none" else each for each in self.features)
-        return replace(self, features=Features(pooled))
-
-    def pool(self, vectors: Any) -> dict[str, Float32Array]:
-        """Turn (N, width) vectors into `{slot: (B, dim)}`; a sequence is (B, length, dim), padded with zeros."""
-        return self.by_slot(self.to_cells(vectors))
-
-    def unpool(self, gradients: Mapping[str, Any], width: int) -> Float32Array:
-        """Turn gradients shaped as `pool`'s result into (N, width): one for each FID."""
-        if unknown := set(gradients).difference(self.slots):
-            name = min(unknown)
-            raise InputError(f"gradients: {quote(name)} is not among the slots. {suggest(name, self.slots)}")
-        cells = np.zeros((self._cell_count(width), width), np.float32)
-        for name, target in self.by_slot(cells).items():
-            if name not in gradients:
-                raise InputError(f'gradients: slot {quote(name)} has none. Give them, or leave it out of "slots".')
-            target[...] = as_floats(gradients[name], target.shape, f"The gradients of slot {quote(name)}")
-        return self.from_cells(cells)
-
-    def to_cells(self, vectors: Any) -> Float32Array:
-        vectors = as_floats(vectors, (len(self.fids), None), "The vectors")
-        if self._placement is None:
-            return vectors
-        return pooling.add_to_cells(vectors, *self._placement, self._cell_count(vectors.shape[1]))
-
-    def from_cells(self, gradients: Float32Array) -> Float32Array:
-        if self._placement is None:
-            return gradients
-        cells, shares = self._placement
-        return gradients.take(cells, axis=0) * shares[:, None]
-
-    def by_slot(self, cells: _Array, narrow: bool = True) -> dict[str, _Array]:
-        """Return each slot's view of a NumPy or torch matrix of cells, cut to the slot's `dim` if `narrow`."""
-        matrix: Any = cells
-        uneven = self.features.sequences or (narrow and self.features.narrowest < matrix.shape[1])
-        if not uneven and isinstance(matrix, np.ndarray):
-            blocks: Any = matrix.reshape(len(self.features), len(self), matrix.shape[1])
-            return dict(zip(self.slots, blocks, strict=True))
-        sizes = [depth * len(self) for depth in self.depths]
-        # torch's split has one backward step for all its views; a slice each would have one per slot.
-        # Its unsafe form gives views that may be changed in place.
-        if isinstance(matrix, np.ndarray):
-            blocks = [matrix[start:stop] for start, stop in pairwise(accumulate(sizes, initial=0))]
-        else:
-            blocks = matrix.unsafe_split_with_sizes(sizes)
-        views = {}
-        for feature, depth, block in zip(self.features, self.depths, blocks, strict=True):
-            view = block.reshape(len(self), depth, matrix.shape[1]) if feature.pooling == "none" else block
-            views[feature.name] = view[..., : feature.dim] if narrow and feature.dim < matrix.shape[1] else view
-        return views
-
     @cached_property
     def _has_one_each(self) -> bool:
+        """Whether every slot has exactly one FID in every example, so that `fids` is an (S, B) matrix."""
         return len(self.fids) == self.lengths.size == np.count_nonzero(self.lengths)
 
     @property
     def depths(self) -> list[int]:
-        """The cells per row of each slot."""
+        """For each slot, the pooled vectors per example: 1, or a sequence's `max_length`, or its longest here."""
         depths = [1] * len(self.features)
         for slot in self.features.sequences:
             depths[slot] = self.features[slot].max_length or int(self.lengths[slot].max(initial=0))
@@ -192,7 +148,69 @@ class Batch:
     def sequence_lengths(self) -> dict[str, Int32Array]:
         return {self.slots[slot]: self.lengths[slot] for slot in self.features.sequences}
 
-    def _cell_count(self, width: int) -> int:
+    def averaged(self) -> "Batch":
+        """Return the batch with each sequence pooled by its mean. The mean of an empty sequence is zero."""
+        if not self.features.sequences:
+            return self
+        pooled = (replace(each, pooling="mean") if each.pooling == "none" else each for each in self.features)
+        return replace(self, features=Features(pooled))
+
+    def pool(self, vectors: Any) -> dict[str, Float32Array]:
+        """Turn (N, width) vectors into `{slot: (B, dim)}`. A sequence is (B, depth, dim), padded with zeros."""
+        return self.by_slot(self.to_cells(vectors))
+
+    def unpool(self, gradients: Mapping[str, Any], width: int) -> Float32Array:
+        """Turn gradients shaped as `pool`'s result into (N, width): one for each FID."""
+        unknown = set(gradients).difference(self.slots)
+        if unknown:
+            name = min(unknown)
+            raise InputError(f"gradients: {quote(name)} is not among the slots. {suggest(name, self.slots)}")
+        pooled = np.zeros((self._pooled_count(width), width), np.float32)
+        for name, target in self.by_slot(pooled).items():
+            if name not in gradients:
+                raise InputError(f'gradients: slot {quote(name)} has none. Give them, or leave it out of "slots".')
+            target[...] = as_floats(gradients[name], target.shape, f"The gradients of slot {quote(name)}")
+        return self.from_cells(pooled)
+
+    def to_cells(self, vectors: Any) -> Float32Array:
+        """Turn (N, width) vectors into the pooled matrix."""
+        vectors = as_floats(vectors, (len(self.fids), None), "The vectors")
+        if self._placement is None:
+            return vectors
+        targets, shares = self._placement
+        return pooling.add_up(vectors, targets, shares, self._pooled_count(vectors.shape[1]))
+
+    def from_cells(self, gradients: Float32Array) -> Float32Array:
+        """Turn the gradient of the pooled matrix into (N, width): one for each FID."""
+        if self._placement is None:
+            return gradients
+        targets, shares = self._placement
+        return gradients.take(targets, axis=0) * shares[:, None]
+
+    def by_slot(self, pooled: _Array, narrow: bool = True) -> dict[str, _Array]:
+        """Return each slot's view of a pooled matrix, NumPy's or torch's. If `narrow`, it is cut to the slot's dim."""
+        matrix: Any = pooled
+        width = matrix.shape[1]
+        uneven = self.features.sequences or (narrow and self.features.narrowest < width)
+        if not uneven and isinstance(matrix, np.ndarray):
+            blocks: Any = matrix.reshape(len(self.features), len(self), width)
+            return dict(zip(self.slots, blocks, strict=True))
+        depths = self.depths
+        sizes = [depth * len(self) for depth in depths]
+        if isinstance(matrix, np.ndarray):
+            blocks = [matrix[start:stop] for start, stop in pairwise(accumulate(sizes, initial=0))]
+        else:
+            # A split has one backward step for all its views, where slices would have one for each slot.
+            # The unsafe form lets the caller change a view in place.
+            blocks = matrix.unsafe_split_with_sizes(sizes)
+        views = {}
+        for feature, depth, block in zip(self.features, depths, blocks, strict=True):
+            view = block.reshape(len(self), depth, width) if feature.pooling == "none" else block
+            views[feature.name] = view[..., : feature.dim] if narrow and feature.dim < width else view
+        return views
+
+    def _pooled_count(self, width: int) -> int:
+        """Return the number of vectors in the pooled matrix, or raise if it would be too large."""
         count = sum(self.depths) * len(self)
         if count * width > MAX_POOLED_FLOATS:
             raise LimitError(f"These rows pool to more than {MAX_POOLED_FLOATS:,} floats. Send fewer at a time.")
@@ -200,20 +218,22 @@ class Batch:
 
     @cached_property
     def _placement(self) -> tuple[Int64Array, Float32Array] | None:
-        """Each FID's cell and share, or None when the FIDs are the cells."""
+        """The pooled vector that each FID adds to, and by what share. None if the FIDs' vectors are the matrix."""
         if self._has_one_each and not self.features.sequences:
             return None
-        kinds = [feature.pooling for feature in self.features]
-        sequence, mean = np.array(kinds) == "none", np.array(kinds) == "mean"
-        return pooling.place(self.lengths, np.array(self.depths), sequence, mean)
+        kinds = np.array([feature.pooling for feature in self.features])
+        return pooling.place(self.lengths, np.array(self.depths), kinds == "none", kinds == "mean")
 
 
 def as_floats(values: Any, shape: tuple[int | None, ...], what: str, kinds: str = "fiu") -> Float32Array:
-    """Return a contiguous float32 array of a shape, in which None is any length, or say what is wrong."""
+    """Return a caller's numbers as a contiguous float32 array, or raise an `InputError` that starts with `what`.
+
+    In `shape`, None stands for any length. `kinds` are the NumPy kinds that are accepted.
+    """
     try:
         array = np.asarray(values.detach().cpu().float() if hasattr(values, "detach") else values)  # torch
     except (ValueError, TypeError, RuntimeError):
-        array = np.array(None)
+        array = np.array(None)  # which is refused below
     if array.size == 0 and 0 in shape:
         return np.zeros([array.shape[-1] if want is None else want for want in shape], np.float32)
     fits = array.ndim == len(shape) and all(want in (None, got) for want, got in zip(shape, array.shape, strict=True))

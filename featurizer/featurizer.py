@@ -16,10 +16,10 @@ import numpy as np
 import polars as pl
 
 from ..common.arrays import Float64Array, Int32Array, Int64Array, UInt64Array
-from ..common.errors import InputError, LimitError, SpecError, quote
+from ..common.errors import InputError, LimitError, quote
 from .batch import Batch
 from .buckets import Buckets, Edges, Tree
-from .buckets.edges import unfitted
+from .buckets.edges import unfitted_error
 from .fids.crosses import cross
 from .fids.hashing import Texts, hash_column, hash_columns
 from .fids.jagged import Jagged, join_slots, matrix_to_fids
@@ -241,7 +241,7 @@ def _positions_by_encoder(features: list[Feature]) -> dict[Buckets, list[int]]:
     positions = defaultdict(list)
     for position, feature in enumerate(features):
         if isinstance(feature.encoder, Edges) and feature.encoder.edges is None:
-            raise SpecError(unfitted(feature.name))
+            raise unfitted_error(feature.name)
         if feature.encoder is not None:
             positions[feature.encoder].append(position)
     return positions

@@ -1,4 +1,4 @@
-"""Pooling and its gradient, compiled. `Batch` is the only caller, and explains what cells are."""
+"""The compiled loops of pooling. `batch.py` is the only caller, and explains the pooled matrix."""
 
 import numpy as np
 
@@ -8,27 +8,32 @@ from ..common.jit import kernel
 
 @kernel
 def place(
-    lengths: Int32Array, depths: Int64Array, sequence: BoolArray, mean: BoolArray
+    lengths: Int32Array, depths: Int64Array, is_sequence: BoolArray, is_mean: BoolArray
 ) -> tuple[Int64Array, Float32Array]:
-    """Return the cell that each FID adds to, and its share of that cell."""
-    cells, shares = np.empty(lengths.sum(), np.int64), np.ones(lengths.sum(), np.float32)
-    cell = at = 0
+    """Return, for each FID, the index of the pooled vector that it adds to, and the share of its vector that does."""
+    targets = np.empty(lengths.sum(), np.int64)
+    shares = np.ones(lengths.sum(), np.float32)
+    first_target = 0  # of this slot and example
+    fid = 0
     for slot in range(len(lengths)):
         for length in lengths[slot]:
-            for step in range(length):
-                cells[at] = cell + step * sequence[slot]
-                if mean[slot]:
-                    shares[at] = 1 / length
-                at += 1
-            cell += depths[slot]
-    return cells, shares
+            for position in range(length):
+                targets[fid] = first_target + position if is_sequence[slot] else first_target
+                if is_mean[slot]:
+                    shares[fid] = 1 / length
+                fid += 1
+            first_target += depths[slot]
+    return targets, shares
 
 
 @kernel
-def add_to_cells(vectors: Float32Array, cells: Int64Array, shares: Float32Array, count: int) -> Float32Array:
+def add_up(vectors: Float32Array, targets: Int64Array, shares: Float32Array, count: int) -> Float32Array:
+    """Return `count` pooled vectors, given `place`'s result."""
     pooled = np.zeros((count, vectors.shape[1]), np.float32)
-    for i in range(len(vectors)):
-        target, vector, share = pooled[cells[i]], vectors[i], shares[i]
-        for j in range(len(vector)):
-            target[j] += share * vector[j]
+    for fid in range(len(vectors)):
+        target = pooled[targets[fid]]
+        vector = vectors[fid]
+        share = shares[fid]
+        for i in range(len(vector)):
+            target[i] += share * vector[i]
     return pooled

@@ -9,7 +9,7 @@ from .quantile import Quantile
 from .tree import Tree
 from .uniform import Uniform
 
-# `fidstore.ctr.numeric` has these, and checks their options.
+# These encode a number inside the model. `fidstore.ctr.numeric` implements them, and checks their options.
 MODEL_ENCODERS = ("raw", "youtube", "mlp", "field", "autodis")
 
 ENCODERS: dict[str, type[Buckets]] = {
@@ -22,6 +22,7 @@ ENCODERS: dict[str, type[Buckets]] = {
 
 
 def choose_buckets(encoder: Choice, where: str) -> Buckets:
+    """Return the buckets that a slot's `encoder` asks for. An error starts with `where`."""
     return Presence() if encoder.kind in MODEL_ENCODERS else encoder.build(ENCODERS, where)
 
 

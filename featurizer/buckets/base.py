@@ -8,7 +8,7 @@ from ...common.arrays import Float64Array, Int64Array, UInt64Array
 from ...common.options import Options
 from ..fids.hashing import hash_column
 
-# Tokens depend on the kind alone, so each kind hashes a bucket once per process. 0 is "not hashed yet".
+# A bucket's token depends only on the kind of encoder, so each is hashed once per process. 0 means "not hashed yet".
 _HASHED: dict[type, UInt64Array] = {}
 MAX_BUCKETS = 2**20
 
@@ -18,12 +18,12 @@ class Buckets(Options):
 
     @abstractmethod
     def buckets(self, numbers: Float64Array) -> Int64Array:
-        """Return the bucket, below `MAX_BUCKETS`, of each of a flat array of finite or NaN numbers."""
+        """Return each number's bucket, which is below `MAX_BUCKETS`. `numbers` is flat, and finite or NaN."""
 
     @staticmethod
     @abstractmethod
     def token(bucket: int) -> str:
-        """Return the text of a bucket from 1 up."""
+        """Return the text that is hashed for a bucket other than 0."""
 
     def text(self, number: float) -> str:
         """Return the token that is hashed for one number."""
@@ -33,7 +33,8 @@ class Buckets(Options):
         """Return the CityHash64 of each number's token."""
         if type(self) not in _HASHED:
             _HASHED[type(self)] = np.zeros(MAX_BUCKETS, np.uint64)
-        known, buckets = _HASHED[type(self)], self.buckets(numbers)
+        known = _HASHED[type(self)]
+        buckets = self.buckets(numbers)
         hashes = known[buckets]
         if not hashes.all():
             new = np.unique(buckets[hashes == 0])

@@ -1,4 +1,4 @@
-"""Buckets between edges that are fitted once and then frozen: moving an edge would change what a trained row means."""
+"""Buckets between edges. They are fitted once and then frozen, since moving one would change what a FID means."""
 
 from abc import abstractmethod
 from itertools import pairwise
@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import AfterValidator, Field
 
 from ...common.arrays import Float32Array, Float64Array, Int64Array
+from ...common.errors import SpecError
 from .base import Buckets
 
 MAX_BINS = 4096
@@ -19,8 +20,10 @@ def _rising(edges: tuple[float, ...]) -> tuple[float, ...]:
     return edges
 
 
-def unfitted(slot: str) -> str:
-    return f"slots.{slot}.encoder: its edges are not fitted. Write them in, or run: fidstore fit FILE --spec SPEC"
+def unfitted_error(slot: str) -> SpecError:
+    return SpecError(
+        f"slots.{slot}.encoder: its edges are not fitted. Write them in, or run: fidstore fit FILE --spec SPEC"
+    )
 
 
 class Edges(Buckets):
@@ -31,7 +34,7 @@ class Edges(Buckets):
 
     @abstractmethod
     def fit(self, numbers: Float64Array, labels: Float32Array | None) -> dict[str, Any]:
-        """Return the options to freeze, given the first rows of a file; NaN is missing."""
+        """Return the fitted options, such as `edges`, given a sample of the column. NaN is missing."""
 
     def buckets(self, numbers: Float64Array) -> Int64Array:
         return np.where(np.isnan(numbers), 0, 1 + np.searchsorted(self.edges or (), numbers, side="right"))

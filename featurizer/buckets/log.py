@@ -9,42 +9,48 @@ from ...common.arrays import Float64Array, Int64Array
 from ...common.jit import kernel
 from .base import Buckets
 
-# A magnitude has a rank: 0, 1 and 2 are themselves, then come the fractions, then the large numbers.
+# A number's magnitude has a rank. 0, 1 and 2 are their own ranks. Then come the fractions below 2, and then the large
+# numbers. The bucket is 1 + 2 * rank, or one more for a negative number.
 _SMALLEST_FRACTION = -64
-_FRACTIONS = 3
-_LARGE = _FRACTIONS - _SMALLEST_FRACTION + 4
+_LARGEST_FRACTION = 3
+_FIRST_FRACTION_RANK = 3
+_FIRST_LARGE_RANK = _FIRST_FRACTION_RANK + _LARGEST_FRACTION - _SMALLEST_FRACTION + 1
+_SMALL_COUNTS = 4096
 
 
 @kernel
-def _log_buckets(numbers: Float64Array, of_counts: Int64Array) -> Int64Array:
-    """`of_counts` are the buckets of 0, 1, 2 and so on, where known: most numbers are small counts."""
+def _log_buckets(numbers: Float64Array, count_buckets: Int64Array) -> Int64Array:
+    """`count_buckets` holds the buckets of 0, 1, 2 and so on. Most numbers are small counts, and need no logarithm."""
     buckets = np.zeros(len(numbers), np.int64)
     for i, number in enumerate(numbers):
-        size, count = abs(number), int(number if 0 <= number < len(of_counts) else -1.0)
+        count = int(number if 0 <= number < len(count_buckets) else -1.0)
         if count >= 0 and count == number:
-            buckets[i] = of_counts[count]
+            buckets[i] = count_buckets[count]
             continue
+        size = abs(number)
         if size > 2:
-            rank = _LARGE + int(math.log(size) ** 2)
+            rank = _FIRST_LARGE_RANK + int(math.log(size) ** 2)
         elif size == 0 or size == 1 or size == 2:
             rank = int(size)
         elif size < 2:
-            rank = _FRACTIONS - _SMALLEST_FRACTION + min(max(math.floor(4 * math.log2(size)), _SMALLEST_FRACTION), 3)
-        else:
+            fraction = min(max(math.floor(4 * math.log2(size)), _SMALLEST_FRACTION), _LARGEST_FRACTION)
+            rank = _FIRST_FRACTION_RANK + fraction - _SMALLEST_FRACTION
+        else:  # NaN stays in bucket 0
             continue
-        buckets[i] = 1 + 2 * rank + (number < 0)
+        buckets[i] = 2 * rank + (2 if number < 0 else 1)
     return buckets
 
 
 @cache
 def _buckets_of_counts() -> Int64Array:
-    return _log_buckets(np.arange(4096.0), np.zeros(0, np.int64))
+    return _log_buckets(np.arange(float(_SMALL_COUNTS)), np.zeros(0, np.int64))
 
 
 class Log(Buckets):
-    """Above 2, "b" and floor((ln x)^2). 0, 1 and 2 are their digits. Between, "f" and floor(4 log2 x), from -64 up.
+    """Buckets that grow with the logarithm of x, and so need no fitting.
 
-    A negative number has the token of its magnitude after a minus sign.
+    Above 2, the token is "b" and floor((ln x)^2). For 0, 1 and 2, it is the digit. For any other x below 2, it is "f"
+    and floor(4 log2 x), but at least -64. A negative number has the token of its magnitude after a minus sign.
 
     >>> [Log().text(x) for x in (3, 10, 1000, 2, 0, 0.5, -1, -100, math.nan)]
     ['b1', 'b5', 'b47', '2', '0', 'f-4', '-1', '-b21', '']
@@ -56,8 +62,9 @@ class Log(Buckets):
     @staticmethod
     def token(bucket: int) -> str:
         rank, negative = divmod(bucket - 1, 2)
-        if rank >= _LARGE:
-            return f"{'-' * negative}b{rank - _LARGE}"
-        if rank >= _FRACTIONS:
-            return f"{'-' * negative}f{rank - _FRACTIONS + _SMALLEST_FRACTION}"
-        return f"{'-' * negative}{rank}"
+        sign = "-" if negative else ""
+        if rank >= _FIRST_LARGE_RANK:
+            return f"{sign}b{rank - _FIRST_LARGE_RANK}"
+        if rank >= _FIRST_FRACTION_RANK:
+            return f"{sign}f{rank - _FIRST_FRACTION_RANK + _SMALLEST_FRACTION}"
+        return f"{sign}{rank}"

@@ -7,7 +7,7 @@ from .base import Buckets
 
 
 class Presence(Buckets):
-    """The token is "n" for any number, so the slot has one row for missing and one for the rest."""
+    """The token is "n" for any number, so the slot has two FIDs: one for missing, and one for present."""
 
     def buckets(self, numbers: Float64Array) -> Int64Array:
         return (~np.isnan(numbers)).astype(np.int64)

@@ -15,13 +15,17 @@ _SMALLEST_LEAF = 20
 
 
 class Tree(Edges):
-    """The edges have seen labels, so they record which: a trainer hides this slot in those rows of that file."""
+    """The edges are fitted to the labels of a file's first rows, so in those rows the slot would leak the label.
+
+    `fitted_rows` is their number, and `fitted_labels` a digest of their labels. By these a trainer recognises the same
+    file, and treats the slot as missing in those rows.
+    """
 
     fitted_rows: Annotated[int, Field(ge=0)] = 0
     fitted_labels: str = ""
 
     def fit(self, numbers: Float64Array, labels: Float32Array | None) -> dict[str, Any]:
-        from sklearn.tree import DecisionTreeClassifier  # a second to import, and needed only here
+        from sklearn.tree import DecisionTreeClassifier  # slow to import, and needed only here
 
         if labels is None:
             raise SpecError('The encoder "tree" is fitted to labels, so the spec needs "label".')
@@ -34,9 +38,10 @@ class Tree(Edges):
             leaf = max(_SMALLEST_LEAF, len(ranks) // (4 * self.bins))
             tree = DecisionTreeClassifier(max_leaf_nodes=self.bins, min_samples_leaf=leaf, random_state=0)
             splits: Any = tree.fit(ranks[:, None], labels[:rows][known]).tree_
-            edges = values[np.sort(np.ceil(splits.threshold[splits.feature == 0])).astype(np.int64)].tolist()
-        return {"edges": edges, "fitted_rows": rows, "fitted_labels": digest(labels[:rows])}
+            thresholds = np.sort(splits.threshold[splits.feature == 0])  # a leaf has a negative feature
+            edges = values[np.ceil(thresholds).astype(np.int64)].tolist()
+        return {"edges": edges, "fitted_rows": rows, "fitted_labels": labels_digest(labels[:rows])}
 
 
-def digest(labels: Float32Array) -> str:
+def labels_digest(labels: Float32Array) -> str:
     return hashlib.sha256(np.packbits(labels > 0).tobytes()).hexdigest()[:16]

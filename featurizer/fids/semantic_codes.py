@@ -43,12 +43,14 @@ def companion_codes(companions: Sequence[Jagged], rows: int) -> Int64Array:
 
 def content_codes(column: Column, name: str) -> Int64Array:
     """Return a code for each vector. A level says which side of four fixed planes it lies on (Charikar's SimHash)."""
-    if isinstance(column, pl.Series) and column.dtype == pl.List:
-        column = column.list.head(MAX_CONTENT_LENGTH + 1)  # enough to see that a list is too long
+    if isinstance(column, pl.Series) and column.dtype in (pl.List, pl.Array):
+        lists = column.arr.to_list() if column.dtype == pl.Array else column
+        column = lists.list.head(MAX_CONTENT_LENGTH + 1)  # enough to see that a list is too long
     codes = np.zeros(len(column), np.int64)
     for start in range(0, len(column), _BLOCK_ROWS):
+        block = column[start : start + _BLOCK_ROWS]
         try:
-            vectors = read_each(_read_vector, column[start : start + _BLOCK_ROWS], name)
+            vectors = read_each(_read_vector, block.to_list() if isinstance(block, pl.Series) else block, name)
         except CellError as error:
             raise CellError(start + error.row, name, error.problem) from None
         rows_by_length = defaultdict(list)

@@ -1,7 +1,7 @@
 """Streaming readers for files of rows. A new format is a file here and a line in `FORMATS`."""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,11 +11,11 @@ import pyarrow as pa
 from ...common.errors import CellError, InputError
 from ..batch import Batch
 from ..featurizer import Featurizer
-from .ahead import ahead
 from .base import RowFile
 from .delimited import DelimitedFile
 from .jsonl import JsonLinesFile
 from .parquet import ParquetFile
+from .prefetch import prefetch
 
 Skip = Callable[[InputError], None]
 
@@ -31,13 +31,16 @@ FORMATS: dict[str, type[RowFile]] = {
 def read_rows(
     path: str | PathLike[str], wanted: Sequence[str], *, everything: bool = False
 ) -> Generator[Any, None, None]:
-    """Yield a file's rows in chunks. The name's ending gives the format; any other is CSV or TSV."""
+    """Yield a file's rows in chunks: the `wanted` columns, or with `everything` all of them.
+
+    The name's ending gives the format. A file with any other ending is read as CSV or TSV.
+    """
     path = Path(path)
     if not path.is_file():
         raise InputError(f"{path}: {'this is not a regular file' if path.exists() else 'there is no such file'}.")
-    formats = (FORMATS[suffix.lower()] for suffix in reversed(path.suffixes[-2:]) if suffix.lower() in FORMATS)
     try:
-        yield from filter(len, next(formats, DelimitedFile)(path, wanted).chunks(everything))
+        with closing(_format_of(path)(path, wanted).chunks(everything)) as chunks:
+            yield from filter(len, chunks)
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         if isinstance(error, UnicodeDecodeError) or "invalid UTF8" in str(error):
             raise InputError(
@@ -48,48 +51,63 @@ def read_rows(
 
 def read_batches(
     path: str | PathLike[str], featurizer: Featurizer, *, held_out: int = 0, skip: Skip | None = None
-) -> Iterator[Batch]:
-    """Yield a file's rows, featurized, in large batches. With `skip`, a bad row is handed to it and left out."""
+) -> Generator[Batch, None, None]:
+    """Yield a file's rows, featurized, in large batches. One thread reads ahead, and another featurizes.
 
-    def batches() -> Generator[Batch | InputError, None, None]:
-        before, bad = 0, list[InputError]()
-        for rows in ahead(read_rows(path, featurizer.columns)):
-            for batch in featurize(rows, featurizer, str(path), before, held_out, skip and bad.append):
-                yield from (*bad, batch)
-                bad.clear()
-            yield from bad
-            before, bad = before + len(rows), []
-
-    for item in ahead(batches()):
-        if isinstance(item, Batch):
-            yield item
-        elif skip is not None:
-            skip(item)
-
-
-def featurize(
-    rows: Any, featurizer: Featurizer, source: str, before: int, held_out: int = 0, skip: Skip | None = None
-) -> Iterator[Batch]:
-    """Yield a chunk that follows `before` rows. It is halved until each bad row stands alone, so the first is named."""
-    try:
-        with counting_rows(source, before):
-            batch = featurizer(rows, held_out=max(held_out - before, 0))
-    except CellError as error:
-        if half := len(rows) // 2:
-            yield from featurize(rows[:half], featurizer, source, before, held_out, skip)
-            yield from featurize(rows[half:], featurizer, source, before + half, held_out, skip)
-        elif skip is None:
-            raise
-        else:
-            skip(error)
-    else:
-        yield batch
+    A bad row raises `CellError`. With `skip`, that error is passed to `skip` instead, and the row is left out.
+    `held_out` is the featurizer's option, counted from the file's first row.
+    """
+    with closing(prefetch(_featurize_file(path, featurizer, held_out))) as results:
+        for result in results:
+            if isinstance(result, Batch):
+                yield result
+            elif skip is None:
+                raise result
+            else:
+                skip(result)
 
 
 @contextmanager
 def counting_rows(source: str, before: int = 0) -> Iterator[None]:
-    """Make an error name its source, and count rows as people do: from 1, after the header."""
+    """Make a `CellError` name its source, and count rows as people do: from 1, after the header.
+
+    `before` is the number of rows that came before those being read.
+    """
     try:
         yield
     except CellError as error:
         raise CellError(before + error.row + 1, error.column, error.problem, source) from None
+
+
+def _format_of(path: Path) -> type[RowFile]:
+    for suffix in reversed(path.suffixes[-2:]):  # the last may be .gz
+        if suffix.lower() in FORMATS:
+            return FORMATS[suffix.lower()]
+    return DelimitedFile
+
+
+def _featurize_file(
+    path: str | PathLike[str], featurizer: Featurizer, held_out: int
+) -> Generator[Batch | CellError, None, None]:
+    """Yield batches of good rows, and an error for each bad row, in the file's order."""
+
+    def featurize(rows: Any, before: int) -> Iterator[Batch | CellError]:
+        """A chunk with a bad row is halved until that row stands alone, so no other row is lost."""
+        try:
+            with counting_rows(str(path), before):
+                batch = featurizer(rows, held_out=max(held_out - before, 0))
+        except CellError as error:
+            half = len(rows) // 2
+            if half:
+                yield from featurize(rows[:half], before)
+                yield from featurize(rows[half:], before + half)
+            else:
+                yield error
+        else:
+            yield batch
+
+    rows_before = 0
+    with closing(prefetch(read_rows(path, featurizer.columns))) as chunks:
+        for chunk in chunks:
+            yield from featurize(chunk, rows_before)
+            rows_before += len(chunk)

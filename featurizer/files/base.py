@@ -1,14 +1,24 @@
 """What every file format provides."""
 
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from ...common.errors import InputError, quote, suggest
-from ..parsing.columns import plain_name
+from ..parsing.names import plain_name
 
 CHUNK_ROWS = 16_384
+
+_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".lz4": "lz4", ".zst": "zstd"}
+
+
+def open_binary(path: str | os.PathLike[str], mode: str = "rb") -> pa.OSFile:
+    """Open a file for pyarrow. Given the name itself, pyarrow would refuse one that is not UTF-8."""
+    return pa.OSFile(os.fsencode(path), mode)
 
 
 class RowFile(ABC):
@@ -18,32 +28,46 @@ class RowFile(ABC):
     """
 
     def __init__(self, path: Path, wanted: Sequence[str]) -> None:
-        self.path, self.wanted = path, wanted
+        self.path = path
+        self.wanted = wanted
 
     @abstractmethod
-    def chunks(self, everything: bool = False) -> Iterator[Any]:
-        """Yield rows in a form that a `Featurizer` takes: the wanted columns, or with `everything` all."""
+    def chunks(self, everything: bool = False) -> Generator[Any, None, None]:
+        """Yield rows in a form that a `Featurizer` takes: the wanted columns, or with `everything` all of them."""
+
+    def open_decompressed(self) -> pa.NativeFile:
+        """Return the file's bytes, decompressed if its name ends in .gz or the like."""
+        return pa.input_stream(open_binary(self.path), compression=_COMPRESSIONS.get(self.path.suffix))
 
     def locate(self, header: Sequence[str], everything: bool) -> dict[str, int]:
-        """Return the position of each column to read. A wanted name matches in any letter case and spacing."""
-        positions = {}
-        for name in self.wanted:
-            found = [at for at, cell in enumerate(header) if cell == name]
-            found = found or [
-                at for at, cell in enumerate(header) if plain_name(cell) == plain_name(name) and cell not in self.wanted
-            ]
-            if not found:
-                raise self.lacks(name, header)
-            if len(found) > 1:
-                raise self._repeats(name)
-            positions[name] = found[0]
-        for at, cell in enumerate(header if everything else ()):
-            if cell and at not in positions.values() and positions.setdefault(cell, at) != at:
-                raise self._repeats(cell)
+        """Return the position in the header of each column to read, in the file's order."""
+        positions = {name: self._position_of(name, header) for name in self.wanted}
+        if everything:
+            taken = set(positions.values())
+            for position, name in enumerate(header):
+                if name and position not in taken:
+                    if name in positions:
+                        raise self._repeated_column(name)
+                    positions[name] = position
         return dict(sorted(positions.items(), key=lambda column: column[1]))
 
-    def lacks(self, name: str, header: Sequence[str]) -> InputError:
+    def missing_column(self, name: str, header: Sequence[str]) -> InputError:
         return InputError(f"{self.path} has no column {quote(name)}. {suggest(name, header)}")
 
-    def _repeats(self, name: str) -> InputError:
+    def _position_of(self, name: str, header: Sequence[str]) -> int:
+        """Find a wanted column by its exact name, or else in any letter case and spacing."""
+        found = [position for position, cell in enumerate(header) if cell == name]
+        if not found:
+            found = [
+                position
+                for position, cell in enumerate(header)
+                if plain_name(cell) == plain_name(name) and cell not in self.wanted
+            ]
+        if not found:
+            raise self.missing_column(name, header)
+        if len(found) > 1:
+            raise self._repeated_column(name)
+        return found[0]
+
+    def _repeated_column(self, name: str) -> InputError:
         return InputError(f"{self.path} has more than one column {quote(name)}. Rename all but one.")

@@ -2,68 +2,72 @@
 
 import csv
 import io
-from collections.abc import Iterator
+import weakref
+from collections.abc import Generator
+from contextlib import closing, suppress
+from functools import partial, reduce
 from itertools import islice
-from typing import NamedTuple
+from queue import Empty, SimpleQueue
+from typing import Any
 
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute
 import pyarrow.csv
 
 from ...common.errors import InputError
-from ..parsing.columns import plain_name
+from ..forking import polars_is_usable
 from .base import RowFile
+from .header import HEADER_WITHIN_LINES, Layout, find_layout
 
-SEPARATORS = "\t,;|"
-HEADER_WITHIN_LINES = 50
+compute: Any = pyarrow.compute  # its functions are made at run time, so a type checker cannot see them
+
 _BLOCK_BYTES = 2**21
-
-
-class _Layout(NamedTuple):
-    separator: str
-    header: list[str]
-    skipped_lines: int
-    spaced: bool  # whether a space follows every separator, and so is no part of a cell
+_MOST_SECONDS_TO_RELEASE = 30
 
 
 class DelimitedFile(RowFile):
-    def chunks(self, everything: bool = False) -> Iterator[pl.DataFrame]:
+    def chunks(self, everything: bool = False) -> Generator[pl.DataFrame | pa.RecordBatch, None, None]:
         lines = self._first_lines()
-        layout = self._find_header(lines)
+        layout = find_layout(lines, self.wanted)
+        if layout is None:
+            raise InputError(f"{self.path} is empty.")
         positions = self.locate(layout.header, everything)
-        if layout.skipped_lines == len(lines) < HEADER_WITHIN_LINES:
+        if layout.skipped_lines == len(lines) < HEADER_WITHIN_LINES:  # the header is the last line
             return
-        names, ragged = [str(at) for at in range(len(layout.header))], []
+        with closing(self._blocks(layout)) as blocks:
+            for block in blocks:
+                self._refuse_open_quote(block, layout)
+                cleaned = _without_blank_rows(_without_leading_spaces(block) if layout.spaced else block)
+                chunk = cleaned.select(list(positions.values())).rename_columns(list(positions))
+                yield pl.DataFrame(chunk) if polars_is_usable() else chunk
 
-        unread = [names[at] for at in set(range(len(names))).difference(positions.values())]
+    def _first_lines(self) -> list[str]:
+        with io.TextIOWrapper(self.open_decompressed(), encoding="utf-8-sig") as text:
+            lines = iter(partial(text.readline, csv.field_size_limit()), "")
+            return list(islice(lines, HEADER_WITHIN_LINES))
 
-        def skip_if_blank(row: pyarrow.csv.InvalidRow) -> str:
-            if not row.text.strip(f" \t{layout.separator}"):
-                return "skip"
-            ragged.append(row)
-            return "error"
-
+    def _blocks(self, layout: Layout) -> Generator[pa.RecordBatch, None, None]:
+        """Yield the rows as Arrow parses them, with every column, and null for an empty cell."""
+        names = [str(position) for position in range(len(layout.header))]
         reading = pyarrow.csv.ReadOptions(
             column_names=names, skip_rows=layout.skipped_lines, block_size=_BLOCK_BYTES, use_threads=False
-        )
-        parsing = pyarrow.csv.ParseOptions(
-            delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=skip_if_blank
         )
         as_text = pyarrow.csv.ConvertOptions(
             column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
         )
+        ragged: list[pyarrow.csv.InvalidRow] = []
+        handler = partial(_skip_if_blank, layout.separator, ragged)
+        parsing = pyarrow.csv.ParseOptions(
+            delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=handler
+        )
+        # One of Arrow's own threads may be the last to hold the handler, and takes the GIL to free it. If Python is
+        # exiting by then, that aborts the process. So this function does not end until the handler has been freed.
+        freed = SimpleQueue()
+        watch = weakref.ref(handler, freed.put)
+        del handler
         try:
-            with pyarrow.csv.open_csv(self.path, reading, parsing, as_text) as blocks:
-                for block in blocks:
-                    self._refuse_swallowed_rows(block, layout)
-                    frame = pl.DataFrame(block)
-                    if layout.spaced:
-                        frame = frame.with_columns(pl.exclude("0").str.strip_prefix(" ").replace("", None))
-                    if all(column.null_count() for column in frame.iter_columns()):
-                        frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
-                    frame = frame.drop(unread) if unread else frame
-                    frame.columns = list(positions)
-                    yield frame
+            yield from pyarrow.csv.open_csv(self.open_decompressed(), reading, parsing, as_text)
         except pa.ArrowInvalid:
             if not ragged:
                 raise
@@ -71,56 +75,47 @@ class DelimitedFile(RowFile):
                 f"{self.path}, line {ragged[0].number}: {ragged[0].actual_columns} cells, where the file has "
                 f"{len(names)} columns. Put quotes round a cell that holds {layout.separator!r}, and close each quote."
             ) from None
+        finally:
+            del parsing
+            with suppress(Empty):
+                freed.get(timeout=_MOST_SECONDS_TO_RELEASE)
+            del watch
 
-    def _first_lines(self) -> list[str]:
-        with io.TextIOWrapper(pa.input_stream(str(self.path)), encoding="utf-8-sig") as text:
-            return list(islice(iter(lambda: text.readline(csv.field_size_limit()), ""), HEADER_WITHIN_LINES))
-
-    def _find_header(self, lines: list[str]) -> _Layout:
-        """Pick the line and the separator that show the most wanted columns.
-
-        A sniffer knows no names, and takes rows that do not fit its guess for a title, dropping them in silence.
-        """
-        layouts = [
-            _layout(line, separator, number)
-            for number, line in enumerate(lines, start=1)
-            if line.strip(f" \n{SEPARATORS}")
-            for separator in SEPARATORS
-        ]
-        if not layouts:
-            raise InputError(f"{self.path} is empty.")
-        if all(name.isdecimal() for name in self.wanted):
-            return _by_position(max(layouts[: len(SEPARATORS)], key=lambda layout: len(layout.header)))
-        wanted = set(map(plain_name, self.wanted))
-        best = max(layouts, key=lambda layout: len(wanted.intersection(map(plain_name, layout.header))))
-        if wanted.isdisjoint(map(plain_name, best.header)):
-            return max(layouts[: 3 * len(SEPARATORS)], key=lambda layout: len(layout.header))
-        # In a file of one column every separator finds the name; take one that its cells do not hold.
-        unused = [separator for separator in SEPARATORS if not any(separator in line for line in lines)]
-        return best._replace(separator=unused[0]) if len(best.header) == 1 and unused else best
-
-    def _refuse_swallowed_rows(self, block: pa.RecordBatch, layout: _Layout) -> None:
+    def _refuse_open_quote(self, block: pa.RecordBatch, layout: Layout) -> None:
         """A stray quote makes one cell of the rows after it. Such a cell has a row's worth of separators per line."""
         for name, column in zip(layout.header, block.columns, strict=True):
-            if column.null_count < len(column) and b"\n" in column.buffers()[2].to_pybytes():
-                for cell in filter(None, column.to_pylist()):
-                    breaks, separators = cell.rstrip().count("\n"), cell.count(layout.separator)
-                    if separators > 1 and separators == breaks * (len(layout.header) - 1):
-                        raise InputError(
-                            f"{self.path}, column {name!r}: a quote before {cell.splitlines()[0][:40]!r} is open, "
-                            f"and takes in the {breaks} rows after it. Close it, and double any quote inside a cell."
-                        )
+            if column.null_count == len(column) or b"\n" not in column.buffers()[2].to_pybytes():
+                continue
+            for cell in filter(None, column.to_pylist()):
+                breaks = cell.rstrip().count("\n")
+                separators = cell.count(layout.separator)
+                if separators > 1 and separators == breaks * (len(layout.header) - 1):
+                    raise InputError(
+                        f"{self.path}, column {name!r}: a quote before {cell.splitlines()[0][:40]!r} is open, "
+                        f"and takes in the {breaks} rows after it. Close it, and double any quote inside a cell."
+                    )
 
 
-def _layout(line: str, separator: str, number: int) -> _Layout:
-    cells = next(csv.reader([line], delimiter=separator))
-    spaced = len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:]) and not cells[0].startswith(" ")
-    return _Layout(separator, [cell.strip() for cell in cells], number, spaced)
+def _skip_if_blank(separator: str, ragged: list[Any], row: pyarrow.csv.InvalidRow) -> str:
+    """Tell Arrow what to do with a row that has the wrong number of cells. If it is not blank, keep it in `ragged`."""
+    if not row.text.strip(f" \t{separator}"):
+        return "skip"
+    ragged.append(row)
+    return "error"
 
 
-def _by_position(first_row: _Layout) -> _Layout:
-    width = len(first_row.header)
-    counts = [[str(start + at) for at in range(width)] for start in (0, 1)]
-    if width > 2 and first_row.header in counts:  # pandas writes unnamed columns so
-        return first_row
-    return first_row._replace(header=counts[1], skipped_lines=first_row.skipped_lines - 1)
+def _without_leading_spaces(block: pa.RecordBatch) -> pa.RecordBatch:
+    """Drop the one space that follows each separator."""
+    first, *others = block.columns
+    columns = [first]
+    for column in others:
+        stripped = compute.replace_substring_regex(column, "^ ", "", max_replacements=1)
+        columns.append(compute.if_else(compute.equal(stripped, ""), None, stripped))
+    return pa.record_batch(columns, schema=block.schema)
+
+
+def _without_blank_rows(block: pa.RecordBatch) -> pa.RecordBatch:
+    if not all(column.null_count for column in block.columns):
+        return block
+    has_cell = (column.is_valid() for column in block.columns)
+    return block.filter(reduce(compute.or_, has_cell))

@@ -1,18 +1,19 @@
 """Parquet files."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from .base import CHUNK_ROWS, RowFile
+from .base import CHUNK_ROWS, RowFile, open_binary
 
 
 class ParquetFile(RowFile):
-    def chunks(self, everything: bool = False) -> Iterator[pa.RecordBatch]:
-        with pq.ParquetFile(self.path, pre_buffer=False, buffer_size=2**16) as file:
+    def chunks(self, everything: bool = False) -> Generator[pa.RecordBatch, None, None]:
+        with open_binary(self.path) as source, pq.ParquetFile(source, pre_buffer=False, buffer_size=2**16) as file:
             header = file.schema_arrow.names
             positions = self.locate(header, everything)
-            stored = [header[at] for at in positions.values()]
-            for chunk in file.iter_batches(CHUNK_ROWS, columns=stored):
-                yield chunk.select(stored).rename_columns(list(positions))
+            stored_names = [header[position] for position in positions.values()]
+            # `rename_columns` keeps each field's metadata, which is all that marks a column of pandas periods.
+            for chunk in file.iter_batches(CHUNK_ROWS, columns=stored_names):
+                yield chunk.select(stored_names).rename_columns(list(positions))

@@ -11,11 +11,10 @@ import pyarrow as pa
 
 from ...common.arrays import Float64Array
 from ..tally import FidTally
+from .arrow import LIST_TYPES, LIST_VIEW_TYPES, polars_keeps_meaning
 
 BYTES_PER_VALUE = 64  # a longer text counts as several values
 
-_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
-_LIST_VIEWS = (pa.ListViewType, pa.LargeListViewType)
 _VIEWS = (pa.string_view(), pa.binary_view())
 _TEXTS = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 
@@ -23,19 +22,18 @@ _TEXTS = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 def count_decoded_values(column: Any, tally: FidTally) -> None:
     """Add to the tally what an Array or ChunkedArray decodes to, unless that is in proportion to its bytes."""
     tally.add_arrow_values(len(column))
-    is_plain_list = isinstance(column.type, _LISTS) and _is_plain(column.type.value_type)
-    if is_plain_list or _is_plain(column.type) or column.type == pa.null():
+    is_list = isinstance(column.type, LIST_TYPES)
+    if _is_plain(column.type.value_field if is_list else pa.field("", column.type)):
         return
     for chunk in column.chunks if isinstance(column, pa.ChunkedArray) else [column]:
         counter = _Counter(tally, len(chunk))
         counter.reach(counter.sizes(chunk).sum())
 
 
-def _is_plain(arrow_type: Any) -> bool:
-    """Return whether every value of a type has bytes of its own."""
-    if isinstance(arrow_type, pa.BaseExtensionType):
-        return _is_plain(arrow_type.storage_type)
-    return (pa.types.is_primitive(arrow_type) and arrow_type != pa.null()) or arrow_type in _TEXTS
+def _is_plain(field: Any) -> bool:
+    """Return whether each value has bytes of its own, and polars takes those as they are."""
+    has_own_bytes = field.type in _TEXTS or (pa.types.is_primitive(field.type) and field.type != pa.null())
+    return has_own_bytes and polars_keeps_meaning(field)
 
 
 class _Counter:
@@ -64,7 +62,7 @@ class _Counter:
         if isinstance(array, pa.RunEndEncodedArray):
             runs = array.run_ends.to_numpy().searchsorted(array.offset + np.arange(len(array)), side="right")
             return self.sizes(array.values)[runs]
-        if isinstance(arrow_type, (*_LISTS, *_LIST_VIEWS, pa.MapType)):
+        if isinstance(arrow_type, (*LIST_TYPES, *LIST_VIEW_TYPES, pa.MapType)):
             starts, ends = _list_bounds(array)
             totals = np.append(0, np.cumsum(self.sizes(array.values)))
             return np.maximum(totals.take(ends, mode="clip") - totals.take(starts, mode="clip"), 1)
@@ -82,7 +80,7 @@ def _list_bounds(array: Any) -> tuple[Any, Any]:
         starts = (array.offset + np.arange(len(array))) * array.type.list_size
         return starts, starts + array.type.list_size
     offsets = array.offsets.to_numpy().astype(np.int64)
-    if isinstance(array.type, _LIST_VIEWS):
+    if isinstance(array.type, LIST_VIEW_TYPES):
         return offsets, offsets + array.sizes.to_numpy()
     return offsets[:-1], offsets[1:]
 

@@ -110,7 +110,7 @@ def _flatten(feature: Feature, rows: Sequence[list[Any]]) -> list[Any]:
 def _cell_texts(feature: Feature, rule: Callable[[Any], str], cell: Any) -> list[str]:
     items: Sequence[Any]
     if isinstance(cell, scalars.LIST_TYPES):
-        items = np.atleast_1d(cell).tolist() if isinstance(cell, np.ndarray) else cell
+        items = _array_items(np.atleast_1d(cell)) if isinstance(cell, np.ndarray) else cell
     else:
         text = to_text(cell)
         if not text:
@@ -124,6 +124,10 @@ def _cell_texts(feature: Feature, rule: Callable[[Any], str], cell: Any) -> list
     if not items and feature.pooling != "none":
         return [""]
     return list(map(rule, items))
+
+
+def _array_items(array: np.ndarray) -> list[Any]:
+    return list(array) if array.dtype.kind in "mM" else array.tolist()  # tolist turns nanoseconds into integers
 
 
 def _split(text: str, separator: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""The columns that say what happened, not what was shown: labels, weights, times and groups."""
+"""The columns that are not features: labels, weights, times and groups."""
 
 import datetime
 import math
@@ -21,13 +21,12 @@ MAX_WEIGHT = 1e9
 
 _LABEL_HELP = "Write 0 or 1, -1 or 1, true or false, or yes or no."
 _TIME_HELP = "If its day and month could be swapped, or it is spelt another way, give the spec a time_format."
-_A_GROUP = "a group. Give each row one."
-_WORDS = {"true": 1.0, "t": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "f": 0.0, "no": 0.0, "n": 0.0}
+_LABEL_WORDS = {"true": 1.0, "t": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "f": 0.0, "no": 0.0, "n": 0.0}
 _DATES = ("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%d-%m-%Y", "%m-%d-%Y", "%d/%m/%y", "%m/%d/%y", "%d.%m.%y")
 _WORDY_DATES = ("%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y")
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 TIME_FORMATS = [date + clock for date in (*_DATES, *_WORDY_DATES) for clock in _CLOCKS]
-# 1e11 is the year 5138 in seconds and 1973 in milliseconds, so a time's size gives its unit.
+# A time's size tells its unit: as seconds, 1e11 would be in the year 5138, and as milliseconds it is in 1973.
 _UNIT_FROM = np.array([1e11, 1e14, 1e17])
 _UNITS = np.array([1, 1e3, 1e6, 1e9])
 
@@ -44,6 +43,7 @@ def labels(column: Column, name: str) -> Float32Array:
 
 
 def weights(column: Column, name: str, decimal: str | None = None) -> Float32Array:
+    """Return each example's weight, from 0 to `MAX_WEIGHT`."""
     values = numbers(column, name, decimal=decimal)
     _require((values >= 0) & (values <= MAX_WEIGHT), column, name, "a weight. Write a number from 0 to 1e9.")
     return values.astype(np.float32)
@@ -58,30 +58,30 @@ def times(column: Column, name: str, time_format: str | None = None) -> Float64A
     if time_format is None:
         values = numbers(column, name, _time)
         values = values / _UNITS[np.searchsorted(_UNIT_FROM, values, side="right")]
+        expected = f"a time, from 1970 on, that is beyond doubt. {_TIME_HELP}"
     else:
         values = np.array(read_each(partial(_time, time_format=time_format), column, name), np.float64)
-    expected = (
-        f"a time like {quote(time_format)}."
-        if time_format
-        else f"a time, from 1970 on, that is beyond doubt. {_TIME_HELP}"
-    )
+        expected = f"a time like {quote(time_format)}."
     _require((values >= 0) & (values < math.inf), column, name, expected)
     return values
 
 
 def groups(column: Column, name: str) -> UInt64Array:
-    """Return a hash that the rows of one group have in common."""
+    """Return a hash of each row's group."""
     if isinstance(column, pl.Series) and (column.dtype == pl.String or column.dtype.is_integer()):
-        cast = column.cast(pl.String).fill_null("")
-        _require((cast != "").to_numpy(), column, name, _A_GROUP)
-        return hash_column(cast)
-    texts = read_each(to_text, column, name)
-    _require(np.fromiter(map(bool, texts), bool, len(texts)), column, name, _A_GROUP)
+        texts = column.cast(pl.String).fill_null("")
+        present = (texts != "").to_numpy()
+    else:
+        texts = read_each(to_text, column, name)
+        present = np.fromiter(map(bool, texts), bool, len(texts))
+    _require(present, column, name, "a group. Give each row one.")
     return hash_column(texts)
 
 
 def _label(cell: Any) -> float:
-    return _WORDS.get(cell.strip().lower(), _number_or_nan(cell)) if isinstance(cell, str) else _number_or_nan(cell)
+    if isinstance(cell, str) and cell.strip().lower() in _LABEL_WORDS:
+        return _LABEL_WORDS[cell.strip().lower()]
+    return _number_or_nan(cell)
 
 
 def _number_or_nan(cell: Any) -> float:
@@ -92,12 +92,15 @@ def _number_or_nan(cell: Any) -> float:
 
 
 def _time(cell: Any, time_format: str | None = None) -> float:
-    if time_format is None and not math.isnan(number := _number_or_nan(cell)):
-        return number
+    """Return a cell's number as it stands, or its date in Unix seconds, or NaN."""
+    if time_format is None:
+        number = _number_or_nan(cell)
+        if not math.isnan(number):
+            return number
     try:
         text = to_text(cell).strip()
         if time_format is None or isinstance(cell, datetime.date | np.datetime64):
-            moment = _only_reading(text)
+            moment = _unambiguous_datetime(text)
         else:
             moment = datetime.datetime.strptime(text, time_format)
     except ValueError:
@@ -105,25 +108,30 @@ def _time(cell: Any, time_format: str | None = None) -> float:
     return (moment if moment.tzinfo else moment.replace(tzinfo=datetime.UTC)).timestamp()
 
 
-def _only_reading(text: str) -> datetime.datetime:
-    """Return an ISO date, or one in another spelling that can mean only one thing."""
+def _unambiguous_datetime(text: str) -> datetime.datetime:
+    """Parse an ISO date, or one in another usual spelling if all the formats that fit it agree."""
     with suppress(ValueError):
         return datetime.datetime.fromisoformat(text)
     readings = set()
-    for spelling in _formats_like(re.sub(r"\w", "", text[:64])):
+    for spelling in _formats_with(re.sub(r"\w", "", text[:64])):
         with suppress(ValueError):
             readings.add(datetime.datetime.strptime(text, spelling))
-    (moment,) = readings
-    return moment
+    if len(readings) != 1:
+        raise ValueError(f"{text} has {len(readings)} readings")
+    return readings.pop()
 
 
 @lru_cache(maxsize=64)
-def _formats_like(punctuation: str) -> list[str]:
-    """With a year of two digits, a lone cell does not show which end the year is at."""
+def _formats_with(punctuation: str) -> list[str]:
+    """Return the formats that have this punctuation.
+
+    Two-digit years are left out, because one cell such as 23/11/14 does not show which end the year is at.
+    """
     return [text for text in TIME_FORMATS if re.sub("%.", "", text) == punctuation and "%y" not in text]
 
 
 def _require(good: BoolArray, column: Column, name: str, expected: str) -> None:
+    """Raise for the first cell that is not good, saying that it is not `expected`."""
     if not good.all():
         row = int(good.argmin())
         cell = column[row]

@@ -31,7 +31,7 @@ _Result = TypeVar("_Result")
 
 def read_each(rule: Callable[[Any], _Result], column: Column, name: str) -> list[_Result]:
     """Apply a rule to every cell. Its `ValueError` becomes an error that names the row and column."""
-    cells = column.to_list() if isinstance(column, pl.Series) else column
+    cells = _single_cells(column) if isinstance(column, pl.Series) else column
     results: list[_Result] = []
     try:
         # Texts repeat, so each is read once. Other types cannot be keys: 1, 1.0 and True are one key in a dict.
@@ -43,6 +43,13 @@ def read_each(rule: Callable[[Any], _Result], column: Column, name: str) -> list
     except (ValueError, OverflowError) as error:
         raise CellError(len(results), name, str(error)) from None
     return results
+
+
+def _single_cells(column: pl.Series) -> list[Any]:
+    """No rule for single values accepts a list, so a list's values, which may be very many, are left out."""
+    if column.dtype in (pl.List, pl.Array):
+        return [None if missing else [] for missing in column.is_null().to_list()]
+    return column.to_list()
 
 
 def numbers(

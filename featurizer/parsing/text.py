@@ -7,21 +7,47 @@ import sys
 import uuid
 from collections.abc import Callable
 from decimal import Decimal, InvalidOperation
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from ...common.errors import quote
 
-EXACT_BELOW = 2**53
-# A number with a decimal comma; one with commas between its thousands; and one that may be either.
+EXACT_BELOW = 2**53  # from here up, a float cannot hold every whole number
+# A number that may have a decimal comma, as 1.234,5 has.
 COMMA_NUMBER = re.compile(r"[-+]?([0-9]+|[1-9][0-9]{0,2}(\.[0-9]{3})+)(,[0-9]+)?([eE][-+]?[0-9]+)?")
+# A number that may have commas between its thousands, as 1,234.5 has.
 COMMA_GROUPS = re.compile(r"[-+]?([0-9]+|[1-9][0-9]{0,2}(,[0-9]{3})+)(\.[0-9]+)?")
+# A number that can be read both ways, such as 1,234.
 AMBIGUOUS_COMMA = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
 _MAX_DIGITS = 4_000
-_TRUTH = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), "true") | dict.fromkeys(
-    ("false", "f", "no", "n", "0", "0.0"), "false"
-)
+_TRUE_WORDS = ("true", "t", "yes", "y", "1", "1.0")
+_FALSE_WORDS = ("false", "f", "no", "n", "0", "0.0")
+_NUMBER_WORDS = {"": math.nan, "true": 1.0, "false": 0.0}
+
+
+class NanosecondDatetime(datetime.datetime):
+    """A datetime that also holds the nanoseconds past its last microsecond, as pandas' Timestamp does."""
+
+    nanosecond = 0
+
+    @classmethod
+    def of(cls, moment: datetime.datetime, nanosecond: int) -> Self:
+        exact = cls.combine(moment.date(), moment.timetz())
+        exact.nanosecond = nanosecond
+        return exact
+
+
+class NanosecondTime(datetime.time):
+    """A time of day that also holds the nanoseconds past its last microsecond."""
+
+    nanosecond = 0
+
+    @classmethod
+    def of(cls, clock: datetime.time, nanosecond: int) -> Self:
+        exact = cls(clock.hour, clock.minute, clock.second, clock.microsecond)
+        exact.nanosecond = nanosecond
+        return exact
 
 
 def to_text(value: Any) -> str:
@@ -44,16 +70,48 @@ def to_text(value: Any) -> str:
         case Decimal():
             return str(int(value)) if _is_whole(value) else _float_text(float(value))
         case bytes():
-            return value.decode()
+            return _bytes_text(value)
         case np.datetime64():
-            return to_text(value.item() if value.dtype == "M8[D]" else value.astype("M8[us]").item())
+            return to_text(_from_numpy(value))
         case _ if type(value).__name__ in ("NAType", "NaTType"):  # pandas' missing values, without importing it
             return ""
-        case datetime.datetime() if value.tzinfo:
-            return str(value.astimezone(datetime.UTC))
+        case datetime.datetime():
+            return _datetime_text(value)
+        case NanosecondTime() if value.nanosecond:
+            return f"{value.isoformat('microseconds')}{value.nanosecond:03}"
         case datetime.date() | datetime.time() | uuid.UUID():
             return str(value)
+        case _ if type(value).__name__ == "Period":  # pandas
+            return str(value)
     raise ValueError(f"a {type(value).__name__} cannot be used here. Give text, a number or a boolean.")
+
+
+def _bytes_text(value: bytes) -> str:
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        advice = " If it is a UUID, give it as uuid.UUID, as Arrow's uuid type, or as text." if len(value) == 16 else ""
+        raise ValueError(f"{quote(value)} is not UTF-8 text.{advice}") from None
+
+
+def _from_numpy(value: np.datetime64) -> Any:
+    if value.dtype == "M8[D]":
+        return value.item()
+    moment: Any = value.astype("M8[us]").item()
+    if value.dtype == "M8[ns]" and moment is not None:
+        return NanosecondDatetime.of(moment, int(value.astype(np.int64)) % 1000)
+    return moment
+
+
+def _datetime_text(moment: datetime.datetime) -> str:
+    """Write no fraction for a whole second, six digits for whole microseconds, and else nine. pandas does the same."""
+    nanosecond = getattr(moment, "nanosecond", 0)
+    if moment.tzinfo:
+        moment = moment.astimezone(datetime.UTC)
+    if not nanosecond:
+        return str(moment)
+    zone = "+00:00" if moment.tzinfo else ""
+    return f"{moment:%Y-%m-%d %H:%M:%S.%f}{nanosecond:03}{zone}"
 
 
 def _float_text(value: float) -> str:
@@ -70,7 +128,7 @@ def _is_whole(number: Decimal) -> bool:
     return number.is_finite() and number.adjusted() < _MAX_DIGITS and number == number.to_integral_value()
 
 
-def _with_point(value: Any, decimal: str | None) -> str:
+def _with_decimal_point(value: Any, decimal: str | None) -> str:
     """Return a number's text with a decimal point and no thousands marks. `decimal` is the mark, if it is known."""
     text = to_text(value).strip()
     if not isinstance(value, str) or ("," not in text and decimal != ","):
@@ -90,7 +148,7 @@ def to_int_text(value: Any, decimal: str | None = None) -> str:
     >>> [to_int_text(value) for value in ("042", "42.0", " +42", 42.0, "")]
     ['42', '42', '42', '42', '']
     """
-    text = _with_point(value, decimal)
+    text = _with_decimal_point(value, decimal)
     if text.lower() in ("", "nan"):
         return ""
     try:
@@ -99,7 +157,7 @@ def to_int_text(value: Any, decimal: str | None = None) -> str:
         number = Decimal("nan")
     if "_" in text or not _is_whole(number):
         raise ValueError(f"{quote(value)} is not a whole number. Fix the cell, or make the slot's type text.")
-    # With a point or an exponent it was saved from a float, so the limit for floats holds.
+    # Text with a point or an exponent was saved from a float, so its digits are exact only below 2^53.
     return str(int(number)) if text.lstrip("+-").isdigit() else _float_text(float(number))
 
 
@@ -110,9 +168,13 @@ def to_bool_text(value: Any) -> str:
     ['true', 'false', 'true', '']
     """
     text = to_text(value).strip().lower()
-    if text and text not in _TRUTH:
+    if text in _TRUE_WORDS:
+        return "true"
+    if text in _FALSE_WORDS:
+        return "false"
+    if text:
         raise ValueError(f"{quote(value)} is not true or false. Fix the cell, or make the slot's type text.")
-    return text and _TRUTH[text]
+    return ""
 
 
 def to_number(value: Any, decimal: str | None = None) -> float:
@@ -125,11 +187,15 @@ def to_number(value: Any, decimal: str | None = None) -> float:
         return float(value)
     if type(value) is int:
         return float(max(-sys.float_info.max, min(value, sys.float_info.max)))
-    text = _with_point(value, decimal).lower()
-    try:
-        return float({"": "nan", "true": "1", "false": "0"}.get(text, text).replace("_", "?"))
-    except ValueError:
-        raise ValueError(f"{quote(value)} is not a number. Fix the cell, or make the slot's type text.") from None
+    text = _with_decimal_point(value, decimal).lower()
+    if text in _NUMBER_WORDS:
+        return _NUMBER_WORDS[text]
+    if "_" not in text:  # which Python would accept between digits
+        try:
+            return float(text)
+        except ValueError:
+            pass
+    raise ValueError(f"{quote(value)} is not a number. Fix the cell, or make the slot's type text.")
 
 
 TEXT_RULES: dict[str, Callable[[Any], str]] = {"text": to_text, "int": to_int_text, "bool": to_bool_text}

@@ -42,7 +42,7 @@ class Feature:
 
 
 class Features(tuple[Feature, ...]):
-    """Slots in batch order. They keep what each batch would otherwise ask of them one by one."""
+    """The slots of a batch, in order. Facts that every batch needs about them are worked out once, here."""
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -51,8 +51,9 @@ class Features(tuple[Feature, ...]):
     @cached_property
     def sequences(self) -> tuple[int, ...]:
         """The positions of the slots that are not pooled."""
-        return tuple(at for at, feature in enumerate(self) if feature.pooling == "none")
+        return tuple(position for position, feature in enumerate(self) if feature.pooling == "none")
 
     @cached_property
     def narrowest(self) -> int:
+        """The smallest `dim`."""
         return min((feature.dim for feature in self), default=0)

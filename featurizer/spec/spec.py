@@ -28,6 +28,11 @@ Dtype = Literal["float32", "float16"]
 STORAGE_KEYS = ("dim", "ttl", "min_count", "mode", "budget", "counts", "dtype")
 
 
+def _position_as_name(column: Any) -> Any:
+    """A file with no header has the columns "1", "2" and so on, which a spec may write as numbers."""
+    return str(column) if type(column) is int else column
+
+
 class Slot(Options):
     """One `[slots.NAME]` table, as written. A storage key left out takes the spec's default."""
 
@@ -54,16 +59,20 @@ class Slot(Options):
     companions: Annotated[list[Name], Field(min_length=1, max_length=3)] | None = None
     content: Name | None = None
 
-    @field_validator("column", mode="before")
-    @classmethod
-    def _read_position(cls, column: Any) -> Any:
-        return str(column) if type(column) is int else column
+    _read_position = field_validator("column", mode="before")(_position_as_name)
 
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
         if self.share is not None:
             self._refuse(
-                "shares another's rows", "id", "type", "encoder", "cross", "companions", "content", *STORAGE_KEYS
+                "shares another's embedding rows",
+                "id",
+                "type",
+                "encoder",
+                "cross",
+                "companions",
+                "content",
+                *STORAGE_KEYS,
             )
         elif self.id is None:
             raise ValueError(f'needs an "id" from 1 to {MAX_SLOT_ID}, or "share".')
@@ -82,6 +91,7 @@ class Slot(Options):
         return self
 
     def _refuse(self, reason: str, *keys: str) -> None:
+        """Raise if any of the keys is set. `reason` completes "a slot that ..."."""
         for key in keys:
             if getattr(self, key) is not None:
                 raise ValueError(f"a slot that {reason} cannot have {quote(key)}.")
@@ -116,6 +126,7 @@ class Spec(Options):
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
+        """Read a TOML file."""
         try:
             return cls.loads(Path(path).read_text(encoding="utf-8-sig"))
         except OSError as error:
@@ -127,6 +138,7 @@ class Spec(Options):
 
     @classmethod
     def loads(cls, text: str) -> Self:
+        """Parse TOML text."""
         try:
             return cls.from_dict(tomllib.loads(text))
         except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -145,10 +157,7 @@ class Spec(Options):
         """Return plain data that `from_dict` reads back."""
         return self.model_dump(exclude_none=True)
 
-    @field_validator("label", "weight", "group", "time", mode="before")
-    @classmethod
-    def _read_position(cls, column: Any) -> Any:
-        return str(column) if type(column) is int else column
+    _read_positions = field_validator("label", "weight", "group", "time", mode="before")(_position_as_name)
 
     @field_validator("optimizer", mode="before")
     @classmethod
@@ -173,8 +182,12 @@ class Spec(Options):
         return self
 
     def _check_references(self, name: str, slot: Slot) -> None:
-        named = {"cross": slot.cross, "companions": slot.companions, "share": slot.share and [slot.share]}
-        for where, other in ((f"slots.{name}.{key}", other) for key, others in named.items() for other in others or ()):
+        references = [("cross", other) for other in slot.cross or ()]
+        references += [("companions", other) for other in slot.companions or ()]
+        if slot.share:
+            references.append(("share", slot.share))
+        for key, other in references:
+            where = f"slots.{name}.{key}"
             if other not in self.slots:
                 raise ValueError(f"{where}: there is no slot {quote(other)}. {suggest(other, self.slots)}")
             target = self.slots[other]
@@ -192,7 +205,7 @@ class Spec(Options):
 
     @cached_property
     def features(self) -> Features:
-        """The live slots in batch order: by id, and those that share after their owner, by name."""
+        """The slots that are not retired, in batch order: by id, with those that share an id after its owner."""
         features = [self._feature(name) for name, slot in self.slots.items() if not slot.retired]
         features.sort(key=lambda each: (each.id, self.slots[each.name].share is not None, each.name))
         return Features(features)
@@ -223,26 +236,30 @@ class Spec(Options):
         )
 
     def pick(self, slots: Iterable[str] | None) -> Features:
-        """Return the named live slots in batch order, or all of them."""
+        """Return the named slots in batch order, or all that are not retired."""
         if slots is None:
             return self.features
-        wanted, known = {slots} if isinstance(slots, str) else set(slots), self.features.names
-        if unknown := wanted.difference(known):
+        wanted = {slots} if isinstance(slots, str) else set(slots)
+        known = self.features.names
+        unknown = wanted.difference(known)
+        if unknown:
             raise InputError(f"There is no slot {quote(min(unknown))}. {suggest(min(unknown), known)}")
         if not wanted:
             raise InputError("Name at least one slot.")
         return Features(feature for feature in self.features if feature.name in wanted)
 
     def slots_but(self, hidden: Iterable[str]) -> list[str]:
+        """Return the names of all slots except these."""
         left_out = self.pick(hidden) if hidden else ()
         return [feature.name for feature in self.features if feature not in left_out]
 
     def example_row(self) -> dict[str, Any]:
         """Return a row that this spec accepts."""
         values = {"text": "abc", "int": 42, "bool": True, "number": 3.5}
-        fussiest_last = sorted(self.features, key=lambda feature: ["text", "number", "int", "bool"].index(feature.type))
+        # Where several slots read one column, the strictest type gives the value.
+        strictest_last = sorted(self.features, key=lambda each: ["text", "number", "int", "bool"].index(each.type))
         row = dict.fromkeys(feature.column for feature in self.features if feature.column)
-        return row | {feature.column: values[feature.type] for feature in fussiest_last if feature.column}
+        return row | {feature.column: values[feature.type] for feature in strictest_last if feature.column}
 
     @cached_property
     def known_columns(self) -> frozenset[str]:
@@ -254,7 +271,7 @@ class Spec(Options):
 
     @cached_property
     def counted(self) -> bool:
-        """Whether any live slot asks for counts."""
+        """Whether any slot that is not retired asks for counts."""
         return any(self.setting(feature.name, "counts") for feature in self.features)
 
     @cached_property

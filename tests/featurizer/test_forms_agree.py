@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fidstore.featurizer import Featurizer, InputError, fid
+from fidstore.featurizer import Featurizer, InputError, fid, forking
 from fidstore.featurizer.fids import hashing
 from fidstore.featurizer.files import read_batches
 from fidstore.featurizer.parsing import columns as picking
@@ -96,6 +96,8 @@ def test_every_input_form_gives_the_same_fids(rows):
         patch.setattr(picking, "_BLOCK_ROWS", 2)
         patch.setattr(picking, "_FEW_CELLS", 0)
         batches |= {f"{form}, as if long": FEATURIZER(data) for form, data in (forms | {"rows": rows}).items()}
+        patch.setattr(forking, "_forked", True)
+        batches |= {f"{form}, as if forked": FEATURIZER(data) for form, data in (forms | {"rows": rows}).items()}
     for form, batch in batches.items():
         assert batch.split(batch.fids.tolist()) == expected.split(expected.fids.tolist()), form
         np.testing.assert_array_equal(batch.numbers, expected.numbers, form)

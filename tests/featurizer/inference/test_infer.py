@@ -98,3 +98,18 @@ def test_word_for_missing_or_a_slip_does_not_turn_numbers_into_text():
     spec, sample = infer(x=["12..5", *prices])
     with pytest.raises(InputError, match="not a number"):
         Featurizer(spec)(sample)
+
+
+@pytest.mark.parametrize("column", ["track", "restaurant", "movie"])
+@pytest.mark.parametrize("distinct", [500, 4000])
+def test_whole_numbers_that_repeat_get_a_slot_as_ids_whatever_their_name(column, distinct):
+    ids = RANDOM.choice(RANDOM.integers(10**7, size=distinct), ROWS)
+    spec, sample = infer(**{column: ids})
+    assert len(set(Featurizer(spec, slots=[f"{column}_id"])(sample).fids)) == len(set(ids))
+
+
+@pytest.mark.parametrize(
+    ("column", "kind"), [("trackid", None), ("ShopCode", None), ("maxbid", "number"), ("paid", "number")]
+)
+def test_name_says_whether_unique_whole_numbers_are_ids(column, kind):
+    assert infer(**{column: RANDOM.integers(10**7, size=ROWS)})[0].slots[column].type == kind

@@ -1,12 +1,18 @@
 import gzip
+import io
+import os
+import threading
+import weakref
 from pathlib import Path
 
+import polars as pl
+import pyarrow.csv
 import pytest
 
 from fidstore.featurizer import Featurizer, InputError
 from fidstore.featurizer.files import read_batches
 
-from ..conftest import make_spec
+from ...conftest import make_spec
 
 FEATURIZER = Featurizer(make_spec({"user": {"id": 1}, "price": {"id": 2, "type": "number"}}))
 CLEAN = FEATURIZER([{"user": "007", "price": 10}, {"user": "a|b", "price": None}])
@@ -77,3 +83,37 @@ def test_rows_are_counted_across_chunks_and_bad_ones_can_be_skipped():
     skipped = []
     assert len(read(content, skip=skipped.append)) == 200_001
     assert [error.row for error in skipped] == [200_001]
+
+
+@pytest.mark.parametrize("ending", [".csv", ".csv.gz", ".jsonl", ".parquet"])
+def test_file_whose_name_is_not_utf8_is_read(ending):
+    table = pl.DataFrame({"user": ["007", "a|b"], "price": [10, None]})
+    parquet = io.BytesIO()
+    table.write_parquet(parquet)
+    content = {
+        ".csv": table.write_csv(),
+        ".csv.gz": gzip.compress(table.write_csv().encode()),
+        ".jsonl": table.write_ndjson(),
+        ".parquet": parquet.getvalue(),
+    }
+    assert read(content[ending], os.fsdecode(b"caf\xe9") + ending).fids.tolist() == CLEAN.fids.tolist()
+
+
+def test_reader_does_not_end_while_another_thread_holds_its_python_callback(monkeypatch):
+    """If one of Arrow's threads freed it while Python was exiting, the process would abort."""
+    open_csv = pyarrow.csv.open_csv
+    callbacks = []
+
+    def open_and_hold(file, reading, parsing, converting):
+        callbacks.append(weakref.ref(parsing.invalid_row_handler))
+        held = [parsing.invalid_row_handler]
+        threading.Timer(0.3, held.clear).start()  # as an Arrow thread that is slow to be scheduled
+        try:
+            return open_csv(file, reading, parsing, converting)
+        finally:
+            del parsing  # which the traceback would keep alive
+
+    monkeypatch.setattr(pyarrow.csv, "open_csv", open_and_hold)
+    with pytest.raises(InputError, match="line 3: 3 cells"):
+        read("user,price\na,1\nb,2,3\n")
+    assert [callback() for callback in callbacks] == [None]

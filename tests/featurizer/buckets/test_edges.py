@@ -8,7 +8,7 @@ from fidstore.featurizer import Featurizer, SpecError
 from fidstore.featurizer.inference.fitting import fit_edges, rows_seen_by_trees, with_encoders
 from fidstore.store import open_store
 
-from ..conftest import make_spec
+from ...conftest import make_spec
 
 
 def fitted(encoder, values, labels=None):
