@@ -1,14 +1,37 @@
-"""The fidstore command. Each command imports what it needs when it runs, so that `--help` is quick."""
+"""The fidstore command. A new command is a file here and a line in `COMMANDS`.
+
+Each command imports what it needs when it runs, so that `--help` is quick.
+"""
 
 import atexit
 import gc
+import io
 import os
 import sys
 
 import typer
 
-from . import compare, demo, features, manage, predict, serve, simulate
+from ..common.errors import FidstoreError
+from . import apply, compare, demo, export, fids, fit, import_, init, inspect, predict, serve, simulate, widths
+from .options import escape_bytes
 from .train import command as train
+
+COMMANDS = {
+    "demo": demo.demo,
+    "init": init.init,
+    "fit": fit.fit,
+    "fids": fids.fids,
+    "train": train.train,
+    "predict": predict.predict,
+    "serve": serve.serve,
+    "simulate": simulate.simulate,
+    "compare": compare.compare,
+    "widths": widths.widths,
+    "inspect": inspect.inspect,
+    "apply": apply.apply,
+    "export": export.export,
+    "import": import_.import_,
+}
 
 app = typer.Typer(
     help="Feature IDs and embeddings that learn online.",
@@ -18,28 +41,23 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (demo.demo, features.init, features.fit, features.fids, train.train, predict.predict, serve.serve):
-    app.command()(command)
-for command in (simulate.simulate, compare.compare, compare.widths, manage.inspect, manage.apply, manage.export):
-    app.command()(command)
-app.command("import")(manage.import_)
+for name, command in COMMANDS.items():
+    app.command(name)(command)
 
 
 def main() -> None:
-    # A batch's operations are too small to share, and idle threads spin on the cores that Redis or a service needs.
+    # A batch's operations are too small to share between threads, and idle threads spin on cores that Redis needs.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
-    # The libraries leave a million objects that never die, and looking through them takes a third of the start and end.
+    # Importing the libraries makes a million objects that never die. Collect garbage rarely, and not at all on exit.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A path in a suggested command is printed byte for byte, even if it is not UTF-8, so that it can be pasted.
+        sys.stdout.reconfigure(errors="surrogateescape")
     try:
         app(prog_name="fidstore")
-    except Exception as error:
-        from ..common.errors import FidstoreError
-
-        if isinstance(error, FidstoreError):
-            sys.exit(f"fidstore: {error}")
-        if isinstance(error, OSError):
-            sys.exit(
-                f"fidstore: {f'{os.fsdecode(error.filename)}: ' if error.filename else ''}{error.strerror or error}."
-            )
-        raise
+    except FidstoreError as error:
+        sys.exit(escape_bytes(f"fidstore: {error}"))
+    except OSError as error:
+        where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+        sys.exit(escape_bytes(f"fidstore: {where}{error.strerror or error}."))

@@ -1,7 +1,6 @@
 """fidstore demo."""
 
 import sys
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -31,15 +30,23 @@ def demo(
             print_result(_train(Path(scratch), rows, store), store, as_json=False)
         return
 
-    folder = next(path for n in count(1) if not (path := Path(f"fidstore-demo{f'-{n}' * (n > 1)}")).exists())
+    folder = _unused_folder()
     with open_store(folder, ClickStream().spec()) as opened, serving(opened) as url:
         print(f"A service at {url} keeps its vectors in ./{folder}. Training over HTTP.", file=sys.stderr)
         result = _train(folder, rows, url)
     print_scores(result)
-    own = shlex.join([program(), "train", str(folder / "clicks.csv"), "--label", "click", "--time", "timestamp"])
-    print(
-        f"\nWhat to try next.\n\n{how_to_predict(result, str(folder))}\n\nLearn from a file, such as your own:\n  {own}"
-    )
+    train = shlex.join([program(), "train", str(folder / "clicks.csv"), "--label", "click", "--time", "timestamp"])
+    print(f"\nWhat to try next.\n\n{how_to_predict(result, str(folder))}")
+    print(f"\nLearn from a file, such as your own:\n  {train}")
+
+
+def _unused_folder() -> Path:
+    folder = Path("fidstore-demo")
+    number = 1
+    while folder.exists():
+        number += 1
+        folder = Path(f"fidstore-demo-{number}")
+    return folder
 
 
 def _train(folder: Path, rows: int, store: str) -> "Result":
@@ -48,8 +55,9 @@ def _train(folder: Path, rows: int, store: str) -> "Result":
     from .train.job import Job
     from .train.run import run
 
-    stream, ceiling = ClickStream(), Metrics()
+    stream = ClickStream()
     stream.write(folder / "clicks.csv", rows)
+    ceiling = Metrics()  # of the true probabilities, which no model can beat
     for chunk in stream.chunks(rows):
         ceiling.add(chunk[TRUTH].to_numpy(), chunk["click"].to_numpy())
     print(

@@ -1,18 +1,40 @@
-"""The options that several commands have."""
+"""The options that several commands share, and how their values are read."""
 
+import re
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Option
 
+if TYPE_CHECKING:
+    from ..featurizer.inference.infer import Roles
+
 DEFAULT_STORE = "./fidstore-data"
+BUDGET_HELP = "such as 240KB, or 10% of the full table"
 
 
-def _page_to_write(path: Path | None) -> Path | None:
-    """Refuse it before the work is done, not after; and never take a data file for it."""
-    if path is not None and not path.absolute().parent.is_dir():
+def escape_bytes(text: str) -> str:
+    r"""Write each byte of a file's name or an argument that is not UTF-8 as an escape.
+
+    Python holds such bytes as the code points U+DC80 to U+DCFF, which cannot be stored or sent as text.
+
+    >>> print(escape_bytes(b"caf\xe9.csv".decode(errors="surrogateescape")))
+    caf\xe9.csv
+    """
+    return re.sub("[\udc80-\udcff]", lambda found: f"\\x{ord(found[0]) - 0xDC00:02x}", text)
+
+
+def _read_name(name: str | None) -> str | None:
+    return None if name is None else escape_bytes(name)
+
+
+def _check_report_path(path: Path | None) -> Path | None:
+    """Refuse a bad path before the work is done, and never write a report over a file of another kind."""
+    if path is None:
+        return None
+    if not path.absolute().parent.is_dir():
         raise BadParameter(f"there is no folder {path.parent}.")
-    if path is not None and path.is_file() and path.stat().st_size and path.suffix.lower() not in (".html", ".htm"):
+    if path.is_file() and path.stat().st_size and path.suffix.lower() not in (".html", ".htm"):
         with path.open("rb") as file:
             if file.read(15) != b"<!doctype html>":
                 raise BadParameter(f"{path} exists, and is not a report.")
@@ -23,11 +45,11 @@ File = Annotated[Path, Argument(help="CSV, TSV or JSON Lines, gzipped or not, or
 SpecFile = Annotated[Path, Option("--spec", envvar="FIDSTORE_SPEC", help="The spec, a TOML file.")]
 OptionalSpec = Annotated[Path | None, Option("--spec", envvar="FIDSTORE_SPEC", help="The spec, if the store has none.")]
 StoreUrl = Annotated[str, Option("--store", envvar="FIDSTORE_STORE", help="A folder, memory://, redis:// or http://.")]
-Name = Annotated[str | None, Option(envvar="FIDSTORE_NAME", help="The namespace in the store.")]
+Name = Annotated[str | None, Option(envvar="FIDSTORE_NAME", callback=_read_name, help="The namespace in the store.")]
 Device = Annotated[str, Option(help="Where torch runs the dense model, such as cuda.")]
 BatchSize = Annotated[int, Option(min=1, max=100_000, help="Rows that are predicted, then learned.")]
 Hide = Annotated[list[str] | None, Option(help="Slots that the model does not get, such as companions, as A,B.")]
-Report = Annotated[Path | None, Option(dir_okay=False, callback=_page_to_write, help="Write an HTML report here.")]
+Report = Annotated[Path | None, Option(dir_okay=False, callback=_check_report_path, help="Write an HTML report here.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 LABEL_HELP = "The column to predict. With no header, its position from 1."
@@ -46,4 +68,27 @@ def names(lists: list[str] | None) -> list[str]:
 
 
 def namespace_of(file: Path) -> str:
-    return file.name.split(".")[0][:64] or "default"
+    """Return the namespace that is named after a file: its name up to the first dot."""
+    return escape_bytes(file.name).split(".")[0][:64] or "default"
+
+
+def given_or_inferred_spec(file: Path, spec: Path | None, roles: "Roles") -> str:
+    """Return the text of --spec, or of the spec that is inferred from --label and the like."""
+    from ..featurizer import Spec
+    from ..featurizer.inference.infer import infer_file
+
+    if spec is None and roles.label is not None:
+        return infer_file(file, roles, namespace_of(file))
+    if spec is None or roles.columns or Spec.load(spec).label is None:
+        raise BadParameter('give --label and the like, to have a spec inferred; or a --spec that has "label".')
+    return spec.read_text(encoding="utf-8-sig")
+
+
+def budget_bytes(text: str, full_bytes: int) -> int:
+    """Read a budget that is given as a size, or as a percentage of the full table's bytes."""
+    from ..common.units import parse_size
+
+    try:
+        return int(full_bytes * float(text[:-1]) / 100) if text.endswith("%") else parse_size(text)
+    except (ValueError, OverflowError):
+        raise BadParameter(f"{text!r} is not a budget, {BUDGET_HELP}.") from None

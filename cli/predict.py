@@ -20,5 +20,6 @@ def predict(
     with open_store(store, name=name) as opened:
         predictor = Predictor(opened, device=device)
         for batch in read_batches(file, predictor.newest()[0].featurizer):
-            sys.stdout.write(as_lines(predictor.predict(predictor.newest()[0], batch)))
+            newest = predictor.newest()[0]  # a trainer may publish another while a long file is read
+            sys.stdout.write(as_lines(predictor.predict(newest, batch)))
     sys.stdout.flush()

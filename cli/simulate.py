@@ -11,8 +11,9 @@ from typer import Argument, BadParameter, Option
 from . import options
 from .tables import print_table, write_report
 
-Name = Literal["drift", "ttl", "min-count", "collisions", "delay", "stream"]
+ScenarioName = Literal["drift", "ttl", "min-count", "collisions", "delay", "stream"]
 
+# The table's headings, and the key of each in a run's results.
 _COLUMNS = {
     "": "title",
     "AUC": "auc",
@@ -27,7 +28,7 @@ _COLUMNS = {
 
 
 def simulate(
-    scenario: Annotated[Name | None, Argument(help="By default drift; for a service or --out, stream.")] = None,
+    scenario: Annotated[ScenarioName | None, Argument(help="By default drift; for a service or --out, stream.")] = None,
     rows: Annotated[int | None, Option(min=1, help="Examples in each run. By default 50,000.")] = None,
     seeds: Annotated[int, Option(min=1, max=100, help="Streams to average over.")] = 3,
     seed: Annotated[int, Option(min=0, max=2**53, help="The first stream's seed.")] = 0,
@@ -52,11 +53,11 @@ def simulate(
 
     from ..simulation.running import run_scenario
 
-    used = range(seed, seed + (1 if is_service(store) else seeds))
-    runs = run_scenario(chosen, url=store, seeds=used, starting=lambda step: print(step, file=sys.stderr))
+    seeds_used = range(seed, seed + (1 if is_service(store) else seeds))
+    runs = run_scenario(chosen, url=store, seeds=seeds_used, starting=lambda step: print(step, file=sys.stderr))
     keys = {title: key for title, key in _COLUMNS.items() if any(run[key] is not None for run in runs)}
     table = [list(keys), *([run[key] for key in keys.values()] for run in runs)]
-    summary = f"{chosen.question}\n{chosen.rows:,} examples; means over {len(used)} seeds."
+    summary = f"{chosen.question}\n{chosen.rows:,} examples; means over {len(seeds_used)} seeds."
     if as_json:
         print(json.dumps({"scenario": name, "runs": runs}))
     else:

@@ -4,8 +4,11 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from .options import escape_bytes
+
 
 def shown(value: Any) -> str:
+    """Return the text of a table's cell."""
     if value is None:
         return "-"
     if isinstance(value, int | float):
@@ -14,18 +17,21 @@ def shown(value: Any) -> str:
 
 
 def print_table(rows: list[list[Any]]) -> None:
-    """The first column is set left, and the others right."""
+    """Print rows with the first column aligned left, and the others right."""
     cells = [list(map(shown, row)) for row in rows]
-    sizes = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for first, *others in cells:
-        print("  ".join([first.ljust(sizes[0]), *map(str.rjust, others, sizes[1:])]))
+        print("  ".join([first.ljust(widths[0]), *map(str.rjust, others, widths[1:])]))
 
 
 def write_report(
     path: Path | None, title: str, summary: str, rows: list[list[Any]], runs: list[dict[str, Any]]
 ) -> None:
+    """Write the HTML report of --report, if it was asked for."""
     if path is not None:
         from ..service import report
 
-        report.write_report(path, title, summary, [list(map(shown, row)) for row in rows], runs)
-        print(f"Wrote {path}.", file=sys.stderr)
+        report.write_report(
+            path, escape_bytes(title), escape_bytes(summary), [list(map(shown, row)) for row in rows], runs
+        )
+        print(escape_bytes(f"Wrote {path}."), file=sys.stderr)

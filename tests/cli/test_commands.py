@@ -1,4 +1,5 @@
 import json
+import os
 import shlex
 import socket
 import subprocess
@@ -36,6 +37,22 @@ def test_fit_writes_edges_and_keeps_comments(fidstore, clicks):
     text = fidstore("fit", "clicks.csv", "--spec", "spec.toml").out
     assert text.startswith("# mine")
     assert len(Spec.loads(text).features[0].encoder.edges) == 31
+
+
+def test_file_name_that_is_not_utf8_works_in_every_command_that_reads_rows(fidstore, clicks):
+    file, spec, store, report = (os.fsdecode(b"caf\xe9" + end) for end in (b".csv", b".toml", b"-data", b".html"))
+    clicks.head(300).write_csv("clicks.csv")
+    Path("clicks.csv").rename(file)
+    Path(spec).write_text(fidstore("init", file, "--label", "click").out)
+    assert Spec.load(spec).name == r"caf\xe9"
+    assert fidstore("fit", file, "--spec", spec).out == Path(spec).read_text()
+    assert len(fidstore("fids", file, "--spec", spec).out.splitlines()) == 300
+    training = ["train", file, "--label", "click", "--model", "lr", "--store", store, "--report", report, "--json"]
+    assert json.loads(fidstore(*training).out)["name"] == r"caf\xe9"
+    assert Path(report).read_text().startswith("<!doctype html>")
+    assert len(fidstore("predict", file, "--store", store, "--name", file[:4]).out.splitlines()) == 300
+    assert "already has" in fidstore("apply", spec, "--store", store).out
+    assert r"caf\xe9.csv has no column" in fidstore("init", file, "--label", "clik", fails=True).err
 
 
 def test_serve_columns_needs_no_spec_and_keeps_its_rows():
