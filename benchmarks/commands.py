@@ -1,57 +1,59 @@
-"""Each command as a whole process, in seconds, at three sizes of file; and how long a service takes to start."""
+"""The seconds that each command takes as a whole process, at three sizes of file, and the service's start-up time."""
 
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
 
-from features import SIZES, frame_of, labelled, print_sizes
-from machine import free_port, print_table, server
+from features import SIZES, print_by_size, random_examples, with_labels
+from machine import FIDSTORE, print_table, run_seconds, service
 
-FIDSTORE = [sys.executable, "-m", "fidstore.cli"]
+# The title in the table, and the arguments. Later commands use what earlier ones made.
+COMMANDS = {
+    "fids rows.csv": "fids rows.csv --spec spec.toml",
+    "fids rows.jsonl": "fids rows.jsonl --spec spec.toml",
+    "fids rows.parquet": "fids rows.parquet --spec spec.toml",
+    "train rows.csv --model lr": "train rows.csv --spec spec.toml --model lr --store linear",
+    "train rows.csv": "train rows.csv --spec spec.toml",
+    "predict rows.csv": "predict rows.csv",
+    "export all.parquet": "export all.parquet",
+    "export vectors.parquet --vectors": "export vectors.parquet --vectors",
+    "import all.parquet": "import all.parquet --store copy",
+}
 
 
-def seconds(*command: Any, **options: Any) -> float:
+def _seconds_by_command(size: int) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        examples = with_labels(random_examples(size))
+        examples.write_csv(folder / "rows.csv")
+        examples.write_ndjson(folder / "rows.jsonl")
+        examples.write_parquet(folder / "rows.parquet")
+
+        seconds = {}
+        with (folder / "spec.toml").open("w") as spec:
+            init = [*FIDSTORE, "init", "rows.csv", "--label", "y"]
+            seconds["init rows.csv"] = run_seconds(*init, cwd=folder, stdout=spec)
+        for title, arguments in COMMANDS.items():
+            seconds[title] = run_seconds(*FIDSTORE, *arguments.split(), cwd=folder)
+        return seconds
+
+
+def _seconds_until_ready() -> float:
     started = time.perf_counter()
-    options = {"stdout": subprocess.DEVNULL} | options
-    subprocess.run(list(map(str, command)), check=True, stderr=subprocess.DEVNULL, **options)
-    return time.perf_counter() - started
-
-
-def _times(size: int, folder: Path) -> dict[str, float]:
-    frame = labelled(frame_of(size))
-    for ending, write in {"csv": frame.write_csv, "jsonl": frame.write_ndjson, "parquet": frame.write_parquet}.items():
-        write(folder / f"rows.{ending}")
-    with (folder / "spec.toml").open("w") as spec:
-        found = {"init rows.csv": seconds(*FIDSTORE, "init", "rows.csv", "--label", "y", cwd=folder, stdout=spec)}
-    commands = [
-        *(f"fids rows.{ending} --spec spec.toml" for ending in ("csv", "jsonl", "parquet")),
-        "train rows.csv --spec spec.toml --model lr --store linear",
-        "train rows.csv --spec spec.toml",
-        "predict rows.csv",
-        "export all.parquet",
-        "export vectors.parquet --vectors",
-        "import all.parquet --store copy",
-    ]
-    return found | {
-        each.replace(" --spec spec.toml", "").split(" --store")[0]: seconds(*FIDSTORE, *each.split(), cwd=folder)
-        for each in commands
-    }
+    with service("--columns", "a,b", "--store", "memory://"):
+        return time.perf_counter() - started
 
 
 def main() -> None:
-    """Eight columns, and the default store, a folder. A first pass, not timed, has the kernels compiled."""
-    found = []
-    for size in (100, *SIZES):
-        with tempfile.TemporaryDirectory() as folder:
-            found.append(_times(size, Path(folder)))
-    print_sizes("Seconds", [[f"`{title}`", *(f"{each[title]:.1f}" for each in found[1:])] for title in found[0]])
-    for _ in range(2):
-        port, started = free_port(), time.perf_counter()
-        serve = [*FIDSTORE, "serve", "--columns", "a,b", "--store", "memory://", "--port", port]
-        with server(serve, f"http://127.0.0.1:{port}/readyz"):
-            ready = time.perf_counter() - started
-    rows = [["`--help`", f"{seconds(*FIDSTORE, '--help'):.2f}"], ["`serve`, until ready", f"{ready:.2f}"]]
-    print_table(["Start-up", "Seconds"], rows)
+    """The files have eight columns, and the store is the default one, a folder."""
+    _seconds_by_command(100)  # so that the kernels are compiled
+    by_size = [_seconds_by_command(size) for size in SIZES]
+    table = [[f"`{title}`", *(f"{seconds[title]:.1f}" for seconds in by_size)] for title in by_size[0]]
+    print_by_size("Seconds", table)
+
+    _seconds_until_ready()  # likewise
+    start_up = [
+        ["`--help`", f"{run_seconds(*FIDSTORE, '--help'):.2f}"],
+        ["`serve`, until ready", f"{_seconds_until_ready():.2f}"],
+    ]
+    print_table(["Start-up", "Seconds"], start_up)

@@ -1,4 +1,7 @@
-"""A table that grows to 20 million rows in memory: the time of each step, and the memory of a row."""
+"""A table that grows to 20 million embedding rows in memory: the time of each step, and the memory per row.
+
+Times of steps are the median, the 99th percentile and the maximum.
+"""
 
 import resource
 import time
@@ -7,34 +10,42 @@ import numpy as np
 from machine import print_table
 
 from fidstore.featurizer import Spec
-from fidstore.store import open_store
+from fidstore.store import Store, open_store
 
 BATCH = 10_000
+TABLE_SIZES = (1_000_000, 20_000_000)
+_GRADIENTS = np.full((BATCH, 16), 0.01, np.float32)
 
 
 def main() -> None:
-    rows, random, gradients = [], np.random.default_rng(0), np.full((BATCH, 16), 0.01, np.float32)
+    random = np.random.default_rng(0)
+    table = []
     with open_store("memory://", Spec.for_columns(["id"], ttl="1d")) as store:
-
-        def step(numbers: np.ndarray) -> float:
-            started, fids = time.perf_counter(), (1 << 48) + numbers
-            store.lookup(fids)
-            store.update(fids, gradients)
-            return 1000 * (time.perf_counter() - started)
-
-        step(np.arange(BATCH)), store.sweep()
-        before = _peak_bytes()
-        for total in (1_000_000, 20_000_000):
-            growing = [step(start + np.arange(BATCH)) for start in range(len(store), total, BATCH)]
-            known = [step(random.integers(total, size=BATCH)) for _ in range(200)]
+        _step_ms(store, np.arange(BATCH))  # this step and sweep compile the kernels
+        store.sweep()
+        bytes_before = _peak_bytes()
+        for size in TABLE_SIZES:
+            new_ms = [_step_ms(store, start + np.arange(BATCH)) for start in range(len(store), size, BATCH)]
+            known_ms = [_step_ms(store, random.integers(size, size=BATCH)) for _ in range(200)]
             started = time.perf_counter()
             store.sweep()
-            cells = [
-                " / ".join(f"{each:.1f}" for each in np.percentile(own, [50, 99, 100])) for own in (growing, known)
-            ]
-            swept, size = time.perf_counter() - started, (_peak_bytes() - before) / total
-            rows.append([f"{total:,}", *cells, f"{swept:.1f}", f"{size:.0f}"])
-    print_table(["Rows", "New FIDs, ms", "Known FIDs, ms", "A sweep, s", "Process bytes per row"], rows)
+            sweep_seconds = time.perf_counter() - started
+            row_bytes = (_peak_bytes() - bytes_before) / size
+            steps = [_percentiles(new_ms), _percentiles(known_ms)]
+            table.append([f"{size:,}", *steps, f"{sweep_seconds:.1f}", f"{row_bytes:.0f}"])
+    print_table(["Rows", "New FIDs, ms", "Known FIDs, ms", "A sweep, s", "Process bytes per row"], table)
+
+
+def _step_ms(store: Store, ids: np.ndarray) -> float:
+    started = time.perf_counter()
+    fids = (1 << 48) + ids
+    store.lookup(fids)
+    store.update(fids, _GRADIENTS)
+    return 1000 * (time.perf_counter() - started)
+
+
+def _percentiles(times: list[float]) -> str:
+    return " / ".join(f"{each:.1f}" for each in np.percentile(times, [50, 99, 100]))
 
 
 def _peak_bytes() -> int:

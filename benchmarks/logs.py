@@ -20,7 +20,7 @@ MOVIES = Spec.from_dict({"name": "movies", "label": "liked", "slots": _MOVIE_SLO
 
 @dataclass(frozen=True)
 class Log:
-    """`options` are what a user types; `spec` has the plain features, without counts."""
+    """`options` are what a user would give `fidstore train`. `spec` has only the plain features, without counts."""
 
     title: str
     path: Path
@@ -29,7 +29,9 @@ class Log:
 
 
 def real_logs() -> list[Log]:
-    if not (folder := os.environ.get("FIDSTORE_DATA")):
+    """Return Criteo, EB-NeRD and MovieTweetings, in that order."""
+    folder = os.environ.get("FIDSTORE_DATA")
+    if not folder:
         sys.exit("Set FIDSTORE_DATA to the folder of criteo.tsv.gz, ebnerd.csv.gz and movietweetings.csv.gz.")
     news_options = "--label click --time impression_time --group impression_id --ignore session_id"
     return [
@@ -40,14 +42,15 @@ def real_logs() -> list[Log]:
 
 
 def harder_logs(scratch: Path) -> list[Log]:
-    """Cut a short log and one with rare clicks from each end of the range: many columns, and few."""
+    """Write a short log and a log with rare clicks, each from Criteo (many columns) and MovieTweetings (few)."""
     criteo, _, movies = real_logs()
     logs = []
     for log in (criteo, movies):
         rows = pl.concat(read_rows(log.path, [log.spec.label], everything=True))
         clicked = (rows[log.spec.label] == "1").to_numpy()
-        rare = ~clicked | (np.random.default_rng(7).random(len(rows)) < 0.002 * (~clicked).sum() / clicked.sum())
-        for title, cut in {"10,000 rows": rows[50_000:60_000], "0.2% positives": rows.filter(rare)}.items():
+        share_of_clicks_kept = 0.002 * (~clicked).sum() / clicked.sum()
+        kept = ~clicked | (np.random.default_rng(7).random(len(rows)) < share_of_clicks_kept)
+        for title, cut in {"10,000 rows": rows[50_000:60_000], "0.2% positives": rows.filter(kept)}.items():
             path = scratch / f"cut{len(logs)}.tsv"
             cut.write_csv(path, separator="\t", include_header=log is not criteo)
             logs.append(Log(f"{log.title}, {title}", path, log.options, log.spec))

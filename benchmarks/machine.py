@@ -1,4 +1,4 @@
-"""What benchmarks need from the machine: the peers' environments, and a Redis."""
+"""What the benchmarks share: the peers' environments, servers, timing a process, and printing a table."""
 
 import json
 import os
@@ -16,9 +16,10 @@ import httpx2
 import redis
 
 HERE = Path(__file__).parent
+FIDSTORE = [sys.executable, "-m", "fidstore.cli"]
 PEERS_FOLDER = Path(os.environ.get("FIDSTORE_PEERS", HERE.parent / ".tools" / "peers"))
 
-# One `pip install` for each list.
+# A peer is a system that fidstore is compared with. Each inner list is the arguments of one `pip install`.
 PEERS = {
     "tfra": [["tensorflow-cpu==2.16.2", "tf-keras==2.16.0"], ["--no-deps", "tensorflow-recommenders-addons==0.8.1"]],
     "fbgemm": [["torch==2.13.0", "numpy"], ["--no-deps", "fbgemm-gpu-cpu==1.8.0"]],
@@ -28,7 +29,7 @@ PEERS = {
 
 
 def peer_python(name: str) -> Path:
-    """Return the interpreter of a peer's own environment, which is made on first use."""
+    """Return the interpreter of a peer's own virtual environment, which is made on first use."""
     folder = PEERS_FOLDER / name
     if not (folder / "installed").exists():
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
@@ -42,10 +43,17 @@ def run_json(*command: Any) -> Any:
     """Run a command, and return the JSON on the last line of its output."""
     environment = os.environ | {"TF_USE_LEGACY_KERAS": "1"}
     environment.pop("OMP_NUM_THREADS", None)  # a peer may use every core
-    ran = subprocess.run(list(map(str, command)), env=environment, capture_output=True, text=True)
-    if ran.returncode:
-        sys.exit(ran.stderr)
-    return json.loads(ran.stdout.splitlines()[-1])
+    process = subprocess.run(list(map(str, command)), env=environment, capture_output=True, text=True)
+    if process.returncode:
+        sys.exit(process.stderr)
+    return json.loads(process.stdout.splitlines()[-1])
+
+
+def run_seconds(*command: Any, cwd: Path | None = None, stdout: Any = subprocess.DEVNULL) -> float:
+    """Run a command, and return how long it took."""
+    started = time.perf_counter()
+    subprocess.run(list(map(str, command)), check=True, cwd=cwd, stdout=stdout, stderr=subprocess.DEVNULL)
+    return time.perf_counter() - started
 
 
 def free_port() -> int:
@@ -56,28 +64,30 @@ def free_port() -> int:
 
 @contextmanager
 def fresh_redis() -> Iterator[str]:
+    """Run an empty Redis without persistence, and yield its URL."""
     port = free_port()
     with tempfile.TemporaryDirectory() as folder:
         command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", "", "--dir", folder]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
             try:
                 time.sleep(0.2)
                 with redis.Redis(port=port) as client:
-                    client.ping()  # the client's own retries wait for it
+                    client.ping()  # the client retries until Redis is up
                 yield f"redis://127.0.0.1:{port}"
             finally:
-                server.kill()
+                process.kill()
 
 
 @contextmanager
-def server(command: list[Any], health: str, folder: str | None = None) -> Iterator[None]:
+def server(command: list[Any], health_url: str, folder: str | None = None) -> Iterator[None]:
+    """Run an HTTP server, and wait until it answers at `health_url`."""
     with subprocess.Popen(
         list(map(str, command)), cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     ) as process:
         try:
             for _ in range(6000):
                 with suppress(httpx2.TransportError):
-                    httpx2.get(health, timeout=120)
+                    httpx2.get(health_url, timeout=120)
                     break
                 time.sleep(0.02)
             yield
@@ -85,8 +95,17 @@ def server(command: list[Any], health: str, folder: str | None = None) -> Iterat
             process.kill()
 
 
+@contextmanager
+def service(*options: Any) -> Iterator[str]:
+    """Run `fidstore serve` with these options, and yield its URL once it is ready."""
+    port = free_port()
+    url = f"http://127.0.0.1:{port}"
+    with server([*FIDSTORE, "serve", *options, "--port", port], f"{url}/readyz"):
+        yield url
+
+
 def print_table(header: list[str], rows: list[list[Any]]) -> None:
-    """Print Markdown, ready for the docs."""
+    """Print a table as Markdown, ready for the docs."""
     for cells in [header, ["---"] * len(header), *rows]:
         print(f"| {' | '.join(map(str, cells))} |")
     print(flush=True)

@@ -1,14 +1,13 @@
 """`fidstore train` with no tuning against the best of a grid of Vowpal Wabbit's settings."""
 
 import subprocess
-import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 from logs import CRITEO, Log, harder_logs, real_logs
-from machine import peer_python, print_table, run_json
+from machine import FIDSTORE, peer_python, print_table, run_json
 
 from fidstore.ctr import Metrics, Scores, Trainer
 from fidstore.ctr.models import MODELS
@@ -32,8 +31,13 @@ VW_DRIVER = "import sys, vowpalwabbit; vowpalwabbit.Workspace(sys.argv[1]).finis
 
 
 def write_for_vw(log: Log, path: Path) -> tuple[np.ndarray, np.ndarray]:
-    """Write each batch unlabelled and then labelled, for the same delay. Return the labels, and which lines predict."""
-    labels, predicting = [], []
+    """Write the log in Vowpal Wabbit's format. Return the labels, and a mask of the lines that are only predicted.
+
+    Each batch is written twice, first without labels. So Vowpal Wabbit predicts a whole batch before it learns any of
+    it, as fidstore does.
+    """
+    labels = []
+    predicting = []
     with path.open("w") as file:
         for batch in rebatch(read_batches(log.path, Featurizer(log.spec)), BATCH_SIZE):
             slots = batch.split([f"x{fid:x}" for fid in batch.fids.tolist()]).values()
@@ -49,21 +53,26 @@ def write_for_vw(log: Log, path: Path) -> tuple[np.ndarray, np.ndarray]:
 
 
 def vowpal_wabbit(log: Log, scratch: Path) -> list[Scores]:
-    python, (labels, predicting) = peer_python("vw"), write_for_vw(log, scratch / "rows.vw")
+    """Return the scores of every setting in the grid."""
+    python = peer_python("vw")
+    labels, predicting = write_for_vw(log, scratch / "rows.vw")
 
     def score(number: int, setting: str) -> Scores:
-        output, metrics = scratch / f"{number}.txt", Metrics()
+        output = scratch / f"{number}.txt"
         options = f"-d {scratch / 'rows.vw'} --quiet -b 24 --loss_function logistic -p {output} {setting}"
         subprocess.run([python, "-c", VW_DRIVER, options], check=True)
-        metrics.add(1 / (1 + np.exp(-np.loadtxt(output)[predicting])), labels)
+        log_odds = np.loadtxt(output)[predicting]
+        metrics = Metrics()
+        metrics.add(1 / (1 + np.exp(-log_odds)), labels)
         return metrics.whole()
 
+    settings = LINEAR + QUADRATIC
     with ThreadPoolExecutor(2) as pool:
-        return list(pool.map(score, *zip(*enumerate(LINEAR + QUADRATIC), strict=True)))
+        return list(pool.map(score, range(len(settings)), settings))
 
 
 def fidstore(log: Log, *options: str) -> str:
-    command = [sys.executable, "-m", "fidstore.cli", "train", log.path, *log.options.split(), *options]
+    command = [*FIDSTORE, "train", log.path, *log.options.split(), *options]
     result = run_json(*command, "--store", "memory://", "--batch-size", BATCH_SIZE, "--json")
     return f"{result['auc']:.4f} / {result['log_loss']:.4f}"
 
@@ -84,8 +93,9 @@ def models() -> None:
 
 
 def encoders(seeds: int = 3) -> None:
-    """Criteo's 13 numbers through each encoder alone: DeepFM, 8 floats, no counts."""
-    path, rows = real_logs()[0].path, []
+    """Criteo's 13 numbers through each encoder alone. The model is DeepFM, with a dim of 8 and no counts."""
+    path = real_logs()[0].path
+    rows = []
     kinds = ("log", "uniform", "quantile", "tree", "raw", "youtube", "mlp", "field", "autodis")
     choices = {f"`{kind}`": {"encoder": kind} for kind in kinds} | {"`log` with `dense`": {"dense": True}}
     for title, keys in choices.items():

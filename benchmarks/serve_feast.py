@@ -1,6 +1,7 @@
 """Fill Feast's Redis store and serve it: `serve_feast.py REDIS_URL PORT FIDS.npy`.
 
-Its best case: one feature view keyed by FID, with the vector as one field. The current folder holds its registry.
+This is Feast's best case: one feature view keyed by FID, with the whole vector as one field. Feast's registry is
+written to the current folder.
 """
 
 import datetime
@@ -23,7 +24,8 @@ def main(url: str, port: str, fids_file: str) -> None:
     vectors = list(np.random.default_rng(0).normal(0, 0.01, (len(fids), 16)).astype(np.float32))
     frame = pd.DataFrame({"fid": fids, "vector": vectors, "at": datetime.datetime.now(datetime.UTC)})
     frame.to_parquet("vectors.parquet")
-    key, store = Entity(name="fid", join_keys=["fid"], value_type=ValueType.INT64), FeatureStore(".")
+    key = Entity(name="fid", join_keys=["fid"], value_type=ValueType.INT64)
+    store = FeatureStore(".")
     schema = [Field(name="fid", dtype=Int64), Field(name="vector", dtype=Array(Float32))]
     source = FileSource(path="vectors.parquet", timestamp_field="at")
     store.apply([key, FeatureView(name="rows", entities=[key], schema=schema, source=source)])

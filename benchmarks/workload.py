@@ -16,14 +16,15 @@ ROWS = 1024
 
 
 def batches(seed: int, rows: int = ROWS, count: int = 300) -> np.ndarray:
-    """Return (count, FIDs), slot by slot, whose values follow Zipf(1.1) within each slot."""
+    """Return `count` batches of FIDs, shape (count, slots * rows), in slot order. Each slot's values are Zipf(1.1)."""
     random = np.random.default_rng(seed)
     ranks = np.empty((count, len(CARDINALITIES), rows), np.int64)
     for slot, cardinality in enumerate(CARDINALITIES):
         cumulative = np.cumsum(np.arange(1, cardinality + 1) ** -1.1)
         ranks[:, slot] = np.searchsorted(cumulative, random.random((count, rows)) * cumulative[-1])
-    scattered = (ranks.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(16)
-    fids = scattered.astype(np.int64) | np.arange(1, len(CARDINALITIES) + 1)[:, None] << 48
+    hashes = ((ranks.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(16)
+    slot_bits = np.arange(1, len(CARDINALITIES) + 1)[:, None] << 48
+    fids = slot_bits | hashes.astype(np.int64)
     return fids.reshape(count, -1)
 
 
@@ -33,7 +34,8 @@ def gradients(fids: np.ndarray) -> np.ndarray:
 
 def measure(step: Callable, lookup: Callable, settle: Callable, inputs: list) -> None:
     """Print mean milliseconds per batch as JSON. `settle` finishes background work, which counts towards the steps."""
-    warm_up, timed = inputs[: len(inputs) // 3], inputs[len(inputs) // 3 :]
+    warm_up = inputs[: len(inputs) // 3]
+    timed = inputs[len(inputs) // 3 :]
     for fids in warm_up:
         step(fids)
     settle()
