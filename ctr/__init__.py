@@ -1,4 +1,7 @@
-"""Click models that learn online from a store's vectors. torch is slow to import, so only what uses it does."""
+"""Click models that learn online from a store's vectors.
+
+torch is slow to import, so the names that need it are imported on first use.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -29,4 +32,5 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(".numeric.autodis" if name == "AutoDis" else ".embeddings", __name__), name)
+    module = ".numeric.autodis" if name == "AutoDis" else ".embeddings"
+    return getattr(import_module(module, __name__), name)

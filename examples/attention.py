@@ -35,7 +35,8 @@ class Attention(torch.nn.Module):
 
     def forward(self, rows: list[dict]) -> torch.Tensor:
         vectors = self.embeddings(rows)
-        item, history = vectors["item"], vectors["history"]  # (rows, dim) and (rows, 8, dim)
+        item = vectors["item"]  # (rows, dim)
+        history = vectors["history"]  # (rows, 8, dim)
         padding = torch.arange(history.shape[1]) >= vectors.lengths["history"][:, None]
         attention = torch.einsum("rd,rhd->rh", item, history).masked_fill(padding, -1e9).softmax(1)
         return self.output(item * torch.einsum("rh,rhd->rd", attention, history))[:, 0]
@@ -52,18 +53,19 @@ def clicks(random: np.random.Generator, count: int) -> tuple[list[dict], np.ndar
 
 def main(url: str = "memory://") -> None:
     torch.manual_seed(0)
-    random, metrics = np.random.default_rng(0), Metrics()
+    random = np.random.default_rng(0)
+    metrics = Metrics()
     with open_store(url, SPEC) as store:
         model = Attention(store)
         optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
         for _ in range(400):
             rows, labels = clicks(random, 256)
-            log_odds = model(rows)
-            metrics.add(log_odds.detach().sigmoid().numpy(), labels)
+            logits = model(rows)
+            metrics.add(logits.detach().sigmoid().numpy(), labels)
             optimizer.zero_grad()
-            torch.nn.functional.binary_cross_entropy_with_logits(log_odds, torch.tensor(labels).float()).backward()
+            torch.nn.functional.binary_cross_entropy_with_logits(logits, torch.tensor(labels).float()).backward()
             optimizer.step()
-            model.embeddings.step()
+            model.embeddings.optimizer.step()  # sends the vectors' gradients to the store
         print(f"{len(store)} rows serve both slots. AUC of the last rows: {metrics.recent().auc:.3f}")
 
 
