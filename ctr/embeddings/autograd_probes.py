@@ -15,6 +15,8 @@ import torch
 from torch import Tensor
 from torch.amp.grad_scaler import GradScaler
 
+from .eager import eager
+
 
 def backward_pass_id() -> int:
     """Return a number that all hooks of the running backward pass share, and no other pass has."""
@@ -38,7 +40,7 @@ def _metadata(node: Any) -> dict[Any, Any]:
     return node.metadata  # torch annotates this as a method, but it is an attribute
 
 
-@torch.compiler.disable
+@eager
 def _mark_scaled(outputs: Any) -> None:
     """Walk the autograd graph down from one scaled loss, or from a list of them."""
     if isinstance(outputs, list | tuple):

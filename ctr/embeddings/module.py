@@ -9,6 +9,7 @@ import torch
 from ...common.errors import FidstoreError
 from ...featurizer import Batch, Featurizer
 from ...store import Applied, Store
+from .eager import eager
 from .optimizer import StoreOptimizer
 
 
@@ -58,7 +59,7 @@ class RemoteEmbeddings(torch.nn.Module):
         """The width of each slot's vectors, in the order of `forward`'s result."""
         return {feature.name: feature.dim for feature in self.featurizer.features}
 
-    @torch.compiler.disable  # hashing and I/O cannot be traced, so `torch.compile` compiles the model around this
+    @eager
     def forward(self, rows: Any, *, context: Mapping[str, Any] | None = None) -> Vectors:
         """Take anything that a `Featurizer` takes, or a `Batch`."""
         recording = self.training and torch.is_grad_enabled()

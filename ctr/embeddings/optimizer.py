@@ -8,6 +8,7 @@ import torch
 
 from ...common.errors import InputError, quote
 from ...store import Applied, Store
+from .eager import eager
 from .gradients import Call, PendingGradients
 from .updates import JoinedUpdate, Outbox, join_update, with_labels
 
@@ -36,7 +37,7 @@ class StoreOptimizer(torch.optim.Optimizer):
         """Drop the gradients since the last step. An update that waits for the store is kept."""
         self.pending.clear()
 
-    @torch.compiler.disable
+    @eager
     def step(  # pyright: ignore[reportIncompatibleMethodOverride]
         self,
         closure: Callable[[], Any] | None = None,
