@@ -1,6 +1,8 @@
 """The names of the blobs that a trainer keeps in its namespace."""
 
 MODEL_BLOB = "model"  # the published dense model
+RESUME_BLOB = "resume"  # the rest of the trainer's state, saved at a clean stop
 HISTORY_BLOB = "history"  # the learning curve that the console shows
 RUNS_BLOB = "runs"  # where each earlier run stopped
+FINGERPRINTS_BLOB = "fingerprints"  # what identifies the files that those runs read
 LEASE_BLOB = "trainer"  # which trainer is at work

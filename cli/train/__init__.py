@@ -1,1 +1,1 @@
-"""fidstore train."""
+"""`fidstore train`: `command.py` has its options, and `run.py` what it does with them."""

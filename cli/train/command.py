@@ -1,5 +1,6 @@
-"""fidstore train."""
+"""The options of `fidstore train`."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +8,8 @@ from typer import Argument, BadParameter, Exit, Option
 
 from .. import options
 from ..tables import write_report
+
+_URL = re.compile(r"[a-z][a-z0-9+.-]+:/|[^/]*:[^/]*@", re.IGNORECASE)  # also one with a slash or its scheme missing
 
 
 def train(
@@ -42,16 +45,8 @@ def train(
     as_json: options.Json = False,
 ) -> None:
     """Learn online: predict each batch, then learn from it, and publish the model to the store."""
-    if (stream is not None) != sources[0].startswith(("redis://", "rediss://")):
-        raise BadParameter("to consume a Redis Stream, give its server's redis:// URL and its key with --stream.")
-    if len(sources) > 1 and (stream is not None or "-" in sources):
-        raise BadParameter("a live source comes alone.")
-    if (
-        predictions
-        and predictions.exists()
-        and any(path and Path(path).exists() and predictions.samefile(path) for path in [*sources, spec])
-    ):
-        raise BadParameter(f"--predictions would overwrite the input {predictions}.")
+    _check_sources(sources, stream, spec)
+    _check_predictions(predictions, [*map(Path, sources), spec])
 
     from ...featurizer.inference.infer import Roles
     from .job import Job
@@ -65,7 +60,7 @@ def train(
         roles=Roles(label, time, group, weight, options.names(ignore), time_format, decimal),
         store=store,
         name=name,
-        trainer={"model": model, "negative_rate": negative_rate, "device": device, "seed": seed},
+        trainer_options={"model": model, "negative_rate": negative_rate, "device": device, "seed": seed},
         hide=options.names(hide),
         new_model=new_model,
         batch_size=batch_size,
@@ -76,6 +71,31 @@ def train(
     result = run(job)
     print_result(result, job.store, as_json)
     if result.whole.rows:
-        write_report(report, f"Training: {result.name}", summary(result), score_table(result), [result.run])
+        write_report(report, f"Training: {result.name}", summary(result), score_table(result), [result.charts])
     if result.interrupted and not job.is_live:
         raise Exit(130)
+
+
+def _check_sources(sources: list[str], stream: str | None, spec: Path | None) -> None:
+    """Refuse a URL in the place of a file or a key without repeating it, since it may hold a password."""
+    if (stream is not None) != sources[0].lower().startswith(("redis://", "rediss://")):
+        raise BadParameter("to consume a Redis Stream, give its server's redis:// URL and its key with --stream.")
+    if len(sources) > 1 and (stream is not None or "-" in sources):
+        raise BadParameter("a live source comes alone.")
+    if stream is not None and stream.lower().startswith(("redis://", "rediss://")):
+        raise BadParameter("--stream takes the stream's key, not a URL.")
+    if stream is None and any(map(_is_url, sources)):
+        raise BadParameter("the input should be files, - for stdin, or a redis:// URL with --stream.")
+    if spec is not None and _is_url(str(spec)):
+        raise BadParameter("--spec takes a TOML file, not a URL.")
+
+
+def _is_url(text: str) -> bool:
+    return _URL.match(text) is not None and not Path(text).exists()
+
+
+def _check_predictions(predictions: Path | None, inputs: list[Path | None]) -> None:
+    if predictions is None or not predictions.exists():
+        return
+    if any(path is not None and path.exists() and predictions.samefile(path) for path in inputs):
+        raise BadParameter(f"--predictions would overwrite the input {predictions}.")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ...common.errors import NoNamespace, quote
-from ...ctr.sources import Feed
+from ...ctr.sources.live import Feed
 from ...featurizer import InputError, Spec
 from ...featurizer.inference.fitting import fit_edges, unfitted_slots, with_edges_of, with_encoders
 from ...featurizer.inference.infer import Roles, infer_file, infer_spec
@@ -20,13 +20,15 @@ from ..options import namespace_of
 
 @dataclass(frozen=True)
 class Job:
+    """The command's options. `trainer_options` go to the `Trainer`; one that is None was not given."""
+
     sources: list[str]
     store: str
     stream: str | None = None
     spec: Path | None = None
     roles: Roles = field(default_factory=Roles)
     name: str | None = None
-    trainer: dict[str, Any] = field(default_factory=dict)
+    trainer_options: dict[str, Any] = field(default_factory=dict)
     hide: list[str] = field(default_factory=list)
     new_model: bool = False
     batch_size: int | None = None
@@ -43,14 +45,17 @@ class Job:
         return [] if self.is_live else [Path(source) for source in self.sources]
 
     def namespace(self) -> str | None:
-        """None picks the only one in the store."""
-        if self.name or self.spec:
-            return self.name or Spec.load(self.spec or "").name
+        """Return the namespace to train, or None for the only one that the store has."""
+        if self.name:
+            return self.name
+        if self.spec:
+            return Spec.load(self.spec).name
         if self.roles.label is None or is_service(self.store):
             return None
         return namespace_of(Path(self.stream or "stdin") if self.is_live else self.files[0])
 
-    def open_if_there(self) -> Store | None:
+    def open_existing_store(self) -> Store | None:
+        """Return None if the namespace does not exist yet, but the options say how to create it."""
         if self.spec is None and self.roles.label is None:
             try:
                 return open_store(self.store, name=self.name)
@@ -61,24 +66,31 @@ class Job:
 
     def find_spec(self, stored: Spec | None, feed: Feed | None) -> Spec:
         """Return the store's spec, or the one to create it with."""
-        if self.spec is not None:
-            spec = Spec.from_dict(Spec.load(self.spec).to_dict() | {"name": self.namespace()})
-            if stored is not None:
-                require_same(complete(with_edges_of(spec, stored)), stored)
-                return stored
-            return with_encoders(spec, fit_edges(spec, self.files[0])) if self.files and unfitted_slots(spec) else spec
+        if self.spec is None:
+            return stored or self._infer_spec(feed)
+        spec = Spec.from_dict(Spec.load(self.spec).to_dict() | {"name": self.namespace()})
         if stored is not None:
+            require_same(complete(with_edges_of(spec, stored)), stored)
             return stored
+        if self.files and unfitted_slots(spec):
+            return with_encoders(spec, fit_edges(spec, self.files[0]))
+        return spec
+
+    def _infer_spec(self, feed: Feed | None) -> Spec:
         name = self.namespace() or "default"
         if feed is None:
             text = infer_file(self.files[0], self.roles, name)
         else:
-            rows = [message.row for message in feed.peek(SAMPLE_ROWS)]
-            if rows and isinstance(rows[0], InputError):
-                raise rows[0]
-            text = infer_spec(take_sample([[row for row in rows if isinstance(row, dict)]]), self.roles, name)
+            text = infer_spec(take_sample([self._first_rows(feed)]), self.roles, name)
         print(f"Inferred this spec. To change it, save it and give it as --spec.\n\n{text}", file=sys.stderr)
         return Spec.loads(text)
+
+    def _first_rows(self, feed: Feed) -> list[dict[str, Any]]:
+        rows = [message.row for message in feed.peek(SAMPLE_ROWS)]
+        good = [row for row in rows if isinstance(row, dict)]
+        if rows and isinstance(rows[0], InputError) and not (self.skip_bad_rows and good):
+            raise rows[0]
+        return good
 
     def reading_spec(self, spec: Spec) -> Spec:
         """Return the spec with the columns that options add to it. An option that contradicts it is refused."""

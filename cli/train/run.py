@@ -1,4 +1,4 @@
-"""Runs a training job: checks first, then learns, with progress and a clean stop."""
+"""Runs a training job: first everything that may refuse it, then the learning, with progress and a clean stop."""
 
 import signal
 import threading
@@ -6,126 +6,144 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 
-import numpy as np
-
-from ...ctr import PublishingTrainer
-from ...ctr.serving.published import MODEL_BLOB, Published
-from ...ctr.sources import Feed, StandardInput
-from ...ctr.training.runs import FileRun, learn_live
-from ...ctr.training.trainer import Trainer
-from ...featurizer import Featurizer, InputError, Spec
-from ...featurizer.files import read_batches
+from ...common.errors import StoreUnavailable
+from ...ctr import PublishingTrainer, Trainer
+from ...ctr.blobs import MODEL_BLOB
+from ...ctr.serving.published import Published
+from ...ctr.sources import Reports, Source, StoredProgress
+from ...ctr.sources.examples import ExampleFeaturizer
+from ...ctr.sources.files import FileSource
+from ...ctr.sources.live import Feed, LiveSource, StandardInput
+from ...ctr.sources.waiting import OutageWaiter
+from ...ctr.training.loop import BATCH_ROWS, batch_size_for_files, learn_all, learn_through_rollbacks
+from ...featurizer import InputError, Spec
 from ...store import Store, open_store
 from ...store.open import is_in_memory
-from ...store.validation import refuse_future
 from .job import Job
-from .reporting import PredictionsFile, Progress, Result
+from .predictions import PredictionsFile
+from .progress import Progress
+from .reporting import Result
 
 
 def run(job: Job) -> Result:
-    with ExitStack() as stack:
-        if store := job.open_if_there():
+    stop = threading.Event()
+    progress = Progress()
+    waiter = OutageWaiter(stop, progress.notice) if job.is_live else None
+    with _explaining_locked_folder(job.store), ExitStack() as stack:
+        store = job.open_existing_store()
+        if store is not None:
             stack.enter_context(store)
-        stored = store.spec if store else None
-        feed = stack.enter_context(closing(_feed(job, stored))) if job.is_live else None
-        spec = job.find_spec(stored, feed)
-        reading = job.reading_spec(spec)
-        slots = spec.slots_but(job.hide) if job.hide else None
-        rows = _check(job, spec, reading, slots or _published_slots(job, store))
-        predictions = stack.enter_context(closing(PredictionsFile(job.predictions)))
+        stored_spec = store.spec if store else None
+        feed = stack.enter_context(closing(_open_feed(job, stored_spec, waiter, progress))) if waiter else None
+        spec = job.find_spec(stored_spec, feed)
+        slots = spec.slots_but(job.hide) if job.hide else _published_slots(job, store)
+        featurizer = ExampleFeaturizer(job.reading_spec(spec), slots, now=None if job.is_live else time.time())
+        _check_trainer_options(job, spec)
 
+        predictions = stack.enter_context(closing(PredictionsFile(job.predictions)))
+        reports = Reports(predictions.write, progress.skip if job.skip_bad_rows else None, progress.notice)
+        if feed is not None:
+            source = LiveSource(feed, featurizer, reports, stop)
+        else:
+            source = FileSource(
+                job.files, featurizer, reports, stop, again=job.again, throwaway=is_in_memory(job.store)
+            )
+            stack.enter_context(closing(source))
+            source.resume(StoredProgress.read(store) if store else StoredProgress())  # this checks the files
+        predictions.open()
+
+        # Up to here, nothing has been written to the store.
         store = store or stack.enter_context(open_store(job.store, spec))
-        trainer = stack.enter_context(PublishingTrainer(store, new=job.new_model, slots=slots, **job.trainer))
-        featurizer = Featurizer(reading, slots=trainer.network.design.slots, outcomes="required")
-        stop, progress = stack.enter_context(_stop_signal()), Progress(trainer.metrics, rows)
+        slots = featurizer.features.names
+        trainer = PublishingTrainer(store, new=job.new_model, waiter=waiter, slots=slots, **job.trainer_options)
+        stack.enter_context(trainer)
+        stack.enter_context(_stopping_on_signal(stop))
         started = time.perf_counter()
-        with progress:
-            for predicted in _learn(job, trainer, featurizer, feed, progress):
-                predictions.write(predicted)
-                progress.advance(len(predicted))
-                if stop.is_set():
-                    break
-        if not (job.is_live or progress.done or progress.skipped):
-            raise InputError(f"{job.sources[0]} has no rows.")
+        _learn(job, trainer, source, progress)
         return Result(
             name=spec.name,
             model=trainer.network.design.model,
             model_version=trainer.publish(),
             whole=trainer.metrics.whole(),
             recent=trainer.metrics.recent(),
-            learned_before=progress.learned_before,
+            learned_before=source.learned_before,
             skipped=progress.skipped,
+            trimmed=source.trimmed,
             stored_rows=len(store),
             seconds=time.perf_counter() - started,
             interrupted=stop.is_set(),
-            run=trainer.describe(trainer.network.design.model),
+            charts=trainer.describe(trainer.network.design.model),
             example=spec.example_row(),
         )
 
 
-def _feed(job: Job, stored: Spec | None) -> Feed:
+def _open_feed(job: Job, stored_spec: Spec | None, waiter: OutageWaiter, progress: Progress) -> Feed:
     if job.stream is None:
         return StandardInput()
-    from ...ctr.sources.redis_stream import RedisStream
+    from ...ctr.sources.live.redis_stream import RedisStream
 
-    return RedisStream(job.sources[0], job.stream, stored.name if stored else job.namespace() or "default")
+    namespace = stored_spec.name if stored_spec else job.namespace() or "default"
+    return RedisStream(job.sources[0], job.stream, namespace, waiter, progress.notice, again=job.again)
 
 
 def _published_slots(job: Job, store: Store | None) -> list[str] | None:
+    """Return the slots of the model that training goes on from, or None for all the spec's."""
     blob = store.get_blob(MODEL_BLOB) if store and not job.new_model else None
     return Published.parse(blob.data).design.slots if blob else None
 
 
-def _check(job: Job, spec: Spec, reading: Spec, slots: list[str] | None) -> int | None:
-    """Raise whatever would stop the job, before a lasting store is changed. Return the files' rows, if counted."""
+def _check_trainer_options(job: Job, spec: Spec) -> None:
+    """Build a trainer on a scratch store, so that a bad option creates no lasting one."""
     with open_store("memory://", spec) as scratch:
-        Trainer(scratch, **{key: value for key, value in job.trainer.items() if value is not None})
-    if job.is_live or is_in_memory(job.store):
-        return None
-    featurizer, rows = Featurizer(reading, slots=slots, outcomes="required"), 0
-    for file in job.files:
-        for batch in read_batches(file, featurizer, skip=(lambda error: None) if job.skip_bad_rows else None):
-            rows += len(batch)
-            if batch.times is not None:
-                refuse_future(batch.times, time.time())
-    if not rows:
+        Trainer(scratch, **{key: value for key, value in job.trainer_options.items() if value is not None})
+
+
+def _learn(job: Job, trainer: PublishingTrainer, source: Source, progress: Progress) -> None:
+    if job.is_live:
+        learning = learn_through_rollbacks(trainer, source, lambda: job.batch_size or BATCH_ROWS, progress.notice)
+    else:
+        learning = learn_all(trainer, source, lambda: job.batch_size or batch_size_for_files(trainer))
+    if source.learned_before:
+        progress.notice(
+            f"This store has already learned {source.learned_before:,} of these rows, and passes over them."
+        )
+    with progress.showing(source.examples_to_learn):
+        for examples in learning:
+            progress.advance(examples, trainer.metrics)
+    if not (job.is_live or progress.learned or progress.skipped or source.learned_before):
         raise InputError(f"{job.sources[0]} has no rows.")
-    return rows
-
-
-def _learn(
-    job: Job,
-    trainer: PublishingTrainer,
-    featurizer: Featurizer,
-    feed: Feed | None,
-    progress: Progress,
-) -> Iterator[np.ndarray]:
-    skip = progress.skip if job.skip_bad_rows else None
-    if feed is not None:
-        yield from learn_live(trainer, featurizer, feed, job.batch_size, skip)
-    for file in job.files:
-        file_run = FileRun(trainer, featurizer, file, skip=skip, again=job.again)
-        if file_run.learned_before:
-            progress.pass_over(file, file_run.learned_before)
-        yield from file_run.learn(job.batch_size)
 
 
 @contextmanager
-def _stop_signal() -> Iterator[threading.Event]:
-    """The first Ctrl-C or SIGTERM lets the batch finish and the model be published. A second one stops at once."""
-    stop, earlier = threading.Event(), {}
+def _explaining_locked_folder(store: str) -> Iterator[None]:
+    """A folder is unavailable only when another process keeps its SQLite write lock, which cannot be taken from it."""
+    try:
+        yield
+    except StoreUnavailable as error:
+        if "://" in store or "locked" not in str(error):
+            raise
+        raise StoreUnavailable(
+            f"Another process holds the write lock of the folder {store} and does not release it. It may be a trainer "
+            "that was paused, as with Ctrl-Z or SIGSTOP. Let it continue or end it, and run this command again."
+        ) from None
 
-    def restore() -> None:
-        for number, handler in earlier.items():
+
+@contextmanager
+def _stopping_on_signal(stop: threading.Event) -> Iterator[None]:
+    """The first Ctrl-C or SIGTERM sets `stop`, so the batch is finished and published. A second one stops at once."""
+    earlier_handlers = {}
+
+    def restore_handlers() -> None:
+        for number, handler in earlier_handlers.items():
             signal.signal(number, handler)
 
     def ask_to_stop(number: int, frame: object) -> None:
         stop.set()
-        restore()
+        restore_handlers()
 
     for number in (signal.SIGINT, signal.SIGTERM):
-        earlier[number] = signal.signal(number, ask_to_stop)
+        earlier_handlers[number] = signal.signal(number, ask_to_stop)
     try:
-        yield stop
+        yield
     finally:
-        restore()
+        restore_handlers()

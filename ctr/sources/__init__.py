@@ -1,6 +1,9 @@
-"""Rows that arrive while the trainer runs."""
+"""Sources of training batches: `files/` for logs on disk, and `live/` for examples that arrive during training.
 
-from .base import Feed, Message
-from .stdin import StandardInput
+A source decides what is learned, in what order and in which batches. It never writes to the store.
+"""
 
-__all__ = ["Feed", "Message", "StandardInput"]
+from .base import MarkedBatch, Reports, Source
+from .progress import StoredProgress
+
+__all__ = ["MarkedBatch", "Reports", "Source", "StoredProgress"]

@@ -1,83 +1,59 @@
-"""What every live source of rows provides, and how its rows become batches."""
+"""What every source of batches provides."""
 
-import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from ...featurizer import InputError
+import numpy as np
+
+from ...featurizer import Batch
+from ...featurizer.files import Skip
 from ...store import Mark
-
-QUIET_SECONDS = 0.5  # a partial batch is learned when nothing has come for this long,
-LONGEST_WAIT_SECONDS = 2.0  # or when it has waited this long for a trickle to fill it
+from .progress import StoredProgress
 
 
-class Message(NamedTuple):
-    """`id` names it in errors. `row` is the error if it could not be parsed."""
+class MarkedBatch(NamedTuple):
+    """A batch, and the mark to commit with its update. The batch is empty if the mark only passes skipped examples."""
 
-    id: str
-    row: dict[str, Any] | InputError
+    batch: Batch
+    mark: Mark | None
 
 
-class Feed(ABC):
-    def __init__(self) -> None:
-        self._held: list[Message] = []
-        self._unfinished: list[Message] = []
-        self._ended = False
+@dataclass(frozen=True)
+class Reports:
+    """Where a source sends what it has to tell.
+
+    `predictions` gets one probability for each example, in input order, with NaN for an example that was not learned.
+    `skip` gets the error of each bad example; if it is None, a bad example ends the run. `notice` gets sentences.
+    """
+
+    predictions: Callable[[np.ndarray], None]
+    skip: Skip | None
+    notice: Callable[[str], None]
+
+
+class Source(ABC):
+    """The caller calls `resume`, then takes each of `batches` in turn, learns it, and calls `learned`."""
+
+    examples_to_learn: int | None = None
+    """How many examples are still to come, if that is known."""
+    learned_before = 0
+    """How many examples are passed over because an earlier run learned them."""
+    trimmed = 0
+    """How many examples were deleted from a stream before they could be read."""
 
     @abstractmethod
-    def receive(self, most: int, seconds: float) -> list[Message] | None:
-        """Return the next messages, waiting that long for the first; None at the end of the input."""
+    def resume(self, progress: StoredProgress) -> dict[str, bytes]:
+        """Go on from what the store has learned. Return the blobs to store before the first batch is learned."""
 
     @abstractmethod
-    def where(self, message: Message) -> str: ...
+    def batches(self, next_size: Callable[[], int]) -> Iterator[MarkedBatch | None]:
+        """Yield the batches until the input ends or a stop is asked for, and None now and then while it is idle.
 
-    def mark(self, last: Message) -> Mark | None:
-        """Return what to commit with the update that learns the messages up to this one."""
-        return None
+        `next_size` gives the size of the next batch. A batch runs on to the end of its last group.
+        """
 
-    def resume(self, marks: list[Mark], partial: Mark | None) -> None:  # noqa: B027
-        """Take the marks of earlier runs, so as not to give again what they learned, and to finish a partial one."""
-
-    def acknowledge(self, messages: list[Message]) -> None:  # noqa: B027
-        """These messages have been learned."""
-
-    def close(self) -> None:  # noqa: B027
-        pass
-
-    def peek(self, most: int) -> list[Message]:
-        """Wait for the first message, and return up to `most` of those that come with it. They stay to be read."""
-        while not self._held and not self._ended:
-            self._fill(most, None)
-        self._fill(most, None)
-        return self._held[:most]
-
-    def batches(self, size: int, group: str | None) -> Iterator[list[Message]]:
-        """Yield batches that run on to the end of their last group, and an empty one now and then while idle."""
-        if self._unfinished:
-            yield self._unfinished
-        while self._held or not self._ended:
-            cut = self._fill(size, group)
-            batch, self._held = self._held[:cut], self._held[cut:]
-            yield batch
-
-    def _fill(self, size: int, group: str | None) -> int:
-        deadline, cut = time.monotonic() + LONGEST_WAIT_SECONDS, size
-        while True:
-            while (
-                group and cut < len(self._held) and _value(self._held[cut], group) == _value(self._held[cut - 1], group)
-            ):
-                cut += 1
-            if cut + bool(group) <= len(self._held):
-                return cut
-            if self._ended or time.monotonic() > deadline:
-                return len(self._held)
-            messages = self.receive(size, QUIET_SECONDS)
-            self._ended = messages is None
-            if not messages:
-                return len(self._held)
-            self._held += messages
-
-
-def _value(message: Message, column: str) -> Any:
-    return message.row.get(column, message.id) if isinstance(message.row, dict) else message.id
+    @abstractmethod
+    def learned(self, predictions: np.ndarray) -> None:
+        """Note that the last batch has been committed, and take its predictions."""

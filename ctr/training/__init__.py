@@ -1,1 +1,1 @@
-"""Online training: learning, publishing and resuming."""
+"""Online training: learning a batch, holding the lease, publishing the model, and the loop over a source."""

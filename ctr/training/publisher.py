@@ -1,75 +1,167 @@
-"""A trainer that owns its namespace, goes on from the published model, and publishes its own."""
+"""A trainer that holds its namespace's lease, goes on from the published model, and publishes its own.
 
+The embedding rows are committed with every batch, and the dense model every few seconds. So after a crash the dense
+model is a few seconds behind. A clean stop also saves the state that is too bulky to publish so often, and the next
+trainer then learns exactly as this one would have.
+"""
+
+import hashlib
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import orjson
+import safetensors.numpy
 
-from ...common.errors import InputError, StoreError, quote
+from ...common.errors import InputError, LimitError, StoreError, StoreFull, VersionConflict, quote
 from ...store import Mark, Store
-from ..serving.published import MODEL_BLOB, Published
-from .history import HISTORY_BLOB
-from .lease import Lease
+from ..blobs import HISTORY_BLOB, MODEL_BLOB, RESUME_BLOB, RUNS_BLOB
+from ..serving.published import Published
+from ..sources.progress import StoredProgress, read_marks
+from ..sources.waiting import OutageWaiter
+from .lease import Lease, commit_nothing
+from .rollback import CommittedMarks
 from .trainer import Trainer
 
 PUBLISH_SECONDS = 5.0
+_RESTART_SECONDS = 0.1  # in a pause this long between two calls, Redis may have restarted unnoticed
+
+T = TypeVar("T")
 
 
 class PublishingTrainer(Trainer):
     """Publishes after its first batch, every few seconds, and when closed. A second one on a namespace is refused.
 
     It goes on from the published model, whose `model`, `slots` and `negative_rate` cannot change. With `new` it starts
-    another over the same vectors.
+    another over the same vectors. With a `waiter` it waits for a store that is away, instead of raising at once.
+    The other options are those of `Trainer`.
     """
 
-    def __init__(self, store: Store, *, new: bool = False, **options: Any) -> None:
+    def __init__(self, store: Store, *, new: bool = False, waiter: OutageWaiter | None = None, **options: Any) -> None:
+        self._waiter = waiter
+        self._blob_versions: dict[str, int] = {}
+        self._model_digest = b""
+        self._committed: CommittedMarks | None = None
+        self._mark_in_flight: Mark | None = None
+        self._current_run: str | None = None
+        self._committed_at = 0.0
+        self._publish_at = 0.0
         self._lease = Lease(store)
         try:
+            fence = self._lease.raise_fence()
             blob = store.get_blob(MODEL_BLOB)
             published = Published.parse(blob.data) if blob and not new else None
-            design: dict[str, Any] = published.design.model_dump() if published else {}
-            options = {key: given for key, given in options.items() if given is not None}
-            if "slots" in options:
-                options["slots"] = [feature.name for feature in store.spec.pick(options["slots"])]
-            for key in (key for key in design if options.get(key, design[key]) != design[key]):
-                raise InputError(
-                    f"{quote(store.spec.name)} was learned with {key} {quote(design[key])}, not {quote(options[key])}. "
-                    "Go on with that, replace it with --new-model, or train under another name."
-                )
-            super().__init__(store, **design | options)
-            if published:
+            super().__init__(store, **_options_to_go_on_with(store, published, options))
+            self.fence = fence
+            if blob and published:
                 self.restore(published.state)
+                self._load_resume_state(model_digest=hashlib.sha256(blob.data).digest())
         except BaseException:
             self._lease.release()
             raise
         self.version = blob.version if blob else 0
-        self._published_rows, self._due = self.network.base_rate.rows, 0.0
+        self._blob_versions[MODEL_BLOB] = self.version
+        self._has_unpublished_batches = False
+
+    def _load_resume_state(self, model_digest: bytes) -> None:
+        """The blob starts with a digest of its model. After a crash it is of an older model, and is not loaded."""
+        blob = self.store.get_blob(RESUME_BLOB)
+        if blob is None:
+            return
+        self._blob_versions[RESUME_BLOB] = blob.version
+        if blob.data.startswith(model_digest):
+            self.restore_resume_state(safetensors.numpy.load(blob.data.removeprefix(model_digest)))
+
+    def _call_store(self, call: Callable[[], T]) -> T:
+        return call() if self._waiter is None else self._waiter.call(call, before_retry=self._rejoin)
+
+    def _rejoin(self) -> None:
+        """Check, after an outage, that the namespace is still this trainer's and as it left it."""
+        self._lease.renew()
+        if self._mark_in_flight is not None and self._committed is not None:
+            self._committed.check(self.store.stats().mark)
+
+    def read_progress(self) -> StoredProgress:
+        """Return how far earlier runs came. From now on, `check_for_rollback` compares the store with that."""
+        progress = self._call_store(lambda: StoredProgress.read(self.store))
+        self._committed = CommittedMarks(progress.marks, self._call_store(self.store.stats).mark)
+        return progress
+
+    def check_for_rollback(self) -> None:
+        """Raise `RolledBack` if the store has lost an update that this trainer committed with a mark."""
+        if self._committed is not None and self._current_run is not None:
+            self._committed.check(self._call_store(self.store.stats).mark)
 
     def learn(self, rows: Any, *, mark: Mark | None = None) -> np.ndarray:
-        self._lease.confirm()
-        predicted = super().learn(rows, mark=mark)
+        """Learn as `Trainer` does, and publish if that is due. A mark is committed even if there are no rows."""
+        self._call_store(self._lease.renew_if_stale)
+        if mark is not None:
+            self._prepare_for(mark)
+        self._mark_in_flight = mark
+        try:
+            predictions = super().learn(rows, mark=mark)
+            if mark is not None and not len(predictions):
+                self._call_store(lambda: commit_nothing(self.store, self.fence, mark))
+        finally:
+            self._mark_in_flight = None
+        if mark is not None and self._committed is not None:
+            self._committed.add(mark)
+        self._committed_at = time.monotonic()
+        if len(predictions):
+            self._has_unpublished_batches = True
         self.publish_if_due()
-        return predicted
+        return predictions
+
+    def _prepare_for(self, mark: Mark) -> None:
+        if time.monotonic() - self._committed_at > _RESTART_SECONDS:
+            self.check_for_rollback()
+        if mark.run != self._current_run:  # the new run's marks will hide the last run's, so that one is listed first
+            marks = self._call_store(lambda: read_marks(self.store, self.store.stats().mark))
+            if marks:
+                self.put_blob(RUNS_BLOB, orjson.dumps(marks))
+            self._current_run = mark.run
+
+    def put_blob(self, name: str, data: bytes) -> int:
+        """Write one of the trainer's blobs, if it still holds the lease, and return the new version."""
+
+        def put() -> int:
+            self._lease.renew()
+            try:
+                return self.store.put_blob(name, data, replaces=self._blob_versions.get(name, 0), guarded=True)
+            except VersionConflict:  # this trainer has not seen the newest version, or the store has rolled back
+                newest = self.store.get_blob(name)
+                self._lease.renew()
+                return self.store.put_blob(name, data, replaces=newest.version if newest else 0, guarded=True)
+
+        self._blob_versions[name] = self._call_store(put)
+        return self._blob_versions[name]
 
     def publish_if_due(self) -> None:
-        if time.monotonic() >= self._due:
+        if time.monotonic() >= self._publish_at:
             self.publish()
 
     def publish(self) -> int:
         """Publish the model if it has learned since the last time, and return its version."""
-        if self.network.base_rate.rows != self._published_rows:
-            self._lease.confirm()
+        if self._has_unpublished_batches:
             data = Published(self.network.design, self.state()).pack()
-            self.version = self.store.put_blob(MODEL_BLOB, data, replaces=self.version)
-            self.store.put_blob(HISTORY_BLOB, orjson.dumps({"title": "", "curve": self.history.curve()}))
-            self._published_rows, self._due = self.network.base_rate.rows, time.monotonic() + PUBLISH_SECONDS
+            self.version = self.put_blob(MODEL_BLOB, data)
+            self._model_digest = hashlib.sha256(data).digest()
+            self.put_blob(HISTORY_BLOB, orjson.dumps({"title": "", "curve": self.history.curve()}))
+            self._has_unpublished_batches = False
+            self._publish_at = time.monotonic() + PUBLISH_SECONDS
         return self.version
 
     def close(self) -> None:
+        """Publish the model, save what the next trainer needs to go on exactly, and give up the lease."""
         try:
             self.publish()
+            if self._model_digest:
+                with suppress(StoreFull, LimitError):  # the next trainer then goes on as it would after a crash
+                    self.put_blob(RESUME_BLOB, self._model_digest + safetensors.numpy.save(self.resume_state()))
+                self._model_digest = b""
         finally:
             self._lease.release()
 
@@ -81,3 +173,18 @@ class PublishingTrainer(Trainer):
             self._lease.release()
         else:
             self.close()
+
+
+def _options_to_go_on_with(store: Store, published: Published | None, options: dict[str, Any]) -> dict[str, Any]:
+    """Return the options that are not None, with the published design's for the rest. Refuse any that contradict it."""
+    given = {name: value for name, value in options.items() if value is not None}
+    if "slots" in given:
+        given["slots"] = [feature.name for feature in store.spec.pick(given["slots"])]
+    design: dict[str, Any] = published.design.model_dump() if published else {}
+    for name, value in design.items():
+        if given.get(name, value) != value:
+            raise InputError(
+                f"{quote(store.spec.name)} was learned with {name} {quote(value)}, not {quote(given[name])}. "
+                "Go on with that, replace it with --new-model, or train under another name."
+            )
+    return design | given

@@ -1,0 +1,35 @@
+"""The file that `--predictions` names."""
+
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+
+from .reporting import as_lines
+
+
+class PredictionsFile:
+    """`open` checks that the file can be written. It is emptied only when there is something to write."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._path = path
+        self._file: TextIO | None = None
+        self._needs_emptying = False
+
+    def open(self) -> None:
+        if self._path is not None:
+            self._file = self._path.open("a", encoding="ascii")
+            self._needs_emptying = self._path.is_file()  # a pipe or a device cannot be emptied
+
+    def write(self, probabilities: np.ndarray) -> None:
+        if self._file is None or not len(probabilities):
+            return
+        if self._needs_emptying:
+            self._file.truncate(0)
+            self._needs_emptying = False
+        self._file.write(as_lines(probabilities))
+        self._file.flush()
+
+    def close(self) -> None:
+        if self._file is not None:
+            self._file.close()
