@@ -13,7 +13,7 @@ from ..parsing.names import plain_name
 
 CHUNK_ROWS = 16_384
 
-_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".lz4": "lz4", ".zst": "zstd"}
+COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".lz4": "lz4", ".zst": "zstd"}
 
 
 def open_binary(path: str | os.PathLike[str], mode: str = "rb") -> pa.OSFile:
@@ -37,7 +37,7 @@ class RowFile(ABC):
 
     def open_decompressed(self) -> pa.NativeFile:
         """Return the file's bytes, decompressed if its name ends in .gz or the like."""
-        return pa.input_stream(open_binary(self.path), compression=_COMPRESSIONS.get(self.path.suffix))
+        return pa.input_stream(open_binary(self.path), compression=COMPRESSIONS.get(self.path.suffix))
 
     def locate(self, header: Sequence[str], everything: bool) -> dict[str, int]:
         """Return the position in the header of each column to read, in the file's order."""

@@ -23,6 +23,7 @@ Column = Sequence[Any] | pl.Series
 
 _BLOCK_ROWS = 2048  # few enough for their cells to stay in the processor's cache
 _FEW_CELLS = 1500  # fewer are hashed quicker without polars
+_USUAL_DTYPES = frozenset((pl.String, pl.Int64, pl.Float64))  # which need no closer look
 
 
 class Columns(NamedTuple):
@@ -53,6 +54,8 @@ class ColumnPicker:
             return self._from_table(rows, rows, tally)
         if isinstance(rows, pl.DataFrame):
             by_name = dict(zip(rows.columns, rows.get_columns(), strict=True))
+            if by_name.keys() >= self._wanted_set:  # the usual case, in which there is nothing to check
+                return Columns({name: _polars_column(name, by_name[name]) for name in self.wanted}, rows.height)
             return self._from_table(by_name, by_name, tally)
         if hasattr(type(rows), "iloc") and hasattr(rows, "columns"):  # pandas
             return self._from_table(rows.columns.tolist(), rows, tally)
@@ -192,13 +195,18 @@ def as_column(name: str, values: Any, tally: FidTally | None = None) -> Column:
 
 def _polars_column(name: str, series: pl.Series) -> Column:
     dtype = series.dtype
-    while isinstance(dtype, pl.List | pl.Array):
-        dtype = dtype.inner
-    if isinstance(dtype, pl.Datetime | pl.Time | pl.BaseExtension):
+    if type(dtype) not in _USUAL_DTYPES and _needs_arrow(dtype):
         from .arrow import from_polars
 
         return from_polars(name, series)
     return series if polars_is_usable() else series.to_list()
+
+
+def _needs_arrow(dtype: Any) -> bool:
+    """Return whether `to_list` could lose something of this type: nanoseconds, or that it holds periods."""
+    while isinstance(dtype, pl.List | pl.Array):
+        dtype = dtype.inner
+    return isinstance(dtype, pl.Datetime | pl.Time | pl.BaseExtension)
 
 
 def _numpy_column(array: np.ndarray) -> Column:
