@@ -6,7 +6,7 @@ import typing
 import polars as pl
 import pytest
 
-from fidstore.cli.simulate import Name
+from fidstore.cli.simulate import ScenarioName
 from fidstore.featurizer.files import read_rows
 from fidstore.service.server import serving
 from fidstore.simulation import ClickStream
@@ -54,7 +54,7 @@ def test_waiting_too_little_or_too_long_both_cost():
 
 
 def test_command_knows_every_scenario():
-    assert list(typing.get_args(Name)) == list(SCENARIOS)
+    assert list(typing.get_args(ScenarioName)) == list(SCENARIOS)
 
 
 def test_any_store_gives_the_same_and_is_left_as_it_was(fidstore, start_redis):
