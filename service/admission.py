@@ -11,12 +11,15 @@ can never take the memory that the running call needs to finish.
 import threading
 from collections.abc import Callable
 
+import pyarrow as pa
+
 from ..common.errors import LimitError, StoreUnavailable
 
 BODY_BUDGET_BYTES = 300_000_000
 WORK_BUDGET_BYTES = 650_000_000
 SMALL_BYTES = 4_000_000  # a request that holds no more than this is small
 _SMALL_RESERVE_BYTES = 30_000_000  # past the end of a budget, so that large requests never shut out small ones
+_TRIM_BYTES = 100_000_000
 ROOM_SECONDS = 10  # how long a call waits for other calls to give memory back
 
 
@@ -84,12 +87,20 @@ class Ticket:
             raise Outgrown(total)
         if total > self.held:
             self._budget.acquire(total - self.held, small=total <= SMALL_BYTES, wait_seconds=self.wait_seconds)
+            if self.held <= _TRIM_BYTES < total:
+                _trim_allocators()
         elif total < self.held:
             self._budget.release(self.held - total)
         self.held = total
 
     def release(self) -> None:
         self.hold(0)
+
+
+def _trim_allocators() -> None:
+    """Give the system the memory that earlier calls freed. Allocators keep it, and other threads cannot reuse it."""
+    pa.default_memory_pool().release_unused()
+    pa.system_memory_pool().release_unused()  # which trims malloc's heaps, NumPy's too
 
 
 def lone_ticket() -> Ticket:

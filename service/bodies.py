@@ -16,9 +16,10 @@ from ..store.http.arrow import ARROW, column_array, read_arrow
 from ..store.validation import check_fids
 from . import costs
 from .admission import Ticket, lone_ticket
-from .json_body import LongArray, parse_object
+from .json_body import MAX_ITEM_BYTES, LongArray, parse_object
 
 MAX_ROWS = 250_000
+_MAX_TIMES_BYTES = 10_000_000  # enough for a date and time for each row
 _GRADIENTS_OF = "gradients."  # starts the name of an Arrow column that holds a slot's gradients
 _NUMBERS = frozenset({int, float, bool})
 
@@ -55,9 +56,16 @@ def _from_json(body: bytes, ticket: Ticket) -> dict[str, Any]:
         elif name in ("fids", "codes") and isinstance(value, LongArray):
             fields[name] = _convert_pieces(value, partial(check_fids, width=1), name, ticket)
         elif name != "rows" and isinstance(value, LongArray):
-            ticket.take(costs.parsed_json(value.text_bytes))
-            fields[name] = [item for piece in value.pieces() for item in piece]
+            fields[name] = _as_list(value, name, ticket)
     return fields
+
+
+def _as_list(array: LongArray, name: str, ticket: Ticket) -> list[Any]:
+    most_bytes = _MAX_TIMES_BYTES if name == "time" else MAX_ITEM_BYTES
+    if array.text_bytes > most_bytes:
+        raise LimitError(f"{quote(name)} is larger than {most_bytes:,} bytes.")
+    ticket.take(costs.parsed_json(array.text_bytes))
+    return [item for piece in array.pieces() for item in piece]
 
 
 def _as_numbers(value: Any, name: str, ticket: Ticket) -> Any:

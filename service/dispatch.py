@@ -78,7 +78,10 @@ class Dispatcher:
             ticket.release()
         if not isinstance(outcome, Reply):
             ticket.release()
-            raise outcome or Overloaded
+            try:
+                raise outcome or Overloaded
+            finally:
+                del outcome  # its traceback has this frame, and that cycle would keep the body alive
         ticket.hold(min(ticket.held, outcome.held_bytes))
         if ticket.renew is not None:
             await self._write_threads(ticket.renew)

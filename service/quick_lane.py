@@ -15,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
+_GATHER_SECONDS = 0.003
 _ROUND_SECONDS = 0.01  # after this long the thread stops, and the loop sees to its sockets
 _STUCK_SECONDS = 0.05  # the longest that the loop blocks
 _NOT_RUN = object()
@@ -45,9 +46,14 @@ class QuickLane:
     def _schedule_round(self) -> None:
         if not self._round_is_due:
             self._round_is_due = True
-            loop = asyncio.get_running_loop()
-            # Two turns of the loop from now, so that requests which have already arrived join the round.
-            loop.call_soon(loop.call_soon, self._run_round)
+            asyncio.get_running_loop().call_soon(self._gather, 0, time.monotonic() + _GATHER_SECONDS)
+
+    def _gather(self, waiting_before: int, deadline: float) -> None:
+        """Let the loop turn for as long as each turn brings more lookups. It accepts one new connection per turn."""
+        if len(self._waiting) > waiting_before and time.monotonic() < deadline:
+            asyncio.get_running_loop().call_soon(self._gather, len(self._waiting), deadline)
+        else:
+            self._run_round()
 
     def _run_round(self) -> None:
         self._round_is_due = False

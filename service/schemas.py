@@ -20,7 +20,7 @@ _ROWS = "Input rows, as objects of column and value. An absent column is missing
 
 
 class _WithRows(Options):
-    slots: list[str] | None = Field(None, description="With rows: only these slots.")
+    slots: Annotated[list[str], Field(fail_fast=True)] | None = Field(None, description="With rows: only these slots.")
     context: dict[str, Any] | None = Field(None, description="With rows: values that all of them have in common.")
 
 
