@@ -9,7 +9,7 @@ from typer import BadParameter, Option
 
 from . import options
 
-_DEFAULT_PORT = 8000
+DEFAULT_PORT = 8000
 
 
 def _port(text: str | int) -> int:
@@ -19,7 +19,7 @@ def _port(text: str | int) -> int:
     """
     text = str(text).strip()
     if text == os.environ.get("FIDSTORE_PORT") and text.startswith(("tcp://", "udp://", "sctp://")):
-        return _DEFAULT_PORT
+        return DEFAULT_PORT
     if not (text.isdecimal() and int(text) <= 65535):
         raise BadParameter(f"{text!r} is not a number from 0 to 65535.")
     return int(text)
@@ -36,7 +36,7 @@ def serve(
     host: Annotated[str, Option(envvar="FIDSTORE_HOST", help="Beyond loopback, set FIDSTORE_TOKEN.")] = "127.0.0.1",
     port: Annotated[
         int, Option(envvar="FIDSTORE_PORT", parser=_port, metavar="PORT", help="0 takes a free one.")
-    ] = _DEFAULT_PORT,
+    ] = DEFAULT_PORT,
     allow_host: Annotated[
         list[str] | None, Option(envvar="FIDSTORE_ALLOW_HOST", help="With no token: other names that callers may use.")
     ] = None,

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from pydantic_core import from_json
 
-from ..common.errors import InputError, LimitError
+from ..common.errors import InputError, LimitError, quote
 from ..common.jit import kernel
 from . import costs
 from .admission import Ticket
@@ -96,6 +96,9 @@ class _LongBody:
             return fields
         for _ in range(_MAX_KEYS):
             key = self._key()
+            earlier = fields.get(key)
+            if isinstance(earlier, LongArray | dict):  # it would be dropped unread, and so unchecked
+                raise _invalid(f"the key {quote(key)} comes twice", self._at)
             opening = self._peek()
             if opening == b"[":
                 fields[key] = self._array()

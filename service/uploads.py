@@ -14,6 +14,7 @@ MAX_JSON_BYTES = 100_000_000
 BODY_SECONDS = 60  # for each megabyte, so that a large body can cross a slow link
 _MEGABYTE = 1_000_000
 _LARGE_BYTES = 20_000_000
+_TURN_BYTES = 170_000_000  # large bodies are received together while they add up to no more than this
 _TURN_SECONDS = 30
 
 
@@ -39,7 +40,7 @@ class Uploads:
 
     async def wait_for_turn(self, size: int) -> None:
         deadline = time.monotonic() + _TURN_SECONDS
-        while self._announced_bytes + size > self.budget.capacity - _LARGE_BYTES and time.monotonic() < deadline:
+        while self._announced_bytes and self._announced_bytes + size > _TURN_BYTES and time.monotonic() < deadline:
             await asyncio.sleep(0.05)
         self._announced_bytes += size
 

@@ -9,10 +9,27 @@ import httpx2
 import pytest
 import yaml
 
+from fidstore.service.server import serving
+
 from .servers import FIDSTORE, ROOT, environment, free_port, running, wait_until
 
 SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
 DOCKERFILE = (ROOT / "Dockerfile").read_text()
+HEALTH_CHECK = json.loads(re.search(r'CMD (\["python".*)', DOCKERFILE)[1])[-1]
+
+
+def passes_health_check(variables, check=HEALTH_CHECK):
+    return subprocess.run([sys.executable, "-c", check], env=variables, capture_output=True).returncode == 0
+
+
+def test_health_check_ignores_a_proxy_and_the_port_that_kubernetes_sets(memory_store):
+    variables = environment(
+        FIDSTORE_PORT="tcp://127.0.0.1:1", http_proxy=f"http://127.0.0.1:{free_port()}", no_proxy=""
+    )
+    with serving(memory_store()) as url:
+        check = HEALTH_CHECK.replace("8000", url.rpartition(":")[2])  # so that the test needs no fixed port
+        assert passes_health_check(variables, check)
+    assert not passes_health_check(variables, check)
 
 
 def test_stack_publishes_only_the_service_and_only_on_loopback():
@@ -40,9 +57,7 @@ def test_stack_trains_serves_and_survives_a_redis_crash(token, start_redis, stac
         return stack.enter_context(running(command, environment(FIDSTORE_PORT=str(port), **variables)))
 
     def healthy():
-        _, *check = json.loads(re.search(r'CMD (\["python".*)', DOCKERFILE)[1])
-        ran = subprocess.run([sys.executable, *check], env=environment(FIDSTORE_PORT=str(port)), capture_output=True)
-        return ran.returncode == 0
+        return passes_health_check(environment(FIDSTORE_PORT=str(port)))
 
     def predict():
         headers = {"host": "service:8000"} | ({"authorization": f"Bearer {token}"} if token else {})
