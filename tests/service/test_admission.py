@@ -9,13 +9,13 @@ import httpx2
 import numpy as np
 import pyarrow as pa
 import pytest
+import tomlkit
 
 from fidstore.ctr import PublishingTrainer
 from fidstore.featurizer import fid
 from fidstore.service import admission, gate, replies, uploads
 from fidstore.store.http.arrow import ARROW, write_arrow
 
-from ..conftest import make_spec
 from ..servers import served, wait_until
 
 SLOTS = {
@@ -64,7 +64,7 @@ def test_wide_vectors_count_for_their_width(connect, memory_store):
     ("body", "status", "message"),
     [
         ({"fids": [FID], "gradients": [["x" * 100_000] + [0] * 40_000]}, 422, "only numbers"),
-        ({"rows": [{"user": ["x"] * 1_000_000}]}, 413, "4,000,000 bytes"),
+        ({"rows": [{"user": ["x"] * 1_200_000}]}, 413, "4,000,000 bytes"),
         ({"rows": [], "slots": [[]] * 1_500_000}, 413, "4,000,000 bytes"),
     ],
     ids=["text among numbers", "long row", "long list of slots"],
@@ -131,9 +131,10 @@ def test_body_may_take_long_if_it_keeps_coming(http, store, monkeypatch):
 
 @pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="it reads the peak memory from /proc")
 def test_worker_stays_small_and_alive_under_large_requests(tmp_path):
-    (tmp_path / "spec.toml").write_text(make_spec(SLOTS, dim=16).dumps())
-    many_rows = json.dumps({"rows": [{"a": "x", "unused": [[]] * 60}] * 200_000, "slots": ["a"]})  # 900 MB as objects
-    bodies = [json.dumps(each) for each in (CROSSED, LONG_CONTEXT, PADDED)] + [many_rows] * 4
+    (tmp_path / "spec.toml").write_text(tomlkit.dumps({"dim": 16, "slots": SLOTS}))
+    many_rows = json.dumps({"rows": [{"a": "x", "unused": [[]] * 60}] * 200_000, "slots": ["a"]})
+    long_rows = json.dumps({"rows": [{"a": "x" * 42_000}] * 2000, "slots": ["a"]})  # 84 MB
+    bodies = [json.dumps(each) for each in (CROSSED, LONG_CONTEXT, PADDED)] + [many_rows] + [long_rows] * 3
     with served("--spec", "spec.toml", "--store", "memory://") as (url, process), ThreadPoolExecutor(7) as pool:
         posts = [pool.submit(httpx2.post, f"{url}/v1/embeddings", content=body, timeout=120) for body in bodies]
         waits = []

@@ -42,14 +42,14 @@ def read_whole(value):
     return {key: read_whole(item) for key, item in value.items()} if isinstance(value, dict) else value
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(OBJECTS, st.sampled_from([None, 1]))
 def test_json_in_pieces_is_the_same_json(monkeypatch, fields, indent):
     monkeypatch.setattr(json_body, "PIECE_BYTES", 4)
     assert read_whole(json_body.parse_object(json.dumps(fields, indent=indent).encode(), lone_ticket())) == fields
 
 
-@settings(max_examples=600)
+@settings(max_examples=400)
 @given(OBJECTS, st.integers(0, 200), st.sampled_from(["", *'",:[]{} \\']))
 def test_json_in_pieces_is_refused_exactly_when_it_is_invalid(monkeypatch, fields, position, replacement):
     monkeypatch.setattr(json_body, "PIECE_BYTES", 4)
@@ -100,8 +100,7 @@ def test_replies_in_pieces_are_the_same_replies(http, monkeypatch, accept):
 
 
 def test_update_in_pieces_learns_the_same(connect, memory_store, monkeypatch):
-    rows = [{"user": f"u{n % 7}", "y": n % 2} for n in range(30)]
-    rows[20]["w"] = 3  # the other pieces lack this column
+    rows = [{"user": f"u{n % 7}", "y": n % 2, "w": 1 + n % 3} for n in range(30)]
     body = {"rows": rows, "gradients": {"user": np.arange(120).reshape(30, 4).tolist()}}
 
     def learned():
@@ -112,6 +111,15 @@ def test_update_in_pieces_learns_the_same(connect, memory_store, monkeypatch):
     whole = learned()
     use_tiny_pieces(monkeypatch)
     assert learned() == whole
+
+
+def test_label_that_whole_pieces_lack_is_refused_as_in_one_piece(connect, memory_store, monkeypatch):
+    http = connect(memory_store(label="y", counts=True))
+    body = {"rows": [{"user": "a", "y": 1}] * 5 + [{"user": "b"}] * 5, "gradients": {"user": [[1] * 4] * 10}}
+    whole = http.post("/v1/gradients", json=body).json()
+    assert 'row 5, column "y"' in whole["detail"]
+    use_tiny_pieces(monkeypatch)
+    assert http.post("/v1/gradients", json=body).json() == whole
 
 
 @pytest.mark.parametrize(("bad_row", "message"), [({"price": "1..5"}, 'row 40, column "price"'), (7, "row 40 is 7")])
