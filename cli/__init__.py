@@ -5,7 +5,6 @@ Each command imports what it needs when it runs, so that `--help` is quick.
 
 import atexit
 import gc
-import io
 import os
 import sys
 
@@ -51,9 +50,6 @@ def main() -> None:
     # Importing the libraries makes a million objects that never die. Collect garbage rarely, and not at all on exit.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # A path in a suggested command is printed byte for byte, even if it is not UTF-8, so that it can be pasted.
-        sys.stdout.reconfigure(errors="surrogateescape")
     try:
         app(prog_name="fidstore")
     except FidstoreError as error:
