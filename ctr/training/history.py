@@ -9,7 +9,6 @@ import numpy as np
 
 from ...common.errors import StoreError
 from ...store import Store
-from ..blobs import HISTORY_BLOB as HISTORY_BLOB
 from ..metrics import Metrics
 
 MAX_POINTS = 120
