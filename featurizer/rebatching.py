@@ -68,7 +68,7 @@ class _GroupTracker:
     def refuse_if_too_long(self) -> None:
         if self._long_group_row is not None:
             raise LimitError(
-                f"The group column has the same value in more than {MAX_GROUP_ROWS:,} rows in a row, the limit for a "
-                f"group, starting {self._long_group_row:,} rows into this run. A group is learned as one batch, so "
-                'it should be small, such as one impression. Give another column as "group" (--group), or none.'
+                f"The group column has the same value in more than {MAX_GROUP_ROWS:,} rows, which is the limit for a "
+                f"group, from row {self._long_group_row + 1:,} of those being learned. A group is one batch, so it "
+                'should be small, such as one impression. Give another column as "group" (--group), or none.'
             )

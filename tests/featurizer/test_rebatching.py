@@ -45,7 +45,7 @@ def test_group_past_the_limit_is_refused_as_soon_as_it_is_seen(chunk_rows):
     starts = iter(range(0, len(whole), chunk_rows))
     batches = rebatch((whole[start : start + chunk_rows] for start in starts), 256)
     assert [len(next(batches)), len(next(batches))] == [256, 256]
-    with pytest.raises(LimitError, match=r"group column .* more than 10,000 rows .* starting 512 rows"):
+    with pytest.raises(LimitError, match=r"group column .* more than 10,000 rows.* from row 513 "):
         next(batches)
     assert next(starts, 0) <= 512 + MAX_GROUP_ROWS + chunk_rows
 
