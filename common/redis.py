@@ -15,7 +15,7 @@ from .errors import InputError, StoreError, StoreFull, StoreUnavailable
 
 TIMEOUT_SECONDS = 3
 SENTINEL_PORT = 26379
-_STORE_OPTIONS = ("shards", "replica")  # the options in a URL that are the store's, and not redis-py's
+_OWN_OPTIONS = ("shards", "replica", "sentinel_username", "sentinel_password")  # in a URL, but not redis-py's
 _AWAY = (
     redis.ConnectionError,
     redis.TimeoutError,
@@ -44,13 +44,13 @@ class RedisConnection:
             scheme, _, kind = parts.scheme.partition("+")
             query = dict(parse_qsl(parts.query))
             self.kind = kind or "single"
-            self.store_options = {name: query.pop(name) for name in _STORE_OPTIONS if name in query}
+            self.options = {name: query.pop(name) for name in _OWN_OPTIONS if name in query}
             self.sentinel: Any = None
             self._shown = f"{parts.scheme}://{_addresses(parts)}{parts.path}"
             self._plain_url = parts._replace(scheme=scheme, query=urlencode(query))
             with self.errors():
                 self.client: Any = self._connect_by_sentinel() if kind == "sentinel" else self._connect()
-                self.client.ping()
+                self.client.time()  # not PING, which a Redis that cannot save refuses
         except (ValueError, TypeError):
             raise InputError(
                 "This is not a Redis URL. Write redis://[[USER]:PASSWORD@]HOST[:PORT][/DB], password percent-encoded; "
@@ -61,35 +61,46 @@ class RedisConnection:
         return self._shown
 
     def _connect(self) -> Any:
-        database = self._plain_url.path.strip("/") or "0"
-        if not database.isdecimal():
+        if not self._database.isdecimal():
             raise ValueError
         client_class = redis.RedisCluster if self.kind == "cluster" else redis.Redis
         return client_class.from_url(self._plain_url.geturl(), **_DEFAULTS)
 
     def _connect_by_sentinel(self) -> Any:
         """The URL's user and password are the primary's. Sentinels that have a password take `?sentinel_password=`."""
-        primary_name, _, database = self._plain_url.path.strip("/").partition("/")
-        if not primary_name:
+        primary_name = self._plain_url.path.strip("/").partition("/")[0]
+        if not (primary_name and self._database.isdecimal()):
             raise ValueError
-        options = _DEFAULTS | parse_url(self._url_of("unused")._replace(path=f"/{database}").geturl())
+        options = _DEFAULTS | self._options_of("unused")
         del options["host"]
         options["ssl"] = options.pop("connection_class", None) is not None
         of_sentinels = {name: value for name, value in options.items() if name.startswith(("socket_", "ssl", "retry"))}
-        of_sentinels["username"] = options.pop("sentinel_username", None)
-        of_sentinels["password"] = options.pop("sentinel_password", None)
+        of_sentinels["username"] = self.options.get("sentinel_username")
+        of_sentinels["password"] = self.options.get("sentinel_password")
         sentinels = [urlsplit(f"//{address}") for address in _addresses(self._plain_url).split(",")]
-        addresses = [(sentinel.hostname, sentinel.port or SENTINEL_PORT) for sentinel in sentinels]
+        addresses = [(sentinel.hostname or "", sentinel.port or SENTINEL_PORT) for sentinel in sentinels]
         self.sentinel = redis.Sentinel(addresses, sentinel_kwargs=of_sentinels, **options)
         return self.sentinel.master_for(primary_name)
 
-    def _url_of(self, address: str) -> SplitResult:
-        credentials, at, _ = self._plain_url.netloc.rpartition("@")
-        return self._plain_url._replace(netloc=credentials + at + address)
+    @property
+    def _database(self) -> str:
+        path = self._plain_url.path.strip("/")
+        if self.kind == "sentinel":
+            path = path.partition("/")[2]
+        return path or "0"
 
-    def client_of(self, address: str) -> Any:
+    def _options_of(self, address: str) -> dict[str, Any]:
+        """Return redis-py's options for the server at an address, as the URL gives them."""
+        credentials, at, _ = self._plain_url.netloc.rpartition("@")
+        return parse_url(
+            self._plain_url._replace(netloc=credentials + at + address, path=f"/{self._database}").geturl()
+        )
+
+    def client_of(self, address: str, timeout: float) -> Any:
         """Return a new client for another server, such as a replica, with the same credentials and options."""
-        return redis.Redis.from_url(self._url_of(address).geturl(), **_DEFAULTS)
+        options = _DEFAULTS | self._options_of(address)
+        options |= {"socket_timeout": timeout, "socket_connect_timeout": timeout}
+        return redis.Redis.from_pool(redis.ConnectionPool(**options))
 
     def close(self) -> None:
         self.client.close()

@@ -9,9 +9,10 @@ from ..common.errors import (
     StoreUnavailable,
     VersionConflict,
 )
-from .backup.namespace import export_store, import_store
+from .backup.export import export_store
+from .backup.restore import import_store
 from .base import Store
-from .open import open_store
+from .open import drop_store, open_store
 from .types import Applied, Blob, Explanation, Mark, Stats
 
 __all__ = [
@@ -28,6 +29,7 @@ __all__ = [
     "StoreFull",
     "StoreUnavailable",
     "VersionConflict",
+    "drop_store",
     "export_store",
     "import_store",
     "open_store",

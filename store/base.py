@@ -1,21 +1,20 @@
-"""What every store provides."""
+"""What every store provides. It checks the arguments, and leaves the work to `ShardedStore` or `HttpStore`."""
 
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
 from types import TracebackType
 from typing import Any, Literal, Self, overload
 
 import numpy as np
 
 from ..common.arrays import Float32Array, Float64Array, Int64Array
-from ..common.errors import InputError, LimitError, StoreError, StoreUnavailable, quote
+from ..common.errors import FidstoreError, InputError, LimitError, StoreError, StoreUnavailable, quote
 from ..featurizer import Batch, Spec
 from ..featurizer.batch import as_floats
 from ..featurizer.parsing.outcomes import MAX_WEIGHT
 from .types import Applied, Blob, Explanation, Lookup, Mark, Stats, Update
-from .validation import check_codes, check_dim, check_fids, check_name, check_range, check_time
+from .validation import check_codes, check_count, check_dim, check_fids, check_name, check_range, check_time
 
 MAX_BLOB_BYTES = 250_000_000
 
@@ -79,30 +78,77 @@ class Store(ABC):
         `gradients` are those of a summed loss, shaped as `lookup`'s result. `labels` and their `weights`, one per FID,
         feed the counts. `time` is the event time, or one per example. A `Batch` brings its own labels, weights and
         times, and its gradients may be pooled by slot. With `dim` they are of the first coordinates, the rest being 0.
+
+        An update whose `fence` is lower than one that the store has seen is refused with `VersionConflict`. So a
+        writer that takes over from another sends a higher one, and the other can write no more, even if it was paused.
         """
-        dim = check_dim(dim, self.spec)
-        if isinstance(batch := fids, Batch):
+        update = self.check_update(
+            fids,
+            gradients,
+            request_id=request_id,
+            codes=codes,
+            dim=dim,
+            labels=labels,
+            weights=weights,
+            time=time,
+            mark=mark,
+            fence=fence,
+        )
+        (result,) = self.update_all([update])
+        if isinstance(result, FidstoreError):
+            raise result
+        return result
+
+    def check_update(
+        self,
+        fids: Any,
+        gradients: Any,
+        *,
+        request_id: str | None = None,
+        codes: Any = None,
+        dim: int | None = None,
+        labels: Any = None,
+        weights: Any = None,
+        time: Any = None,
+        mark: Mark | None = None,
+        fence: int | None = None,
+    ) -> Update:
+        """Check the arguments of `update`, and return them as `update_all` takes them. It does no I/O."""
+        spec = self.spec
+        dim = check_dim(dim, spec)
+        if isinstance(fids, Batch):
             if isinstance(gradients, Mapping):
-                gradients = batch.unpool(gradients, dim)
-            time = batch.times if time is None else time
-            if self.spec.counted:
-                labels = batch.per_fid(batch.labels) if labels is None else labels
-                weights = batch.per_fid(batch.weights) if weights is None else weights
-        fids = check_fids(fids, self.spec.width)
-        gradients = as_floats(gradients, (len(fids), dim), "The gradients")
-        codes = check_codes(batch, codes, len(fids))
-        labels = check_range(labels, len(fids), "The labels, one for each FID,", 1)
-        weights = check_range(weights, len(fids), "The weights, one for each FID,", MAX_WEIGHT)
-        times = check_time(time, self.spec)
-        if times is None and self.spec.time is not None and len(fids):
-            raise InputError(f"This store runs on event time, so an update needs its time ({quote(self.spec.time)}).")
+                gradients = fids.unpool(gradients, dim)
+            if time is None:
+                time = fids.times
+            if labels is None and spec.counted:
+                labels = fids.per_fid(fids.labels)
+            if weights is None and spec.counted:
+                weights = fids.per_fid(fids.weights)
+        checked = check_fids(fids, spec.width)
+        count = len(checked)
+        gradients = as_floats(gradients, (count, dim), "The gradients")
+        codes = check_codes(fids, codes, count)
+        labels = check_range(labels, count, "The labels, one for each FID,", 1)
+        weights = check_range(weights, count, "The weights, one for each FID,", MAX_WEIGHT)
+        times = check_time(time, spec)
+        if times is None and spec.time is not None and count:
+            raise InputError(f"This store runs on event time, so an update needs its time ({quote(spec.time)}).")
         if mark is not None:
             check_name(mark.run, "A mark's run")
             check_name(mark.note, "A mark's note", shortest=0)
-            if type(mark.sequence) is not int or not 0 <= mark.sequence < 2**63:
-                raise InputError("A mark's sequence should be a 64-bit integer from 0 up.")
-        with _retriable(request_id) as request_id:
-            return self._update(Update(fids, codes, gradients, request_id, labels, weights, times, mark, fence))
+            check_count(mark.sequence, "A mark's sequence")
+        if fence is not None:
+            check_count(fence, "A fence")
+        return Update(checked, codes, gradients, _request_id(request_id), labels, weights, times, mark, fence)
+
+    def update_all(self, updates: Sequence[Update]) -> list[Applied | FidstoreError]:
+        """Apply checked updates in order, in as few commits as can be. Return what each did, or its own error."""
+        results = self._update_all(updates)
+        for index, result in enumerate(results):
+            if isinstance(result, StoreUnavailable):
+                results[index] = _with_request_id(result, updates[index].request_id)
+        return results
 
     def assign(self, fids: Any, vectors: Any, *, request_id: str | None = None, time: Any = None) -> Applied:
         """Give FIDs these (n, dim) vectors, with fresh optimizer state, whatever their `min_count`. Counts are kept.
@@ -113,8 +159,11 @@ class Store(ABC):
         vectors = as_floats(vectors, (len(fids), None), "The vectors")
         if not np.isfinite(vectors).all():
             raise InputError("The vectors hold NaN or infinity. Nothing was changed.")
-        with _retriable(request_id) as request_id:
+        request_id = _request_id(request_id)
+        try:
             return self._assign(fids, vectors, request_id, check_time(time, self.spec))
+        except StoreUnavailable as error:
+            raise _with_request_id(error, request_id) from None
 
     def erase(self, fids: Any) -> int:
         """Forget these FIDs now, and return how many were known. A mode that cannot forget one FID refuses."""
@@ -133,7 +182,9 @@ class Store(ABC):
     ) -> int:
         """Store a new version and return its number.
 
-        With `replaces`, raise `VersionConflict` unless that is the newest version; 0 stands for none.
+        With `replaces`, raise `VersionConflict` unless that is the newest version; 0 stands for none. A `guarded` blob
+        cannot be overwritten by accident: only by a call that gives `replaces` or is `guarded` itself. A blob that is
+        not `exported`, such as a lease, stays out of backups.
         """
         if len(data) > MAX_BLOB_BYTES:
             raise LimitError(f"A blob of {len(data):,} bytes is too large; the limit is {MAX_BLOB_BYTES:,}.")
@@ -142,7 +193,7 @@ class Store(ABC):
         return self._put_blob(check_name(name, "A blob's name"), bytes(data), replaces, guarded, exported)
 
     def __len__(self) -> int:
-        """Return the number of stored rows, with those that are forgotten but not yet swept."""
+        """Return the number of embedding rows, with those that are forgotten but not yet swept."""
         return self.stats().rows
 
     def __bool__(self) -> bool:
@@ -192,8 +243,14 @@ class Store(ABC):
         self, fids: Int64Array, codes: Int64Array | None, dim: int, counts: bool, asked_at: int | None
     ) -> Lookup: ...
 
-    @abstractmethod
-    def _update(self, update: Update) -> Applied: ...
+    def _update_all(self, updates: Sequence[Update]) -> list[Applied | FidstoreError]:
+        results: list[Applied | FidstoreError] = []
+        for update in updates:
+            try:
+                results.append(self._update(update))
+            except FidstoreError as error:
+                results.append(error)
+        return results
 
     @abstractmethod
     def _assign(
@@ -217,13 +274,13 @@ def not_over_http(verb: str) -> StoreError:
     return StoreError(f"A store is not {verb} over HTTP. Give the folder or the Redis that the service uses.")
 
 
-@contextmanager
-def _retriable(request_id: str | None) -> Iterator[str]:
-    """Give a write an id, and name it if the outcome is unknown."""
-    request_id = secrets.token_hex(16) if request_id is None else check_name(request_id, "request_id")
-    try:
-        yield request_id
-    except StoreUnavailable as error:
-        advice = f"To apply this exactly once, send it again with request_id {quote(request_id)}."
-        message = str(error) if error.request_id else f"{str(error).rstrip('.')}. {advice}"
-        raise StoreUnavailable(message, request_id) from None
+def _request_id(given: str | None) -> str:
+    return secrets.token_hex(16) if given is None else check_name(given, "request_id")
+
+
+def _with_request_id(error: StoreUnavailable, request_id: str) -> StoreUnavailable:
+    """A write that ends this way may have been applied, so its error names the id that makes a retry safe."""
+    if error.request_id:
+        return error
+    advice = f"To apply this exactly once, send it again with request_id {quote(request_id)}."
+    return StoreUnavailable(f"{str(error).rstrip('.')}. {advice}", request_id)

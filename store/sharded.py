@@ -1,44 +1,60 @@
-"""A store whose arithmetic runs in this process, over the shards of any backend."""
+"""The store that computes in this process, over the shards of any backend."""
 
-import hashlib
+import time
 import weakref
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from ..common.arrays import Float32Array, Float64Array, Int64Array
-from ..common.errors import StoreError, VersionConflict, quote
+from ..common.errors import FidstoreError, InputError, StoreError
 from ..featurizer import Spec
+from ..featurizer.fids.hashing import HASH_BITS
 from ..featurizer.inference.fitting import with_edges_of
-from .backends.base import Server
+from .backends.base import Backend, Server
 from .base import Store
-from .engine import Engine, with_newest_schema
-from .maintenance.forgetting import sweep
-from .maintenance.thread import Keeper
-from .modes.base import Ids
-from .rows.counts import tally
+from .blobs import Blobs
+from .compute.explain import explain
+from .maintenance.thread import Maintenance
+from .modes.base import CodedFids
+from .rows import vectors as row_vectors
 from .rows.layout import SIZE, stored_bytes
-from .schema.document import Document, complete, differences
+from .rows.stored import StoredRows
+from .schema.document import complete, differences
 from .schema.schema import Schema
-from .shard.cache import Activity, Cache
-from .shard.metadata import EXPIRED, ROWS, WAITING, Ledger
-from .shard.scan import scan_vectors
-from .shard.shard import Commit, Shard
+from .shard.cache import Activity, Cache, SchemaChanged
+from .shard.commit import Committer
+from .shard.compaction import Compactor
+from .shard.metadata import EXPIRED, ROWS, WAITING, Metadata, combine, labelled_so_far
+from .shard.planner import Planner
+from .shard.scan import scan_records
+from .shard.snapshot import Snapshot
+from .shard.write import ChangeMetadata, ChangeSpec, Write
+from .table.deduplicate import deduplicate
 from .table.records import STAMP
-from .types import Applied, Blob, Explanation, Lookup, RegionStats, Stats, Update
+from .types import Applied, Blob, BlobFlags, Explanation, Lookup, RegionStats, Stats, Update
 from .validation import refuse_future
+from .writes import Assign, Erase, OptimizerStep
 
 
 class ShardedStore(Store):
-    """The first shard keeps the blobs. It is the last to take a new spec, so what its spec says, all can do."""
+    """Owns the server, the cache and the maintenance threads. `max_staleness` is in seconds; None is exact."""
 
-    def __init__(self, server: Server, document: Document, cache_bytes: int) -> None:
-        schema = Schema(document.pack())
-        backends = server.open(document.spec.name, schema.packed)
-        self._engines = [Engine(Shard(each, Cache(each, schema, cache_bytes // len(backends)))) for each in backends]
-        self._server, self._keeper, self.in_process = server, Keeper(self._engines), backends[0].in_process
-        self._close = weakref.finalize(self, _close, self._keeper, server)
+    def __init__(self, server: Server, backend: Backend, cache_bytes: int, max_staleness: float | None = None) -> None:
+        self.shards = backend.shards
+        self.in_process = backend.in_process
+        self.blobs = Blobs(backend)
+        self._server = server
+        self._backend = backend
+        self._staleness_ns = round((max_staleness or 0) * 1e9)
+        self._cache = Cache(backend, cache_bytes)
+        self._planner = Planner(self._cache)
+        self._compactor = Compactor(backend, self._cache)
+        self._committer = Committer(backend, self._cache, self._compactor)
+        self._maintenance = Maintenance(backend, self._cache, self._committer, self._compactor, max_staleness)
+        self._activity = Activity()
+        self._close = weakref.finalize(self, _close, self._maintenance, server)
 
     def close(self) -> None:
         self._close()
@@ -46,177 +62,201 @@ class ShardedStore(Store):
     def drop(self) -> None:
         """Delete the namespace, which no other process may have open, and close."""
         try:
-            self._keeper.stop()
+            self._maintenance.stop()
             self._server.drop(self.spec.name)
         finally:
             self._close.detach()
             self._server.close()
 
-    @property
-    def engines(self) -> list[Engine]:
+    def _require_open(self) -> None:
         if not self._close.alive:
             raise StoreError("This store is closed.")
-        return self._engines
 
     @property
-    def shard(self) -> Shard:
-        return self.engines[0].shard
+    def schema(self) -> Schema:
+        return self._cache.schema
 
     @property
     def spec(self) -> Spec:  # pyright: ignore[reportIncompatibleVariableOverride]
-        return self._engines[0].shard.schema.spec
-
-    @with_newest_schema
-    def _deal(self, fids: Int64Array, everywhere: bool = False) -> list[tuple[Engine, Any]]:
-        """Return the engines that have FIDs, or all, each with the places of its own."""
-        if len(engines := self.engines) == 1 or not (len(fids) or everywhere):
-            return [(engines[0], slice(None))]
-        homes = self.shard.schema.router.shards_of_fids(fids, len(engines))
-        places = np.split(np.argsort(homes, kind="stable"), np.cumsum(np.bincount(homes, minlength=len(engines)))[:-1])
-        return [(engine, own) for engine, own in zip(engines, places, strict=True) if everywhere or len(own)]
+        return self._cache.schema.spec
 
     def refresh_spec(self) -> Spec:
-        self.shard.ledger()
-        return self.spec
+        self._require_open()
+        return self._cache.refresh_schema().spec
+
+    def shards_of(self, fids: Int64Array) -> Int64Array:
+        """Return the shard that has all the records of each FID."""
+        try:
+            return self.schema.router.shards_of_fids(fids, self.shards)
+        except InputError:  # its slot may have just been added
+            return self._cache.refresh_schema().router.shards_of_fids(fids, self.shards)
+
+    def look_after(self, shards: Sequence[int]) -> None:
+        """Follow, compact and sweep only these shards, as a rank that owns them does. Calls to others still work."""
+        if list(shards) != list(self._maintenance.shards):
+            self._maintenance.shards = shards
+            self._cache.clear()
 
     def _read(self, fids: Int64Array, codes: Int64Array | None, dim: int, counts: bool, asked_at: int | None) -> Lookup:
-        renewals: list[Callable[[], None]] = []
-
-        def renew() -> None:
-            for each in renewals:
-                each()
-
-        return Lookup(*self._lookup(fids, codes, dim, counts, asked_at, renewals), renew if renewals else None)
-
-    def _lookup(
-        self, fids: Int64Array, codes: Int64Array | None, dim: int, counts: bool, asked_at: int | None, renewals: list
-    ) -> tuple[Float32Array, Float32Array | None]:
-        dealt = self._deal(fids)
-        found = [engine.lookup(Ids(fids, codes).part(own), dim, counts, asked_at, renewals) for engine, own in dealt]
-        if len(found) == 1:
-            return found[0]
-        back = np.empty_like(fids)
-        back[np.concatenate([own for _, own in dealt])] = np.arange(len(fids))
-        vectors, tallies = zip(*found, strict=True)
-        return np.concatenate(vectors).take(back, 0), np.concatenate(tallies).take(back, 0) if counts else None
-
-    @with_newest_schema
-    def _update(self, update: Update) -> Applied:
-        layout, moment = self.shard.schema.layout, self._event_time(update.times)
-        counted = tally(layout, update) if update.labels is not None and layout.counted else None
-        # Each shard has its own copy of the clock, the mark and the counts' positions.
-        dealt = self._deal(update.fids, everywhere=bool(moment or update.mark or counted or update.fence))
-
-        def write(engine: Engine, own: Any, dry_run: bool) -> Commit:
-            return engine.update(update.part(own), counted and counted.part(own), moment, dry_run)
-
-        return self._applied(_on_each(dealt, write), update.request_id, len(update.fids))
-
-    def _assign(self, fids: Int64Array, vectors: Float32Array, request_id: str, times: Float64Array | None) -> Applied:
-        moment = self._event_time(times)
-
-        def write(engine: Engine, own: Any, dry_run: bool) -> Commit:
-            return engine.assign(fids[own], vectors[own], request_id, moment, dry_run)
-
-        return self._applied(_on_each(self._deal(fids, everywhere=moment > 0), write), request_id, len(fids))
-
-    def _erase(self, fids: Int64Array) -> int:
-        return sum(_on_each(self._deal(fids), lambda engine, own, dry_run: engine.erase(fids[own], dry_run)))
+        self._require_open()
+        fresh_since = (asked_at or time.monotonic_ns()) - self._staleness_ns
+        while True:
+            with suppress(SchemaChanged):
+                schema = self.schema
+                plan = self._planner.plan(schema, CodedFids(fids, codes), fresh_since)
+                with self._cache.read(schema, plan.keys, plan.partition.shards or [0], fresh_since) as (stored, logs):
+                    offsets, due = stored.locate(schema.layout)
+                    vectors = plan.vectors(stored, offsets, dim)
+                    found_counts = None
+                    if counts:
+                        found_counts = plan.counts(stored, offsets, labelled_so_far([log.metadata for log in logs]))
+                    self._activity["read"] += len(offsets)
+                    self._activity["unknown"] += int(np.count_nonzero(offsets < 0))
+                    renew = self._maintenance.renewals.note(schema, stored, due) if len(due) else None
+                return Lookup(vectors, found_counts, renew)
 
     def _explain(self, fids: Int64Array) -> Explanation:
-        return self._deal(fids)[0][0].explain(int(fids[0]))
+        self._require_open()
+        fresh_since = time.monotonic_ns()
+        while True:
+            with suppress(SchemaChanged):
+                schema = self.schema
+                plan = self._planner.plan(schema, CodedFids(fids), fresh_since)
+                (group,) = plan.groups
+                with self._cache.read(schema, plan.keys, plan.partition.shards, fresh_since) as (stored, logs):
+                    offsets, _ = stored.locate(schema.layout)
+                    vectors = plan.vectors(stored, offsets, schema.layout.width)
+                    counts = plan.counts(stored, offsets, labelled_so_far([log.metadata for log in logs]))
+                    own = stored.with_keys(deduplicate(group.schemes[0].keys(group.ids)).keys)
+                    return explain(schema, group, own, own.records(), vectors, counts)
 
-    def _applied(self, commits: list[Commit], request_id: str, fids: int) -> Applied:
-        self._keeper.notice_write()
-        written = any(commit.written for commit in commits)
-        created = sum(commit.after.rows - commit.before.rows for commit in commits)
-        return Applied(request_id, not written, fids if written else 0, max(created, 0))
+    def commit(self, write: Write) -> None:
+        self._require_open()
+        self._committer.commit(write)
+        self._maintenance.notice_write()
 
-    def _event_time(self, times: Float64Array | None) -> int:
-        """Return the median in milliseconds; the lower one, so that one stray time among two does not count."""
+    def _update_all(self, updates: Sequence[Update]) -> list[Applied | FidstoreError]:
+        self._require_open()
+        results: dict[int, Applied | FidstoreError] = {}
+        steps: dict[int, OptimizerStep] = {}
+        for index, update in enumerate(updates):
+            try:
+                steps[index] = self._optimizer_step(update)
+            except InputError as error:
+                results[index] = error
+        self._committer.commit_all(list(steps.values()))
+        self._maintenance.notice_write()
+        for index, step in steps.items():
+            results[index] = step.error or _applied(step, updates[index].request_id, len(updates[index].fids))
+        return [results[index] for index in range(len(updates))]
+
+    def _optimizer_step(self, update: Update) -> OptimizerStep:
+        shards = range(self.shards) if update.shards is None else update.shards
+        return OptimizerStep(self._planner, update, self.event_time(update.times), shards)
+
+    def _assign(self, fids: Int64Array, vectors: Float32Array, request_id: str, times: Float64Array | None) -> Applied:
+        assign = Assign(self._planner, fids, vectors, request_id, self.event_time(times), range(self.shards))
+        self.commit(assign)
+        return _applied(assign, request_id, len(fids))
+
+    def _erase(self, fids: Int64Array) -> int:
+        erase = Erase(self._planner, fids)
+        try:
+            self.commit(erase)
+        finally:
+            if not self.in_process:
+                self._maintenance.purger.request(erase.done)
+        return erase.known
+
+    def event_time(self, times: Float64Array | None) -> int:
+        """Return an update's time in milliseconds, or 0. It is the lower median, so one stray time does not count."""
         if times is None:
             return 0
-        refuse_future(times, self.shard.cache.wall_time() / 1000)
+        refuse_future(times, self._cache.wall_time() / 1000)
         return round(float(np.sort(times)[(len(times) - 1) // 2]) * 1000)
 
     def _get_blob(self, name: str, unless_tag: str) -> Blob | None:
-        return self.shard.backend.get_blob(name, unless_tag)
+        self._require_open()
+        return self.blobs.get(name, unless_tag)
 
-    def _put_blob(
-        self,
-        name: str,
-        data: bytes,
-        replaces: int | None,
-        guarded: bool = False,
-        exported: bool = True,
-        at_least: int = 0,
-    ) -> int:
-        tag = hashlib.sha256(data).hexdigest()[:32]
-        if version := self.shard.backend.put_blob(name, Blob(at_least, tag, data), replaces):
-            return version
-        newest = self._get_blob(name, tag)
-        if newest and newest.tag == tag and newest.version - 1 == replaces:  # our own write, whose reply was lost
-            return newest.version
-        raise VersionConflict(f"{quote(name)} is at version {newest.version if newest else 0}, not {replaces}.")
+    def _put_blob(self, name: str, data: bytes, replaces: int | None, guarded: bool, exported: bool) -> int:
+        self._require_open()
+        flags = BlobFlags.GUARDED if guarded else BlobFlags.PLAIN
+        if not exported:
+            flags |= BlobFlags.NOT_EXPORTED
+        return self.blobs.put(name, data, flags, replaces)
+
+    def shard_metadata(self) -> list[Metadata]:
+        """Return each shard's metadata as it is now, without following any log."""
+        self._require_open()
+        return self._cache.read_metadata()
 
     def stats(self) -> Stats:
-        ledgers = [engine.shard.ledger() for engine in self.engines]
-        layout = self.shard.schema.layout
-        ledger = Ledger.combine(ledgers, layout)
-        census, regions = ledger.census.tolist(), []
-        for region, counts, size in zip(layout.regions, census, layout.table[:, SIZE].tolist(), strict=True):
-            held = counts[ROWS] * stored_bytes(size) + counts[WAITING] * stored_bytes(STAMP)
-            regions.append(RegionStats(list(region.slots), counts[ROWS], counts[WAITING], counts[EXPIRED], held))
-        partial = ledgers[0].mark if ledgers[0].mark != ledger.mark else None
-        held, now = sum(region.bytes for region in regions), self.shard.now() / 1000
+        whole, partial_mark = combine(self.shard_metadata())
+        layout = self.schema.layout
+        whole = whole.fitted_to(layout)  # another thread may have met a new spec since
+        regions = []
+        for region, totals, size in zip(layout.regions, whole.totals.tolist(), layout.table[:, SIZE], strict=True):
+            held = totals[ROWS] * stored_bytes(int(size)) + totals[WAITING] * stored_bytes(STAMP)
+            regions.append(RegionStats(list(region.slots), totals[ROWS], totals[WAITING], totals[EXPIRED], held))
         return Stats(
-            ledger.rows,
-            ledger.total(WAITING),
-            held,
-            now,
-            ledger.mark,
-            partial,
-            max(each.fence for each in ledgers),
-            regions,
+            rows=whole.total(ROWS),
+            waiting=whole.total(WAITING),
+            bytes=sum(region.bytes for region in regions),
+            clock=(self._cache.wall_time() if self.spec.time is None else whole.clock) / 1000,
+            mark=whole.mark,
+            partial_mark=partial_mark,
+            fence=whole.fence,
+            regions=regions,
         )
 
     def activity(self) -> Activity:
         """Return what this process has done since it opened the store."""
-        return sum((engine.shard.cache.activity.copy() for engine in self._engines), Activity())
+        return self._activity.copy() + self._cache.activity.copy() + self._committer.activity.copy()
 
     def sweep(self) -> int:
-        erased = 0
-        for engine in self.engines:
-            engine.renewals.flush()
-            erased += sum(sweep(engine.shard, len(self.engines)))
+        self._require_open()
+        self._maintenance.renewals.flush()
+        erased = sum(self._maintenance.sweeper.sweep(range(self.shards)))
         self.compact()
         return erased
 
     def compact(self) -> None:
-        """Fold the whole log into the rows now, which leaves the backend at its smallest."""
-        for engine in self.engines:
-            engine.shard.fold(keep_bytes=0)
+        """Compact the whole log now, which leaves the backend at its smallest."""
+        self._require_open()
+        for shard in range(self.shards):
+            self._compactor.compact(shard, keep_entries=False)
 
     def scan(self) -> Iterator[tuple[Int64Array, Float32Array]]:
-        for engine in self.engines:
-            yield from scan_vectors(engine.shard)
+        self._require_open()
+        for page in scan_records(self._backend, self._cache, range(self.shards)):
+            layout = self.schema.layout
+            stored = StoredRows.of(page, self._cache.now(self._cache.logs))
+            offsets, _ = stored.locate(layout)
+            live = np.flatnonzero((offsets >= 0) & np.isin(page.keys >> HASH_BITS, self.schema.router.full_slot_ids))
+            if len(live):
+                yield page.keys[live], row_vectors.read(layout, stored.part(live), offsets[live], layout.width, 0.0)
+
+    def snapshot(self) -> Snapshot:
+        self._require_open()
+        self._maintenance.renewals.flush()
+        return Snapshot(self._backend, self._cache)
 
     def apply(self, spec: Spec) -> list[str]:
-        self.shard.ledger()
-        old = self.spec
+        old = self.refresh_spec()
         new = complete(with_edges_of(spec, old))
-        for engine in reversed(self.engines):
-            engine.apply(new)
-        return list(map(str, differences(old.to_dict(), new.to_dict())))
+        self._maintenance.renewals.flush()
+        changes = differences(old.to_dict(), new.to_dict())
+        self.commit(ChangeSpec(new))
+        # This takes the new document to the other shards, where running processes meet it, and makes a sweep due.
+        self.commit(ChangeMetadata(range(self.shards), lambda shard, metadata, now: metadata._replace(swept=0)))
+        return list(map(str, changes))
 
 
-def _on_each(dealt: list[tuple[Engine, Any]], write: Callable[[Engine, Any, bool], Any]) -> list[Any]:
-    """Try the later shards before the first is written, so that a bad write changes none."""
-    for engine, own in dealt[1:]:
-        write(engine, own, True)
-    return [write(engine, own, False) for engine, own in dealt]
+def _applied(write: Write, request_id: str, fids: int) -> Applied:
+    return Applied(request_id, not write.written, fids if write.written else 0, max(write.more_rows, 0))
 
 
-def _close(keeper: Keeper, server: Server) -> None:
-    keeper.stop()
+def _close(maintenance: Maintenance, server: Server) -> None:
+    maintenance.stop()
     server.close()

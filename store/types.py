@@ -1,8 +1,9 @@
 """What a store's calls take and return, beyond arrays."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from enum import IntFlag
+from typing import Literal, NamedTuple
 
 from ..common.arrays import Float32Array, Float64Array, Int64Array
 
@@ -27,25 +28,37 @@ class Lookup(NamedTuple):
     renew: Callable[[], None] | None = None
 
 
+class NewCounts(NamedTuple):
+    """What an update adds to the decayed counts.
+
+    `added` is (FIDs, 2 * half-lives): shows, then clicks, decayed to the end of the update. `labelled` is how many
+    labelled FIDs the update has of each slot in `slot_ids`, which is how far that slot's older counts decay.
+    """
+
+    added: Float32Array
+    slot_ids: Int64Array
+    labelled: Int64Array
+
+
 class Update(NamedTuple):
-    """A checked update. `labels` and `weights` have one value per FID."""
+    """An update whose arguments have been checked. `labels` and `weights` have one value per FID.
+
+    The last three fields are for a rank that commits its share of a larger update, whose FIDs were deduplicated on the
+    way. They give how often each FID occurred, the counts that its labels added, and the shards that the rank owns.
+    """
 
     fids: Int64Array
     codes: Int64Array | None
     gradients: Float32Array
     request_id: str
-    labels: Float32Array | None
-    weights: Float32Array | None
-    times: Float64Array | None
-    mark: Mark | None
-    fence: int | None
-
-    def part(self, which: Any) -> "Update":
-        """Return one shard's share. Labels and weights have been tallied by then."""
-        codes = None if self.codes is None else self.codes[which]
-        return self._replace(
-            fids=self.fids[which], codes=codes, gradients=self.gradients[which], labels=None, weights=None
-        )
+    labels: Float32Array | None = None
+    weights: Float32Array | None = None
+    times: Float64Array | None = None
+    mark: Mark | None = None
+    fence: int | None = None
+    occurrences: Int64Array | None = None
+    new_counts: NewCounts | None = None
+    shards: Sequence[int] | None = None
 
 
 @dataclass(frozen=True)
@@ -60,7 +73,7 @@ class Applied:
 
 @dataclass(frozen=True)
 class RegionStats:
-    """The rows of one slot, or of a pool that slots share.
+    """The embedding rows of one slot, or of a pool that slots share.
 
     `waiting` FIDs have not reached `min_count`. `expired` is how many rows sweeps have erased so far.
     """
@@ -76,7 +89,8 @@ class RegionStats:
 class Stats:
     """`bytes` counts keys and records, without the backend's overhead. `clock` is in Unix seconds.
 
-    On a Cluster, `partial_mark` is that of an update which has reached some shards and not yet all.
+    `mark` is that of the last marked update that reached every shard. `partial_mark` is that of one that has reached
+    only some. `fence` is the highest that an update has carried.
     """
 
     rows: int
@@ -94,9 +108,11 @@ State = Literal["trained", "narrow", "shared", "unseen", "not admitted", "expire
 
 @dataclass(frozen=True)
 class Explanation:
-    """Why a FID has its vector. `narrow` is a tiered mode's lesser row, and `shared` rows that other FIDs have too.
+    """Why a FID has its vector.
 
-    The age is since its row was last updated or renewed. `occurrences` are those so far of a FID not admitted.
+    In the state `narrow` it has a tiered mode's short row. In the state `shared` it reads rows that other FIDs read
+    too. The age is the time since its row was last updated or renewed. `occurrences` counts those of a FID that has not
+    reached `min_count`.
     """
 
     fid: str
@@ -111,8 +127,16 @@ class Explanation:
 
 
 class Blob(NamedTuple):
-    """Versions count from 1. `tag` is a digest, which tells two blobs apart even if a lost store counts again."""
+    """Versions count from 1. `tag` is a digest, which tells two blobs apart even if a new store counts from 1 again."""
 
     version: int
     tag: str
     data: bytes
+
+
+class BlobFlags(IntFlag):
+    """What `Store.put_blob` was told about a blob. The numbers are stored."""
+
+    PLAIN = 0
+    GUARDED = 1
+    NOT_EXPORTED = 2

@@ -1,4 +1,4 @@
-"""What callers give a store, as checked arrays."""
+"""Checks of a store's arguments, most of which return them as arrays."""
 
 import datetime
 from typing import Any
@@ -84,9 +84,15 @@ def check_time(time: Any, spec: Spec) -> Float64Array | None:
 
 
 def refuse_future(times: Float64Array, now: float) -> None:
-    if (latest := float(times.max())) > now + CLOCK_SKEW_SECONDS:
+    latest = float(times.max())
+    if latest > now + CLOCK_SKEW_SECONDS:
         shown = datetime.datetime.fromtimestamp(min(latest, 2.5e11), datetime.UTC).isoformat(" ", "seconds")
         raise InputError(f"The time {shown} is in the future. Nothing was changed. A time without a zone is in UTC.")
+
+
+def check_count(number: Any, what: str) -> None:
+    if type(number) is not int or not 0 <= number < 2**63:
+        raise InputError(f"{what} should be a 64-bit integer from 0 up.")
 
 
 def check_name(name: Any, what: str, shortest: int = 1) -> str:

@@ -7,11 +7,8 @@ import numpy as np
 
 from ..featurizer import Featurizer, InputError, Spec
 from ..featurizer.fids.hashing import HASH_BITS
-from .backends.redis.grouping import fetch_commands, group
+from .backends.redis.hmget import hmget_commands
 from .open import open_store
-from .schema.document import Document
-from .schema.schema import Schema
-from .shard.metadata import Ledger
 from .table.records import STAMP, Records
 from .table.table import Table
 
@@ -21,7 +18,7 @@ def warm_up(spec: Spec) -> None:
     single = Featurizer(spec)([{}])
     batch = replace(single, fids=np.repeat(single.fids, 2), lengths=single.lengths * 2, codes=None)
     fids = np.array([feature.id << HASH_BITS for feature in spec.features])
-    with open_store("memory://", spec) as store:
+    with open_store("memory://", spec, shards=2) as store:
         batch.unpool(batch.pool(store.lookup(batch)), spec.width)
         store.update(fids, store.lookup(fids), labels=np.zeros(len(fids)), time=None if spec.time is None else 0)
         if spec.counted:
@@ -29,17 +26,19 @@ def warm_up(spec: Spec) -> None:
         store.sweep()
         for fid in fids:
             store.explain(fid)
-            with suppress(InputError):  # from a mode that cannot
+            with suppress(InputError):  # from a mode that cannot erase
                 store.erase([fid])
+    _warm_up_cache()
 
-    # What only a lasting store does, and only once its cache grows and fills.
-    keys, cache, schema = np.arange(1, 2000), Table(complete=False), Schema(Document(spec, {}).pack())
+
+def _warm_up_cache() -> None:
+    """Run what only a lasting store does, and only once its cache grows and fills."""
+    keys = np.arange(1, 2000)
     records = Records.blank(keys, np.full(len(keys), STAMP + 1))
     records.restamp(keys)
-    cache.write(Records.parse(records.words.tobytes()))
-    cache.pin(keys, False)
-    cache.limit(0)
-    records.take(group(keys)[0])
-    fetch_commands(b"", keys)
-    schema.router.shards_of_fids(fids, 2)
-    _ = Ledger.empty(schema.layout).records
+    table = Table(complete=False)
+    table.write(Records.parse(records.words.tobytes()))
+    table.pin(keys, False)
+    table.evict_to(0)
+    records.take(keys[:-1])
+    hmget_commands(b"", keys)

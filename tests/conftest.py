@@ -68,7 +68,7 @@ class Places:
 
     def __init__(self, kind, request, stack):
         self.kind, self._stack, self._urls = kind, stack.enter_context(ExitStack()), {}
-        self.url = {"memory": "memory://", "folder": "data"}.get(kind)
+        self.url = {"memory": "memory://", "folder": "data", "sharded folder": "data?shards=3"}.get(kind)
         self.url = self.url or request.getfixturevalue("shared_cluster" if kind == "cluster" else "shared_redis").url
 
     def __call__(self, slots=None, **settings):
@@ -87,12 +87,12 @@ class Places:
         return self._stack.enter_context(open_store(self._urls[store.spec.name], spec, name=store.spec.name, **options))
 
 
-@pytest.fixture(params=["memory", "folder", "redis", "cluster", "http"])
+@pytest.fixture(params=["memory", "folder", "sharded folder", "redis", "cluster", "http"])
 def new_store(request, stack):
     return Places(request.param, request, stack)
 
 
-@pytest.fixture(params=["folder", "redis", "cluster"])
+@pytest.fixture(params=["folder", "sharded folder", "redis", "cluster"])
 def new_lasting_store(request, stack):
     return Places(request.param, request, stack)
 

@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -38,12 +39,13 @@ def program(name):
 
 
 class RedisProcess:
-    def __init__(self, folder, *options, port=None, executable="redis-server"):
+    def __init__(self, folder, *options, port=None, executable="redis-server", password=None, sentinel_file=None):
         self.port = port or free_port()
         self.url = f"redis://127.0.0.1:{self.port}"
-        self.command = [program(executable), "--save", "", *options]
+        kind = [str(sentinel_file), "--sentinel"] if sentinel_file else ["--save", ""]
+        self.command = [program(executable), *kind, *options]
         self.command += ["--bind", "127.0.0.1", "--port", str(self.port), "--dir", str(folder)]
-        self.client = redis.Redis("127.0.0.1", self.port, retry=Retry(NoBackoff(), 0))
+        self.client = redis.Redis("127.0.0.1", self.port, password=password, retry=Retry(NoBackoff(), 0))
         self.start()
 
     def start(self):
@@ -105,6 +107,39 @@ class Cluster:
     def close(self):
         for node in self.nodes:
             node.close()
+
+
+class Link:
+    """A proxy to a loopback port, as slow as a real link. A change of `target` counts for new connections."""
+
+    def __init__(self, target, bytes_per_second=None):
+        self.target, self._bytes_per_second = target, bytes_per_second
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.url = f"redis://127.0.0.1:{self._listener.getsockname()[1]}"
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def _accept(self):
+        with suppress(OSError):
+            while client := self._listener.accept()[0]:
+                server = socket.create_connection(("127.0.0.1", self.target))
+                for ends in ((client, server), (server, client)):
+                    threading.Thread(target=self._pump, args=ends, daemon=True).start()
+
+    def _pump(self, source, target):
+        with source:
+            with suppress(OSError):
+                while data := source.recv(2**17):
+                    time.sleep(len(data) / self._bytes_per_second if self._bytes_per_second else 0)
+                    target.sendall(data)
+            with suppress(OSError):
+                target.shutdown(socket.SHUT_RDWR)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
 
 
 def environment(**variables):

@@ -21,12 +21,12 @@ from fidstore.store import export_store, import_store, open_store
 from fidstore.store.compute.plan import Plan
 from fidstore.store.http.arrow import ARROW, write_arrow
 from fidstore.store.modes import MODES
-from fidstore.store.modes.base import Ids
+from fidstore.store.modes.base import CodedFids
 from fidstore.store.optimizers import OPTIMIZERS
 from fidstore.store.rows.stored import StoredRows
 from fidstore.store.schema.document import Document
 from fidstore.store.schema.schema import Schema
-from fidstore.store.shard.metadata import Ledger
+from fidstore.store.shard.metadata import Metadata, combine
 
 from .store.rows import ids, push
 
@@ -95,30 +95,30 @@ def filled(memory_store):
     return store
 
 
-def test_damaged_rows_ledger_and_document_are_refused_or_safe_to_compute_with(filled):
-    schema, table = filled.shard.schema, filled.shard.cache.table
+def test_damaged_rows_metadata_and_document_are_refused_or_safe_to_compute_with(filled):
+    schema, table = filled.schema, filled._cache._table
     fids = np.concatenate([ids(1, 2, 3), ids(*range(60), slot=2)])
-    plan = Plan(schema.layout, schema.router.route(Ids(fids)), len(fids))
+    plan = Plan(schema, CodedFids(fids), 1)
 
     def compute(data):
         with suppress(FidstoreError):
             records = schema.layout.parse(data)
             assert records.words.tobytes() == data
             if np.array_equal(records.keys, plan.keys):
-                view = StoredRows.of(records, 0)
-                assert plan.vectors(view, view.locate(schema.layout)[0], 4).shape == (len(fids), 4)
-                plan.step(view, plan.summed(np.ones((len(fids), 4), np.float32)), None, filled.shard.ledger())
+                stored = StoredRows.of(records, 0)
+                assert plan.vectors(stored, stored.locate(schema.layout)[0], 4).shape == (len(fids), 4)
+                plan.step(stored, plan.sums(np.ones((len(fids), 4), np.float32), None, None), None, 0)
 
-    def parse_ledger(data):
+    def parse_metadata(data):
         with suppress(FidstoreError):
-            assert Ledger.combine([Ledger.parse(data, schema.layout)], schema.layout).census.shape == (2, 5)
+            assert combine([Metadata.parse(data, schema.layout)])[0].totals.shape == (2, 5)
 
     def parse_document(data):
         with suppress(FidstoreError):
             assert Schema(data).layout.table_at(0).shape[1] == schema.layout.table.shape[1]
 
     fuzz(damaged(table.records(plan.keys).words.tobytes()), 600, compute)
-    fuzz(damaged(filled.shard.ledger().pack()), 200, parse_ledger)
+    fuzz(damaged(filled.shard_metadata()[0].pack()), 200, parse_metadata)
     fuzz(damaged(Document(schema.spec, {1: schema.layout.history_at(0, 5)}).pack()), 300, parse_document)
 
 
@@ -141,7 +141,7 @@ def test_damaged_model_is_refused_or_predicts(filled):
         trainer.learn([{"user": "a", "y": 1}])
 
     def predict(data):
-        filled.put_blob("model", data)
+        filled.put_blob("model", data, guarded=True)
         with suppress(FidstoreError):
             assert 0 < Predictor(filled)([{"user": "a"}]).probabilities[0] < 1
 

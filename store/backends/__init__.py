@@ -1,1 +1,1 @@
-"""Where rows are kept."""
+"""Where the bytes are kept: in Redis, in a folder, or in this process."""

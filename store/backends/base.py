@@ -1,6 +1,18 @@
-"""What every backend provides: it moves bytes, and knows nothing of vectors.
+"""What every backend provides. A backend moves bytes, and knows nothing of vectors.
 
-A shard is a set of folded rows, a short log of record batches that are newer than those, and the log's head.
+A namespace has one or more shards, and each shard is built like a database:
+
+    compacted rows          the log                                head
+    key -> record           entry 7 <- entry 8 <- entry 9   <---   number 9, its token, the shard metadata
+
+A log entry is a batch of new records. It overrides the compacted rows and the entries before it. A writer appends an
+entry only if the head is still the one that it read, so no update is built on stale rows. Compaction writes each row
+of the log once, and then trims the log.
+
+Each entry has a random token, and names the token of the entry before it. Entry numbers recur after a flush or a
+failover, but tokens do not. So a reader can always tell whether the log continues from what it has cached.
+
+`read` and `append` take a list with one item per shard, and reach all of those shards in one round trip.
 """
 
 import hashlib
@@ -12,26 +24,32 @@ from enum import Enum
 from typing import ClassVar, NamedTuple
 
 from ...common.arrays import Int64Array
-from ..table.records import Records
-from ..types import Blob
+from ...common.errors import StoreError
+from ..table.records import NO_KEYS, Records
+from ..types import Blob, BlobFlags
 
+MAX_SHARDS = 1024
 REQUEST_ID_SECONDS = 600
 HOLD_SECONDS = 60
-FOLD_LEASE_SECONDS = 5
-PAGE_BYTES = 2_000_000  # of log entries in one read
+COMPACTION_LEASE_SECONDS = 5
+PAGE_BYTES = 8_000_000  # of one shard's log entries in one read
 PAGE_ENTRIES = 512
 PAGE_ROWS = 2048  # in one page of a scan
-FETCH_ROWS = 16_384
+FETCH_ROWS = 16_384  # in one read
 
 
-class Head(NamedTuple):
-    """A place in the log. Numbers recur after a flush or a failover; the random token tells such places apart."""
+class LogPosition(NamedTuple):
+    """The number and token of a log entry."""
 
     number: int
     token: bytes
 
-    def following(self) -> "Head":
-        return Head(self.number + 1, new_token())
+    def next(self) -> "LogPosition":
+        return LogPosition(self.number + 1, new_token())
+
+
+NOWHERE = LogPosition(-1, b"")
+"""The position of a reader that has read nothing."""
 
 
 def new_token() -> bytes:
@@ -42,113 +60,138 @@ def digest(document: bytes) -> bytes:
     return hashlib.sha256(document).hexdigest()[:16].encode()
 
 
-NOWHERE = Head(-1, b"")
-
-
 class Entry(NamedTuple):
-    head: Head
+    position: LogPosition
     records: bytes | memoryview
 
 
-class Reading(NamedTuple):
-    """A view of a shard.
+class Read(NamedTuple):
+    """Asks a shard for the log entries `after` a position, and for the compacted rows of some distinct keys."""
 
-    `entries` follow the reader's place. If the log does not lead on from there, or the document is not the one that
-    the reader knows, they start at the first that is not folded, and `document` is given. `rows` may have been read
-    before the rest, and count only if the entries lead from the reader's place to `head`. `now` is Unix milliseconds.
+    shard: int
+    after: LogPosition
+    keys: Int64Array = NO_KEYS
+
+
+class Reading(NamedTuple):
+    """The answer to a `Read`.
+
+    If the log `continues` from the reader's position, `entries` start there. If not, they start after the last
+    `compacted` entry, and whatever the reader has cached is void. A long log comes a page at a time, so the entries may
+    stop short of `head`. `rows` may have been read before the rest, and count only if the log continues and the entries
+    reach `head`. `metadata` is as of `head`, and may be None if the reader is there already. `digest` is that of the
+    shard's document. `now` is the backend's clock, in Unix milliseconds.
     """
 
-    head: Head
-    folded: int
-    ledger: bytes
+    head: LogPosition
+    compacted: int
+    digest: bytes
+    metadata: bytes | None
     now: int
-    document: bytes | None
+    continues: bool
     entries: Sequence[Entry]
     rows: bytes
 
 
 class Append(NamedTuple):
-    """An entry to put after `previous`. One that `grows` the table is refused when there is no room.
+    """An entry to put after `previous`, with the shard's new metadata.
 
-    With `linger`, a writer in its turn keeps that for so many seconds more, since its next append is about to come.
+    `requests` are the hashed request ids of the updates in it. `document`, unless empty, replaces the shard's.
     """
 
-    previous: Head
-    head: Head
+    shard: int
+    previous: LogPosition
+    position: LogPosition
     records: Records
-    ledger: bytes
-    request: bytes
-    grows: bool
+    metadata: bytes
+    requests: Sequence[bytes]
     document: bytes
-    linger: float
 
 
-class Outcome(Enum):
-    DONE = 0
-    DONE_OTHERS_WAIT = 1
-    REPEATED = 2
-    CONFLICT = 3
+class Status(Enum):
+    APPENDED = 0
+    CONFLICT = 1
+
+
+class Repeated(NamedTuple):
+    """Nothing was appended, because the shard has applied these requests before."""
+
+    requests: Sequence[bytes]
+
+
+Outcome = Status | Repeated | StoreError
 
 
 class Backend(ABC):
-    """One shard of a namespace. Threads may call it at the same time."""
+    """The shards of one namespace. Threads may call it at the same time, but only one of them appends."""
 
+    shards: int
     in_process: ClassVar[bool] = False
     """Whether the store's table is the only copy of the rows."""
-    always_in_turn: ClassVar[bool] = False
-    """Whether an append may wait for other writers, and so must come after `turn`, where waiting stalls no lookup."""
 
     @abstractmethod
-    def read(self, place: Head, known: bytes, keys: Int64Array) -> Reading:
-        """Return what is new since `place`, and the folded rows of up to `FETCH_ROWS` distinct keys.
+    def document(self) -> bytes:
+        """Return the document of shard 0. That is the namespace's: the other shards have copies, which may lag."""
 
-        `known` is the digest of the reader's document.
+    @abstractmethod
+    def metadata(self) -> tuple[list[bytes], int]:
+        """Return the metadata of every shard, and the backend's clock in Unix milliseconds."""
+
+    @abstractmethod
+    def read(self, reads: Sequence[Read]) -> list[Reading]:
+        """Answer each read. Together they ask for `FETCH_ROWS` keys at most."""
+
+    @abstractmethod
+    def append(self, appends: Sequence[Append], needs_room: bool) -> list[Outcome]:
+        """Append to each shard, unless it has seen a request before, its head has moved, or another has its lock.
+
+        With `needs_room`, a backend that is full refuses. If this raises `StoreFull`, nothing was written.
+        """
+
+    @abstractmethod
+    def write_lock(self, shard: int, conflicts: int, meanwhile: Callable[[], object]) -> AbstractContextManager[bool]:
+        """Keep other writers out of a shard, if this commit has had `conflicts` or the shard is contended.
+
+        The lock only prevents starvation: the condition of `append` is what keeps updates right. While it waits it
+        may call `meanwhile`. It gives True if the writer should catch up with the log before it computes.
         """
 
     def arrange(self, keys: Int64Array) -> Int64Array:
         """Return keys in the order in which pages of them are cheapest to read or write."""
         return keys
 
-    def follow(self, place: Head, most: int) -> Sequence[Entry]:
-        """Return some of the entries after `place`, if that is cheaper than `read`. It promises nothing more."""
-        return ()
-
     @abstractmethod
-    def hold(self, holder: bytes, number: int | None) -> None:
-        """Keep the log from this entry on for `HOLD_SECONDS`, even if it is folded. None lets it go."""
+    def compact(self, shard: int, head: LogPosition, records: Records, keep_from: int) -> bool:
+        """Write the rows as they were at `head`, in the order of `arrange`, and trim the log before entry `keep_from`.
 
-    @abstractmethod
-    def append(self, append: Append) -> Outcome:
-        """Append, unless the request was seen before, the head has moved, or it is another writer's turn."""
-
-    @abstractmethod
-    def turn(self, seconds: float, meanwhile: Callable[[], object]) -> AbstractContextManager[object]:
-        """Wait in line, calling `meanwhile` now and then. Then keep other writers out, for `seconds` at least."""
-
-    @abstractmethod
-    def fold(self, head: Head, records: Records, keep_from: int) -> bool:
-        """Write the rows, in the order of `arrange`, as they were at `head`, and drop the log before entry `keep_from`.
-
-        Return False if another fold is under way or ahead, or if `head` is no longer in the log.
+        Return False if another compaction is under way or has come further, or if `head` is no longer in the log.
         """
 
     @abstractmethod
-    def scan(self) -> Iterator[bytes]:
-        """Yield the folded rows in pages. A row may come twice, but only within one page."""
+    def hold_log(self, shard: int, holder: bytes, number: int | None) -> None:
+        """Keep the log from this entry on for `HOLD_SECONDS`, even if it is compacted. None ends the hold."""
+
+    @abstractmethod
+    def scan(self, shards: Sequence[int]) -> Iterator[bytes]:
+        """Yield the compacted rows of these shards, and perhaps of others. A row may come twice within one page."""
 
     @abstractmethod
     def get_blob(self, name: str, unless_tag: str) -> Blob | None: ...
 
     @abstractmethod
-    def put_blob(self, name: str, blob: Blob, replaces: int | None) -> int | None:
-        """Return the new version, the blob's own at least; or None if `replaces` is given and is not the newest."""
+    def put_blob(self, name: str, blob: Blob, flags: BlobFlags, replaces: int | None) -> int | None:
+        """Return the new version, which is at least `blob.version`; or None if `replaces` is not the newest."""
+
+    @abstractmethod
+    def blob_flags(self, name: str) -> BlobFlags | None:
+        """Return None if there is no such blob, or if it was written in format 1, which has no flags."""
 
     @abstractmethod
     def blob_names(self) -> list[str]: ...
 
 
 class Server(ABC):
-    """A place that holds namespaces. Its `str` has no password."""
+    """A Redis, a folder or this process, as a place that holds namespaces. Its `str` has no password."""
 
     @abstractmethod
     def names(self) -> list[str]: ...
@@ -158,12 +201,12 @@ class Server(ABC):
         """Return what a namespace stores about itself, or None if there is no such namespace."""
 
     @abstractmethod
-    def open(self, name: str, document: bytes) -> list[Backend]:
-        """Return the shards of a namespace, which is created with `document` if it is new."""
+    def open(self, name: str, document: bytes, shards: int | None) -> Backend:
+        """Open a namespace. If it is new, create it with `document`, and with so many shards or the usual number."""
 
     @abstractmethod
-    def drop(self, name: str) -> None:
-        """Delete a namespace that nobody has open."""
+    def drop(self, name: str) -> bool:
+        """Delete a namespace, or what is left of it. Return whether there was one."""
 
     @abstractmethod
     def close(self) -> None: ...

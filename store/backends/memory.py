@@ -1,15 +1,26 @@
-"""`memory://`: the store's own table holds the rows, so only the head, recent requests and blobs are kept here."""
+"""`memory://`: the store's own table holds the rows, so only the heads, recent requests and blobs are kept here."""
 
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
-from ...common.arrays import Int64Array
 from ..table.records import Records
-from ..types import Blob
-from .base import REQUEST_ID_SECONDS, Append, Backend, Head, Outcome, Reading, Server
+from ..types import Blob, BlobFlags
+from .base import (
+    REQUEST_ID_SECONDS,
+    Append,
+    Backend,
+    LogPosition,
+    Outcome,
+    Read,
+    Reading,
+    Repeated,
+    Server,
+    Status,
+    digest,
+)
 
 
 class MemoryServer(Server):
@@ -22,62 +33,90 @@ class MemoryServer(Server):
     def document(self, name: str) -> bytes | None:
         return None
 
-    def open(self, name: str, document: bytes) -> list[Backend]:
-        return [MemoryBackend()]
+    def open(self, name: str, document: bytes, shards: int | None) -> Backend:
+        return MemoryBackend(document, shards or 1)
 
-    def drop(self, name: str) -> None:
-        pass
+    def drop(self, name: str) -> bool:
+        return False
 
     def close(self) -> None:
         pass
 
 
 class MemoryBackend(Backend):
+    """It has one writer, so an append never conflicts, and it keeps no log."""
+
     in_process = True
 
-    def __init__(self) -> None:
-        self._head, self._ledger = Head(0, b""), b""
-        self._requests: OrderedDict[bytes, float] = OrderedDict()
+    def __init__(self, document: bytes, shards: int) -> None:
+        self.shards = shards
+        self._document = document
+        self._heads = [LogPosition(0, b"")] * shards
+        self._metadata = [b""] * shards
+        self._requests: OrderedDict[tuple[int, bytes], float] = OrderedDict()  # by shard and request, oldest first
         self._blobs: dict[str, Blob] = {}
+        self._blob_flags: dict[str, BlobFlags] = {}
         self._blob_lock = threading.Lock()
 
-    def read(self, place: Head, known: bytes, keys: Int64Array) -> Reading:
-        return Reading(self._head, self._head.number, self._ledger, time.time_ns() // 10**6, None, (), b"")
+    def document(self) -> bytes:
+        return self._document
 
-    def hold(self, holder: bytes, number: int | None) -> None:
-        pass
+    def metadata(self) -> tuple[list[bytes], int]:
+        return list(self._metadata), time.time_ns() // 10**6
 
-    def append(self, append: Append) -> Outcome:
+    def read(self, reads: Sequence[Read]) -> list[Reading]:
+        return [self._read(read.shard) for read in reads]
+
+    def _read(self, shard: int) -> Reading:
+        head = self._heads[shard]
+        now = time.time_ns() // 10**6
+        return Reading(head, head.number, digest(self._document), self._metadata[shard], now, True, (), b"")
+
+    def append(self, appends: Sequence[Append], needs_room: bool) -> list[Outcome]:
         now = time.monotonic()
         while self._requests and next(iter(self._requests.values())) < now - REQUEST_ID_SECONDS:
             self._requests.popitem(last=False)
-        if append.request in self._requests:
-            return Outcome.REPEATED
-        if append.request:
-            self._requests[append.request] = now
-        self._head, self._ledger = append.head, append.ledger
-        return Outcome.DONE
+        return [self._append(append, now) for append in appends]
 
-    def turn(self, seconds: float, meanwhile: Callable[[], object]) -> AbstractContextManager[object]:
-        return nullcontext()
+    def _append(self, append: Append, now: float) -> Outcome:
+        if seen := [request for request in append.requests if (append.shard, request) in self._requests]:
+            return Repeated(seen)
+        for request in append.requests:
+            self._requests[append.shard, request] = now
+        self._heads[append.shard] = append.position
+        self._metadata[append.shard] = append.metadata
+        self._document = append.document or self._document
+        return Status.APPENDED
 
-    def fold(self, head: Head, records: Records, keep_from: int) -> bool:
+    def write_lock(self, shard: int, conflicts: int, meanwhile: Callable[[], object]) -> AbstractContextManager[bool]:
+        return nullcontext(False)
+
+    def compact(self, shard: int, head: LogPosition, records: Records, keep_from: int) -> bool:
         return True
 
-    def scan(self) -> Iterator[bytes]:
+    def hold_log(self, shard: int, holder: bytes, number: int | None) -> None:
+        pass
+
+    def scan(self, shards: Sequence[int]) -> Iterator[bytes]:
         return iter(())
 
     def get_blob(self, name: str, unless_tag: str) -> Blob | None:
         blob = self._blobs.get(name)
-        return blob._replace(data=b"") if blob and blob.tag == unless_tag else blob
+        if blob is not None and blob.tag == unless_tag:
+            return blob._replace(data=b"")
+        return blob
 
-    def put_blob(self, name: str, blob: Blob, replaces: int | None) -> int | None:
+    def put_blob(self, name: str, blob: Blob, flags: BlobFlags, replaces: int | None) -> int | None:
         with self._blob_lock:
             version = self._blobs[name].version if name in self._blobs else 0
             if replaces not in (None, version):
                 return None
             self._blobs[name] = blob._replace(version=max(version + 1, blob.version))
+            self._blob_flags[name] = flags
             return self._blobs[name].version
+
+    def blob_flags(self, name: str) -> BlobFlags | None:
+        return self._blob_flags.get(name)
 
     def blob_names(self) -> list[str]:
         return sorted(self._blobs)

@@ -18,7 +18,7 @@ from ...featurizer.files import counting_rows, read_rows
 from ..base import Store
 from ..http.arrow import column_array
 from ..validation import check_fids
-from .namespace import replacing
+from .files import replacing
 
 _GROUP_BYTES = 16_000_000
 

@@ -9,7 +9,7 @@ from ...featurizer import Featurizer, InputError
 from ...featurizer.fids.hashing import HASH_BITS
 from ...featurizer.parsing import values
 from ..base import Store
-from ..modes.router import Group
+from ..modes.router import PoolFids
 from ..rows import ttl
 from ..rows.layout import NEVER, TTL
 from ..rows.stored import StoredRows
@@ -42,7 +42,7 @@ def explain_row(store: Store, row: dict[str, Any]) -> list[dict[str, Any]]:
 
 def explain(
     schema: Schema,
-    group: Group,
+    group: PoolFids,
     stored: StoredRows,
     records: Records,
     vectors: Float32Array,
@@ -53,13 +53,13 @@ def explain(
     `stored` and `records` are those of the keys that the FID reads. `vectors` and `counts` are its lookup's result.
     """
     fid = int(group.ids.fids[0])
-    slot = schema.router.names[fid >> HASH_BITS]
+    slot = schema.router.slot_names[fid >> HASH_BITS]
     state = _state(schema, group, stored, records)
 
     age_seconds = None
     remaining_seconds = None
     if state != "unseen":
-        age_seconds = (stored.now - int(records.seen().max())) / 1000
+        age_seconds = (stored.now - int(records.last_seen().max())) / 1000
         if schema.layout.column(stored.keys, TTL)[0] < NEVER:
             # A FID that reads several shared rows keeps something until the last of them is forgotten.
             last_end = int(ttl.ends_at(schema.layout, records, stored.now)[records.sizes > 0].max())
@@ -78,7 +78,7 @@ def explain(
     )
 
 
-def _state(schema: Schema, group: Group, stored: StoredRows, records: Records) -> State:
+def _state(schema: Schema, group: PoolFids, stored: StoredRows, records: Records) -> State:
     offsets, _ = stored.locate(schema.layout)
     state = group.schemes[0].state(group.ids, stored, offsets)
     if state != "unseen" or group.mode.budgeted:

@@ -1,8 +1,17 @@
-"""What one call reads and computes in one shard: each scheme's share, put together. It does no I/O."""
+"""A plan: which records a call's FIDs read, and how those give its vectors and its new records.
+
+The router groups the FIDs by pool. A pool's mode has one or two schemes, whose vectors add up. The plan has a part for
+each scheme, and lays the parts' distinct keys end to end:
+
+    FIDs of the call -> groups -> deduplicated FIDs -> each scheme's keys, deduplicated -> plan.keys
+
+Under mode `semantic`, the codes that the first scheme's pages remember decide the keys of the second. So a plan that
+has `coded_keys` lacks those parts until it is `completed`.
+"""
 
 import copy
 from collections.abc import Sequence
-from functools import reduce
+from functools import cached_property, reduce
 from operator import iadd
 from typing import NamedTuple
 
@@ -10,107 +19,136 @@ import numpy as np
 
 from ...common.arrays import Float32Array, Int64Array, joined, padded
 from ...common.errors import InputError
-from ..modes.base import Ids, Scheme, Step
-from ..modes.router import Group
-from ..rows.counts import Tally, add_counts, read_counts
-from ..rows.layout import Layout
+from ..modes.base import CodedFids, Scheme, Step
+from ..modes.router import PoolFids
+from ..rows.counts import add_counts, read_counts
 from ..rows.stored import StoredRows
 from ..rows.vectors import all_finite
-from ..shard.metadata import COUNTED, Ledger
+from ..schema.schema import Schema
 from ..table.deduplicate import Deduplicated, deduplicate, deduplicate_coded
 from ..table.records import NO_KEYS, Records
+from .partition import Partition
 
 
-class _Leg(NamedTuple):
-    """`fids` and `keys` are the merged ones of a group and of one of its schemes. `ids` are the former with codes."""
+class _Part(NamedTuple):
+    """One scheme's share of a call. `fids` and `keys` are deduplicated, and `ids` are those FIDs with their codes."""
 
-    group: Group
+    group: PoolFids
     scheme: Scheme
-    ids: Ids
+    ids: CodedFids
     fids: Deduplicated
     keys: Deduplicated
     span: slice  # of the plan's keys
 
-    def located(self, view: StoredRows, offsets: Int64Array) -> tuple[StoredRows, Int64Array]:
-        """Return them for the keys as the scheme gave them."""
+    def select(self, stored: StoredRows, offsets: Int64Array) -> tuple[StoredRows, Int64Array]:
+        """Return those of the plan's rows and offsets that the scheme reads, in the order in which it gave the keys."""
         which = self.span if self.keys is self.fids else self.span.start + self.keys.inverse
-        return view.part(which), offsets[which]
+        return stored.part(which), offsets[which]
 
 
-def _keys(legs: Sequence[_Leg]) -> Int64Array:
-    return joined([leg.keys.keys for leg in legs]) if legs else NO_KEYS
+class Sums(NamedTuple):
+    """An update's gradients, occurrences and new counts for one part's deduplicated FIDs."""
+
+    gradients: Float32Array
+    occurrences: Int64Array
+    counts: Float32Array | None
 
 
 class Plan:
-    """Each of its `keys` comes once. So does each FID that a scheme gets, unless it came with several codes.
+    """It depends on the schema and the FIDs alone, so an update can reuse its lookup's."""
 
-    In a coded mode, what the first scheme remembers decides the rows of the others. So a plan that has `coded_keys`
-    lacks those others until it is `completed`.
-    """
+    def __init__(self, schema: Schema, ids: CodedFids, shard_count: int) -> None:
+        self.schema = schema
+        self.groups = schema.router.route(ids)
+        self._layout = schema.layout
+        self._fid_count = len(ids.fids)
+        self._shard_count = shard_count
+        self._parts: list[_Part] = []
+        for group in sorted(self.groups, key=lambda group: not group.mode.coded):
+            if group.mode.coded:
+                fids, codes = deduplicate_coded(group.ids.fids, group.ids.codes)
+                self._add_parts(group, group.schemes[:1], CodedFids(fids.keys, codes), fids)
+            else:
+                fids = deduplicate(group.ids.fids)
+                self._add_parts(group, group.schemes, CodedFids(fids.keys), fids)
+        self.keys = _keys_of(self._parts)
+        self.coded_keys = _keys_of([part for part in self._parts if part.group.mode.coded])
 
-    def __init__(self, layout: Layout, groups: Sequence[Group], count: int) -> None:
-        self._layout, self._count, self._legs = layout, count, list[_Leg]()
-        for group in sorted(groups, key=lambda group: not group.mode.coded):
-            fids, codes = deduplicate_coded(group.ids.fids, group.ids.codes if group.mode.coded else None)
-            self._add(group, group.schemes[: 1 if group.mode.coded else None], Ids(fids.keys, codes), fids)
-        self.keys = _keys(self._legs)
-        self.coded_keys = _keys([leg for leg in self._legs if leg.group.mode.coded])
-
-    def _add(self, group: Group, schemes: Sequence[Scheme], ids: Ids, fids: Deduplicated) -> None:
+    def _add_parts(self, group: PoolFids, schemes: Sequence[Scheme], ids: CodedFids, fids: Deduplicated) -> None:
         for scheme in schemes:
             keys = deduplicate(scheme.keys(ids)) if group.mode.budgeted else fids
-            start = self._legs[-1].span.stop if self._legs else 0
-            self._legs.append(_Leg(group, scheme, ids, fids, keys, slice(start, start + len(keys.keys))))
+            start = self._parts[-1].span.stop if self._parts else 0
+            self._parts.append(_Part(group, scheme, ids, fids, keys, slice(start, start + len(keys.keys))))
 
-    def completed(self, view: StoredRows, offsets: Int64Array) -> "Plan":
-        """Return the whole plan, given a view of `coded_keys`."""
+    @cached_property
+    def partition(self) -> Partition:
+        return Partition(self.schema.router, self.keys, self._shard_count)
+
+    def completed(self, stored: StoredRows) -> "Plan":
+        """Return the whole plan, given the records of `coded_keys`."""
+        offsets, _ = stored.locate(self._layout)
         whole = copy.copy(self)
-        whole._legs = self._legs.copy()
-        for at, leg in enumerate(self._legs):
-            if leg.group.mode.coded:
-                ids = Ids(leg.ids.fids, leg.scheme.remembered_codes(leg.ids, *leg.located(view, offsets)))
-                whole._legs[at] = leg._replace(ids=ids)
-                whole._add(leg.group, leg.group.schemes[1:], ids, leg.fids)
-        whole.keys = _keys(whole._legs)
+        whole._parts = self._parts.copy()
+        for index, part in enumerate(self._parts):
+            if part.group.mode.coded:
+                ids = CodedFids(part.ids.fids, part.scheme.remembered_codes(part.ids, *part.select(stored, offsets)))
+                whole._parts[index] = part._replace(ids=ids)
+                whole._add_parts(part.group, part.group.schemes[1:], ids, part.fids)
+        whole.keys = _keys_of(whole._parts)
+        whole.partition = Partition(self.schema.router, whole.keys, self._shard_count)
         return whole
 
-    def vectors(self, view: StoredRows, offsets: Int64Array, dim: int) -> Float32Array:
-        found = [leg.scheme.read(self._layout, leg.ids, *leg.located(view, offsets))[:, :dim] for leg in self._legs]
-        return self._gathered(self._legs, found, dim)
+    def vectors(self, stored: StoredRows, offsets: Int64Array, dim: int) -> Float32Array:
+        """Return (FIDs of the call, dim). `offsets` are those that `stored.locate` gives."""
+        found = [part.scheme.read(self._layout, part.ids, *part.select(stored, offsets)) for part in self._parts]
+        return self._gather(self._parts, [vectors[:, :dim] for vectors in found], dim)
 
-    def counts(self, view: StoredRows, offsets: Int64Array, ledger: Ledger) -> Float32Array:
-        legs, lives = [leg for leg in self._legs if not leg.group.mode.budgeted], len(self._layout.decay_rates)
-        found = [read_counts(self._layout, *leg.located(view, offsets), ledger).reshape(-1, 2 * lives) for leg in legs]
-        return self._gathered(legs, found, 2 * lives).reshape(-1, 2, lives)
+    def counts(self, stored: StoredRows, offsets: Int64Array, labelled: Int64Array) -> Float32Array:
+        """Return (FIDs of the call, 2, half-lives), decayed to when each region had seen `labelled` FIDs."""
+        half_lives = len(self._layout.decay_rates)
+        parts = [part for part in self._parts if not part.group.mode.budgeted]
+        found = [read_counts(self._layout, *part.select(stored, offsets), labelled) for part in parts]
+        return self._gather(parts, found, 2 * half_lives).reshape(-1, 2, half_lives)
 
-    def _gathered(self, legs: list[_Leg], found: list[Float32Array], width: int) -> Float32Array:
-        """Return a row for each FID of the call: the sum of what its legs found."""
-        if legs and len(legs[0].fids.inverse) == self._count:  # all are of one pool
-            return legs[0].fids.gather(reduce(iadd, found))
-        gathered = np.zeros((self._count, width), np.float32)
-        for leg, own in zip(legs, found, strict=True):
-            gathered[leg.group.indices] += leg.fids.gather(own)
+    def _gather(self, parts: list[_Part], found: list[Float32Array], width: int) -> Float32Array:
+        """Return a row for each FID of the call: the sum of what its parts found."""
+        if parts and len(parts[0].fids.inverse) == self._fid_count:  # all are of one pool
+            return parts[0].fids.gather(reduce(iadd, found))
+        gathered = np.zeros((self._fid_count, width), np.float32)
+        for part, rows in zip(parts, found, strict=True):
+            gathered[part.group.indices] += part.fids.gather(rows)
         return gathered
 
-    def summed(self, gradients: Float32Array) -> list[Float32Array]:
-        """Return the gradients as `step` takes them."""
-        sums = [leg.fids.sum(gradients[leg.group.indices]) for leg in self._legs]
-        if not all(all_finite(each.reshape(-1)) for each in sums):
-            raise InputError("The gradients hold NaN or infinity, or their sum overflows. Nothing was changed.")
-        return [padded(each, self._layout.width) for each in sums]
+    def sums(self, gradients: Float32Array, occurrences: Int64Array | None, counts: Float32Array | None) -> list[Sums]:
+        """Add up what the call gives for each of its FIDs. Without `occurrences`, each stands for one."""
+        sums = []
+        for part in self._parts:
+            indices = part.group.indices
+            own_gradients = part.fids.sum(gradients[indices])
+            if not all_finite(own_gradients.reshape(-1)):
+                raise InputError("The gradients hold NaN or infinity, or their sum overflows. Nothing was changed.")
+            own_occurrences = part.fids.occurrences
+            if occurrences is not None:
+                own_occurrences = np.bincount(part.fids.inverse, occurrences[indices]).astype(np.int64)
+            own_counts = None if counts is None or part.group.mode.budgeted else part.fids.sum(counts[indices])
+            sums.append(Sums(padded(own_gradients, self._layout.width), own_occurrences, own_counts))
+        return sums
 
-    def step(
-        self, view: StoredRows, sums: list[Float32Array], tally: Tally | None, ledger: Ledger
-    ) -> tuple[Records, Ledger]:
-        layout, parts = self._layout, []
-        if tally is not None:
-            ledger = ledger.plus(COUNTED, layout.region_of[tally.slot_ids], tally.moves)
-        for (group, scheme, ids, fids, keys, span), own in zip(self._legs, sums, strict=True):
-            parts.append(scheme.step(layout, Step(ids, own, fids.occurrences, keys, view.part(span), ledger.updates)))
-            if tally is not None and not group.mode.budgeted:
-                add_counts(layout, parts[-1], fids.sum(tally.added[group.indices]), ledger)
-        return Records.join(parts)._replace(keys=self.keys), ledger._replace(updates=ledger.updates + 1)
+    def step(self, stored: StoredRows, sums: list[Sums], labelled: Int64Array | None, noise: int) -> Records:
+        """Return the records of `keys` after one optimizer step. `noise` seeds the rounding to float16."""
+        pieces = []
+        for part, own in zip(self._parts, sums, strict=True):
+            step = Step(part.ids, own.gradients, own.occurrences, part.keys, stored.part(part.span), noise)
+            pieces.append(part.scheme.step(self._layout, step))
+            if own.counts is not None and labelled is not None:
+                add_counts(self._layout, pieces[-1], own.counts, labelled)
+        return Records.join(pieces)._replace(keys=self.keys)
 
-    def erase(self, view: StoredRows) -> tuple[Records, int]:
-        done = [leg.scheme.erase(self._layout, leg.ids, leg.keys, view.part(leg.span)) for leg in self._legs]
+    def erase(self, stored: StoredRows) -> tuple[Records, int]:
+        """Return the records that change when the FIDs are forgotten, and how many of the FIDs were known."""
+        done = [part.scheme.erase(self._layout, part.ids, part.keys, stored.part(part.span)) for part in self._parts]
         return Records.join([records for records, _ in done]), sum(count for _, count in done)
+
+
+def _keys_of(parts: Sequence[_Part]) -> Int64Array:
+    return joined([part.keys.keys for part in parts]) if parts else NO_KEYS

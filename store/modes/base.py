@@ -59,21 +59,21 @@ class Pool:
             )
 
 
-class Ids(NamedTuple):
+class CodedFids(NamedTuple):
     """FIDs, each with its semantic code, or 0 if it has none. `codes` is None if no FID has one."""
 
     fids: Int64Array
     codes: Int64Array | None = None
 
-    def part(self, which: Any) -> "Ids":
+    def part(self, which: Any) -> "CodedFids":
         """Select FIDs by a slice or by indices."""
-        return Ids(self.fids[which], None if self.codes is None else self.codes[which])
+        return CodedFids(self.fids[which], None if self.codes is None else self.codes[which])
 
 
 class Step(NamedTuple):
     """One scheme's share of an update."""
 
-    ids: Ids  # each FID once; in a `coded` mode, once for each code that it came with
+    ids: CodedFids  # each FID once; in a `coded` mode, once for each code that it came with
     gradients: Float32Array  # (FIDs, width), summed over each FID's occurrences
     occurrences: Int64Array  # (FIDs,)
     distinct: Deduplicated  # of `scheme.keys(ids)`
@@ -92,26 +92,26 @@ class Scheme(ABC):
     regions: Sequence[Region]
 
     @abstractmethod
-    def keys(self, ids: Ids) -> Int64Array:
+    def keys(self, ids: CodedFids) -> Int64Array:
         """Return the keys of the records that these FIDs read. A key may occur more than once."""
 
     @abstractmethod
-    def read(self, layout: Layout, ids: Ids, stored: StoredRows, offsets: Int64Array) -> Float32Array:
+    def read(self, layout: Layout, ids: CodedFids, stored: StoredRows, offsets: Int64Array) -> Float32Array:
         """Return (FIDs, width) vectors. `stored` is of `keys(ids)`, and `offsets` come from `stored.locate`."""
 
     @abstractmethod
     def step(self, layout: Layout, step: Step) -> Records:
         """Return the new records of `step.distinct.keys`, in that order."""
 
-    def state(self, ids: Ids, stored: StoredRows, offsets: Int64Array) -> State:
+    def state(self, ids: CodedFids, stored: StoredRows, offsets: Int64Array) -> State:
         """Say where the vector of a single FID comes from, for `explain`."""
         return "shared" if (offsets >= 0).any() else "unseen"
 
-    def erase(self, layout: Layout, ids: Ids, distinct: Deduplicated, stored: StoredRows) -> tuple[Records, int]:
+    def erase(self, layout: Layout, ids: CodedFids, distinct: Deduplicated, stored: StoredRows) -> tuple[Records, int]:
         """Return the records that erase these FIDs, and how many of the FIDs were known. For an `erasable` mode."""
         raise NotImplementedError
 
-    def remembered_codes(self, ids: Ids, stored: StoredRows, offsets: Int64Array) -> Int64Array:
+    def remembered_codes(self, ids: CodedFids, stored: StoredRows, offsets: Int64Array) -> Int64Array:
         """Return each FID's stored code or, if it has none, the code that it came with. For a `coded` mode."""
         raise NotImplementedError
 

@@ -19,7 +19,7 @@ from ..rows import vectors
 from ..rows.layout import Layout, row_size, stored_bytes
 from ..rows.stored import StoredRows
 from ..table.records import Records
-from .base import Ids, Mode, Pool, Scheme, Step
+from .base import CodedFids, Mode, Pool, Scheme, Step
 
 ROW_FLOATS = 64  # the MLP's weights in each embedding row
 # Every stored weight starts with this standard deviation, and each layer scales its output by its number of inputs.
@@ -91,7 +91,7 @@ class Decoder(Scheme):
         self._seed = pool.spec.seed
         self._keys = region.key() + np.arange(_rows_needed(sizes))
 
-    def keys(self, ids: Ids) -> Int64Array:
+    def keys(self, ids: CodedFids) -> Int64Array:
         return self._keys
 
     def encode(self, fids: Int64Array) -> Float32Array:
@@ -102,7 +102,7 @@ class Decoder(Scheme):
         radius, angle = np.split(_uniform_hashes(fids, 2 * hashes, self._seed), 2, axis=1)  # the Box-Muller transform
         return np.sqrt(-2 * np.log(radius)) * np.cos(np.float32(2 * np.pi) * angle)
 
-    def read(self, layout: Layout, ids: Ids, stored: StoredRows, offsets: Int64Array) -> Float32Array:
+    def read(self, layout: Layout, ids: CodedFids, stored: StoredRows, offsets: Int64Array) -> Float32Array:
         layers = self._as_layers(vectors.read(layout, stored, offsets, ROW_FLOATS, STORED_SCALE))
         result = np.zeros((len(ids.fids), layout.width), np.float32)
         for chunk in _chunks(len(result)):

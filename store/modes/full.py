@@ -14,7 +14,7 @@ from ..table.deduplicate import Deduplicated
 from ..table.probing import sizes_of
 from ..table.records import Records
 from ..types import State
-from .base import Ids, Mode, Pool, Scheme, Step
+from .base import CodedFids, Mode, Pool, Scheme, Step
 
 
 class Full(Mode):
@@ -31,10 +31,10 @@ class PrivateRows(Scheme):
     def __init__(self, pool: Pool) -> None:
         self.regions = [_region(pool.spec, slot) for slot in pool.slots]
 
-    def keys(self, ids: Ids) -> Int64Array:
+    def keys(self, ids: CodedFids) -> Int64Array:
         return ids.fids
 
-    def read(self, layout: Layout, ids: Ids, stored: StoredRows, offsets: Int64Array) -> Float32Array:
+    def read(self, layout: Layout, ids: CodedFids, stored: StoredRows, offsets: Int64Array) -> Float32Array:
         return vectors.read(layout, stored, offsets, layout.width, layout.init_scale)
 
     def step(self, layout: Layout, step: Step) -> Records:
@@ -42,10 +42,10 @@ class PrivateRows(Scheme):
             layout, step.stored, step.gradients, step.occurrences, layout.init_scale, step.rounding_seed
         )
 
-    def state(self, ids: Ids, stored: StoredRows, offsets: Int64Array) -> State:
+    def state(self, ids: CodedFids, stored: StoredRows, offsets: Int64Array) -> State:
         return "trained" if offsets[0] >= 0 else "unseen"
 
-    def erase(self, layout: Layout, ids: Ids, distinct: Deduplicated, stored: StoredRows) -> tuple[Records, int]:
+    def erase(self, layout: Layout, ids: CodedFids, distinct: Deduplicated, stored: StoredRows) -> tuple[Records, int]:
         known = np.flatnonzero(sizes_of(stored.refs))
         return Records.absent(stored.keys[known]), len(known)
 

@@ -13,17 +13,17 @@ from ...featurizer.fids.hashing import HASH_BITS
 from ..jit.bits import mix
 from ..optimizers import Optimizer
 from ..rows.layout import REGION_IDS, SHARED
-from .base import Ids, Mode, Scheme
+from .base import CodedFids, Mode, Scheme
 from .pools import pools_of
 
 
-class Group(NamedTuple):
+class PoolFids(NamedTuple):
     """The FIDs of a call that belong to one pool. `indices` selects them from all FIDs of the call."""
 
     mode: Mode
     schemes: Sequence[Scheme]
     indices: slice | Int64Array
-    ids: Ids
+    ids: CodedFids
 
 
 class PoolIdentity(NamedTuple):
@@ -38,7 +38,7 @@ class Router:
     """Holds the schemes of every pool of a spec. It never changes once made."""
 
     def __init__(self, spec: Spec, optimizer: Optimizer) -> None:
-        self.names = {slot.id: name for name, slot in spec.slots.items()}
+        self.slot_names = {slot.id: name for name, slot in spec.slots.items()}
         self.pool_of_slot: dict[str, PoolIdentity] = {}
         self._pools: list[tuple[Mode, Sequence[Scheme]]] = []
         self._pool_of_slot_id = np.full(SHARED, -1, np.int32)  # an index into `_pools`; -1 if unknown or retired
@@ -51,20 +51,20 @@ class Router:
 
         self.regions = [region for _, schemes in self._pools for scheme in schemes for region in scheme.regions]
         spread_ids = [region.id for region in self.regions if region.spread]
-        self.private_ids = [region_id for region_id in spread_ids if not region_id & SHARED]  # those of mode `full`
+        self.full_slot_ids = [region_id for region_id in spread_ids if not region_id & SHARED]  # those of mode `full`
         self._is_spread = np.zeros(REGION_IDS, bool)
         self._is_spread[spread_ids] = True
 
-    def route(self, ids: Ids) -> list[Group]:
+    def route(self, ids: CodedFids) -> list[PoolFids]:
         """Split FIDs by pool, keeping their order. Raise `UnknownSlot` for a FID of an unknown or retired slot."""
         counts, first_unknown = _count_by_pool(ids.fids, self._pool_of_slot_id, len(self._pools))
         if first_unknown >= 0:
             fid = int(ids.fids[first_unknown])
             slot_id = fid >> HASH_BITS
-            why = "which is retired" if slot_id in self.names else "and the store's spec has no such slot"
+            why = "which is retired" if slot_id in self.slot_names else "and the store's spec has no such slot"
             raise UnknownSlot(f"FID {fid} is of slot id {slot_id}, {why}.")
         if len(self._pools) == 1:
-            return [Group(*self._pools[0], slice(None), ids)] if len(ids.fids) else []
+            return [PoolFids(*self._pools[0], slice(None), ids)] if len(ids.fids) else []
 
         order = _sort_by_pool(ids.fids, self._pool_of_slot_id, counts)
         groups = []
@@ -72,14 +72,14 @@ class Router:
         for (mode, schemes), count in zip(self._pools, counts.tolist(), strict=True):
             if count:
                 indices = _as_slice_if_adjacent(order[start : start + count])
-                groups.append(Group(mode, schemes, indices, ids.part(indices)))
+                groups.append(PoolFids(mode, schemes, indices, ids.part(indices)))
                 start += count
         return groups
 
     def shards_of_fids(self, fids: Int64Array, shards: int) -> Int64Array:
         """Return each FID's shard. All the records that a FID reads are in that one shard."""
         keys = np.empty_like(fids)
-        for group in self.route(Ids(fids)):
+        for group in self.route(CodedFids(fids)):
             scheme = group.schemes[0]
             region = scheme.regions[0]
             keys[group.indices] = scheme.keys(group.ids) if region.spread else region.key()
@@ -89,9 +89,9 @@ class Router:
         """Return the shard of each key's record."""
         return _shards(keys, self._is_spread, shards)
 
-    def refusal(self, group: Group, verb: str) -> InputError:
+    def unsupported_error(self, group: PoolFids, verb: str) -> InputError:
         """Return the error for a call, such as "erase", that the group's mode does not support."""
-        slot = quote(self.names[int(group.ids.fids[0]) >> HASH_BITS])
+        slot = quote(self.slot_names[int(group.ids.fids[0]) >> HASH_BITS])
         return InputError(
             f"In the mode of slot {slot}, a FID has no lasting row of its own to {verb}. Nothing was changed."
         )

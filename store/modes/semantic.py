@@ -26,7 +26,7 @@ from ..rows.layout import Layout, row_size, stored_bytes
 from ..rows.stored import StoredRows
 from ..table.deduplicate import sum_by_index
 from ..table.records import Records
-from .base import Ids, Pool, Scheme, Step
+from .base import CodedFids, Pool, Scheme, Step
 from .tiered import Pages, Tiered
 
 
@@ -64,11 +64,11 @@ class Prefixes(Scheme):
         self._rows = rows
         self._random_codes = random_codes
 
-    def keys(self, ids: Ids) -> Int64Array:
+    def keys(self, ids: CodedFids) -> Int64Array:
         keys, _ = self._keys_and_owners(ids)
         return keys
 
-    def read(self, layout: Layout, ids: Ids, stored: StoredRows, offsets: Int64Array) -> Float32Array:
+    def read(self, layout: Layout, ids: CodedFids, stored: StoredRows, offsets: Int64Array) -> Float32Array:
         _, owners = self._keys_and_owners(ids)
         rows = vectors.read(layout, stored, offsets, layout.width, init_scale=0.0)
         return sum_by_index(rows, owners, len(ids.fids))
@@ -77,7 +77,7 @@ class Prefixes(Scheme):
         _, owners = self._keys_and_owners(step.ids)
         return step.step_rows(layout, step.gradients.take(owners, axis=0), init_scale=0.0)
 
-    def _keys_and_owners(self, ids: Ids) -> tuple[Int64Array, Int32Array]:
+    def _keys_and_owners(self, ids: CodedFids) -> tuple[Int64Array, Int32Array]:
         assert ids.codes is not None
         return _prefix_keys(ids.fids, ids.codes, self._rows, self.regions[0].key(), self._random_codes)
 

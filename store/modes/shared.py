@@ -23,7 +23,7 @@ from ..rows import vectors
 from ..rows.layout import Layout, row_size, stored_bytes
 from ..rows.stored import StoredRows
 from ..table.records import Records
-from .base import Ids, Mode, Pool, Scheme, Step
+from .base import CodedFids, Mode, Pool, Scheme, Step
 
 _ROW_NUMBER_BITS = 40  # a key is the region's id, then the part, then this many bits of row number
 _SUM, _PRODUCT, _CONCAT = range(3)
@@ -70,10 +70,10 @@ class SharedRows(Scheme):
         self._partition = mode.partition(min(pool.budget // row_bytes, 1 << _ROW_NUMBER_BITS))
         self._first_keys = region.key() + (np.arange(mode.parts) << _ROW_NUMBER_BITS)
 
-    def keys(self, ids: Ids) -> Int64Array:
+    def keys(self, ids: CodedFids) -> Int64Array:
         return _to_keys(self._partition(_hashes(ids.fids)), self._first_keys)
 
-    def read(self, layout: Layout, ids: Ids, stored: StoredRows, offsets: Int64Array) -> Float32Array:
+    def read(self, layout: Layout, ids: CodedFids, stored: StoredRows, offsets: Int64Array) -> Float32Array:
         rows = vectors.read(layout, stored, offsets, layout.width, layout.init_scale)
         return rows if self._parts == 1 else _join(rows, self._parts, self._dim, self._join)
 

@@ -19,7 +19,7 @@ from ..table.deduplicate import Deduplicated, deduplicate
 from ..table.probing import SIZE_MASK, sizes_of
 from ..table.records import Records
 from ..types import State
-from .base import Ids, Mode, Pool, Scheme, Step
+from .base import CodedFids, Mode, Pool, Scheme, Step
 from .pages.admission import admit
 from .pages.entries import CODE_HALFWORDS, PageShape
 from .pages.lookup import page_keys, read_entries, read_vectors
@@ -70,13 +70,13 @@ class Pages(Scheme):
         # In mode `semantic` a FID's page and its prefix rows must be in one shard, so the pages cannot be spread.
         self.regions = [pool.region(shape.dim, page_size=shape.words, spread=shape.code_halfwords == 0)]
 
-    def keys(self, ids: Ids) -> Int64Array:
+    def keys(self, ids: CodedFids) -> Int64Array:
         return page_keys(ids.fids, self._pages, self.regions[0].key())
 
-    def read(self, layout: Layout, ids: Ids, stored: StoredRows, offsets: Int64Array) -> Float32Array:
+    def read(self, layout: Layout, ids: CodedFids, stored: StoredRows, offsets: Int64Array) -> Float32Array:
         return read_vectors(self.shape, ids.fids, offsets, stored.arena, layout.init_scale, layout.width)
 
-    def remembered_codes(self, ids: Ids, stored: StoredRows, offsets: Int64Array) -> Int64Array:
+    def remembered_codes(self, ids: CodedFids, stored: StoredRows, offsets: Int64Array) -> Int64Array:
         _, codes = read_entries(self.shape, ids.fids, offsets, stored.arena)
         return codes if ids.codes is None else np.where(codes != 0, codes, ids.codes)
 
@@ -112,13 +112,13 @@ class Pages(Scheme):
         )
         return addresses[fids.inverse]
 
-    def state(self, ids: Ids, stored: StoredRows, offsets: Int64Array) -> State:
+    def state(self, ids: CodedFids, stored: StoredRows, offsets: Int64Array) -> State:
         entries, _ = read_entries(self.shape, ids.fids, offsets, stored.arena)
         if entries[0] < 0:
             return "unseen"
         return "trained" if entries[0] < self.shape.wide_entries else "narrow"
 
-    def erase(self, layout: Layout, ids: Ids, distinct: Deduplicated, stored: StoredRows) -> tuple[Records, int]:
+    def erase(self, layout: Layout, ids: CodedFids, distinct: Deduplicated, stored: StoredRows) -> tuple[Records, int]:
         pages, page_offsets = self._copy(layout, stored)
         erased = erase_fids(self.shape, pages.words, page_offsets[distinct.inverse], ids.fids)
         existing = np.flatnonzero(sizes_of(stored.refs))  # an erase must not create pages

@@ -28,7 +28,7 @@ SHARED = 1 << 15  # the top bit of a region's id
 REGION_IDS = 1 << 16
 RENEWALS_PER_TTL = 10  # a lookup renews an embedding row only if it has been idle for a tenth of its ttl
 KEY_BYTES = 8
-POSITION = 2  # the counts start with this many words, which say when they were last decayed
+COUNTS_HEADER = 2  # the counts start with this many words, which say when they were last decayed
 
 # The columns of `Layout.table`. Times are in milliseconds, and sizes in words.
 DIM = 0  # the number of weights
@@ -61,7 +61,7 @@ class Region:
         return (signed_id << HASH_BITS) + number
 
 
-class History(NamedTuple):
+class TtlChange(NamedTuple):
     """What a region remembers about its last change of ttl. Times are in milliseconds.
 
     A longer ttl must not revive records that were forgotten and not yet swept. So an embedding row last seen at `floor`
@@ -96,7 +96,7 @@ class Layout:
     """
 
     def __init__(
-        self, spec: Spec, optimizer: Optimizer, regions: Sequence[Region], history: Mapping[int, History]
+        self, spec: Spec, optimizer: Optimizer, regions: Sequence[Region], history: Mapping[int, TtlChange]
     ) -> None:
         """`history` is by region id. The attribute of that name is by region index."""
         self.optimizer = optimizer
@@ -106,17 +106,17 @@ class Layout:
         self.decay_rates = math.log(2) / np.array(spec.half_lives, np.float64)
 
         self.regions = regions
-        self.ids = np.array([region.id for region in regions])
+        self.region_ids = np.array([region.id for region in regions])
         self.region_of = np.full(REGION_IDS, -1, np.int32)
-        self.region_of[self.ids] = np.arange(len(regions))
+        self.region_of[self.region_ids] = np.arange(len(regions))
         self.table = np.array([self._table_row(region) for region in regions], np.int64)
         self.history = {int(self.region_of[region_id]): change for region_id, change in history.items()}
 
-        self.counted = any(region.counts for region in regions)
+        self.has_counts = any(region.counts for region in regions)
         self.has_float16 = any(region.half for region in regions)
         self.largest_size = int(self.table[:, SIZE].max())
         ttls = np.where(self.table[:, MIN_COUNT] > 1, self.table[:, WAITING_TTL], self.table[:, TTL])
-        self.shortest_life = int(ttls[ttls > 0].min())  # retired slots have a ttl of 0, and are left out
+        self.shortest_ttl = int(ttls[ttls > 0].min())  # retired slots have a ttl of 0, and are left out
 
     def _table_row(self, region: Region) -> list[int]:
         ttl = NEVER if math.isinf(region.ttl) else round(region.ttl * 1000)
@@ -125,11 +125,11 @@ class Layout:
         counts_at = 0
         if region.counts:
             counts_at = size
-            size += POSITION + 2 * len(self.decay_rates)
+            size += COUNTS_HEADER + 2 * len(self.decay_rates)
         return [region.dim, size, ttl, waiting_ttl, region.min_count, counts_at, region.half, ttl // RENEWALS_PER_TTL]
 
     def table_at(self, now: int) -> Int64Array:
-        """Return the table with each region's `History` worked into its ttls, which are then right only at `now`."""
+        """Return the table with each region's `TtlChange` worked into its ttls, which are then right only at `now`."""
         if not self.history:
             return self.table
         table = self.table.copy()
@@ -141,11 +141,11 @@ class Layout:
             table[region, WAITING_TTL] = min(waiting_ttl, now - change.waiting_floor)
         return table
 
-    def history_at(self, region: int, now: int) -> History:
+    def history_at(self, region: int, now: int) -> TtlChange:
         """Return what the region with this index must remember if its ttl is changed at `now`."""
         ttl, waiting_ttl = self.table_at(now)[region, [TTL, WAITING_TTL]].tolist()
         lag_from_earlier_change = ttl - int(self.table[region, TTL])
-        return History(
+        return TtlChange(
             changed_at=now,
             floor=now - ttl if ttl < NEVER // 2 else -NEVER,
             waiting_floor=now - waiting_ttl,

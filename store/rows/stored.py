@@ -8,8 +8,10 @@ from ...common.arrays import Int32Array, Int64Array
 from ...common.jit import kernel
 from ...featurizer.fids.hashing import HASH_BITS
 from ..jit.prefetch import AHEAD, prefetch
+from ..table.deduplicate import deduplicate
 from ..table.probing import OFFSET_SHIFT, SIZE_SHIFT, size_of
 from ..table.records import HEADER, STAMP, Records
+from ..table.table import copy_records
 from .layout import NEVER, RENEW_AFTER, TTL, Layout
 from .ttl import idle_time, is_expired
 
@@ -35,6 +37,14 @@ class StoredRows(NamedTuple):
     def part(self, which: Any) -> "StoredRows":
         """Select keys by a slice or by indices."""
         return StoredRows(self.keys[which], self.refs[which], self.arena, self.now)
+
+    def with_keys(self, keys: Int64Array) -> "StoredRows":
+        """Select some of its keys by value. Its own keys must be distinct."""
+        return self.part(deduplicate(np.concatenate([self.keys, keys])).inverse[len(self.keys) :])
+
+    def records(self) -> Records:
+        """Return a copy of the records."""
+        return copy_records(self.keys, self.refs, self.arena)
 
     def locate(self, layout: Layout) -> tuple[Int64Array, Int64Array]:
         """Return each key's offset, and the keys that a lookup should renew.

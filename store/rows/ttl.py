@@ -4,7 +4,7 @@ Every record carries the time at which it was last seen. An embedding row is for
 region's ttl, and a FID that waits for `min_count` once it has been idle for the waiting ttl. That holds from the very
 millisecond, whether or not a sweep has erased the record yet. `is_expired` is the test, for reads, updates and sweeps.
 
-A change of ttl adds two rules, which `layout.History` explains. All times are in milliseconds.
+A change of ttl adds two rules, which `layout.TtlChange` explains. All times are in milliseconds.
 """
 
 from typing import Any
@@ -31,7 +31,7 @@ def ends_at(layout: Layout, records: Records, now: int) -> Int64Array:
     """
     waiting = records.sizes == STAMP
     ttls = np.where(waiting, layout.column(records.keys, WAITING_TTL), layout.column(records.keys, TTL))
-    seen = records.seen()
+    seen = records.last_seen()
     ends = np.where(ttls < NEVER, seen + ttls, NEVER)
 
     regions = layout.region_of.take(records.keys >> HASH_BITS)

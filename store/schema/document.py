@@ -1,24 +1,25 @@
-"""What a namespace stores about itself: the format's version, the spec with every default written out, and its past."""
+"""The document: what a namespace stores about itself. It has the format, the spec, and past changes of ttl."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import orjson
 
-from ...common.errors import SpecError, SpecMismatch, StoreError, quote
+from ...common.errors import DamagedData, SpecError, SpecMismatch, StoreError, quote
 from ...featurizer import Spec
 from ..modes import MODES
 from ..optimizers import OPTIMIZERS
-from ..rows.layout import History
+from ..rows.layout import TtlChange
 
-FORMAT = 1
+FORMAT = 2
+_MOST_LISTED = 12
 
 
 class Document(NamedTuple):
-    """`history` is by region, for those whose ttl has been changed."""
+    """`spec` has every default written out. `history` is by region, for those whose ttl has been changed."""
 
     spec: Spec
-    history: dict[int, History]
+    history: dict[int, TtlChange]
 
     def pack(self) -> bytes:
         history = {str(region): each._asdict() for region, each in self.history.items()}
@@ -30,10 +31,15 @@ class Document(NamedTuple):
             stored = orjson.loads(data)
             if stored["format"] > FORMAT:
                 raise StoreError(f"This has format {stored['format']}, and this fidstore reads {FORMAT}. Upgrade it.")
-            history = {int(region): History(**each) for region, each in stored["history"].items()}
+            history = {int(region): TtlChange(**each) for region, each in stored["history"].items()}
             return cls(Spec.from_dict(stored["spec"]), history)
         except (SpecError, ValueError, KeyError, TypeError, AttributeError) as error:
-            raise StoreError(f"The stored spec is damaged: {error}") from None
+            raise DamagedData(f"The stored spec is damaged: {error}") from None
+
+
+def is_current_format(packed: bytes) -> bool:
+    """Whether a document that `Document.parse` accepts was written in today's format."""
+    return orjson.loads(packed)["format"] == FORMAT
 
 
 def complete(spec: Spec) -> Spec:
@@ -57,13 +63,18 @@ def require_same(given: Spec, stored: Spec) -> None:
 
 
 class Difference(NamedTuple):
+    """A key of the spec, with its old and its new value. None stands for a key that is absent."""
+
     path: tuple[str, ...]
     old: Any
     new: Any
 
     def __str__(self) -> str:
-        old, new = ("absent" if value is None else quote(value) for value in (self.old, self.new))
-        return f"{'.'.join(self.path)} from {old} to {new}"
+        return f"{'.'.join(self.path)} from {_shown(self.old)} to {_shown(self.new)}"
+
+
+def _shown(value: Any) -> str:
+    return "absent" if value is None else quote(value)
 
 
 def differences(old: dict[str, Any], new: dict[str, Any]) -> list[Difference]:
@@ -78,4 +89,7 @@ def differences(old: dict[str, Any], new: dict[str, Any]) -> list[Difference]:
 
 
 def listed(found: list[Difference]) -> str:
-    return "; ".join(map(str, found[:12])) + (f"; and {len(found) - 12} more" if len(found) > 12 else "")
+    text = "; ".join(map(str, found[:_MOST_LISTED]))
+    if len(found) > _MOST_LISTED:
+        text += f"; and {len(found) - _MOST_LISTED} more"
+    return text

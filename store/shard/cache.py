@@ -1,167 +1,314 @@
-"""The table as an exact copy of part of a backend, kept so by the log. The caller holds the lock."""
+"""The cache: one hash table that is an exact copy of part of a namespace, whatever the number of shards.
 
+One round trip fetches the rows that the table lacks, and after them each shard's head and new log entries. Entries
+override fetched rows, so the table is exact as of those heads. The rows of entries that are not yet compacted are
+pinned in the table, because the backend's own copies of them are older. If a log no longer continues from where the
+cache stopped, as after a failover or a long pause, the whole table is dropped.
+
+There are two locks. A thread holds `_refresh_lock` while it talks to the backend, and `_table_lock` while it reads or
+changes the table. Changes need both, in that order. So a call that the cache can answer as it is never waits for the
+backend, and the rows that a thread has fetched cannot be evicted before it has used them.
+"""
+
+import threading
 import time
-from collections import Counter, deque
-from collections.abc import Sequence
-from contextvars import ContextVar
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
-import numpy as np
-
 from ...common.arrays import Int64Array
-from ..backends.base import FETCH_ROWS, NOWHERE, PAGE_BYTES, PAGE_ENTRIES, Backend, Entry, Head, digest
+from ...common.errors import StoreUnavailable
+from ..backends.base import FETCH_ROWS, NOWHERE, Append, Backend, Read, Reading, digest
+from ..compute.partition import Partition
+from ..rows.stored import StoredRows
 from ..schema.schema import Schema
 from ..table.probing import MISSING
 from ..table.records import NO_KEYS, Records
 from ..table.table import Table
-from .metadata import Ledger
+from .log import FollowedLog
+from .metadata import Metadata
 
-ASKED_AT = ContextVar[int]("asked_at")
-"""When a service's request came, by `time.monotonic_ns`. One read begun later makes all that came before it fresh."""
-
+ANY_TIME = -1
+"""As `fresh_since`: take whatever is cached. A writer may, since its append fails if the head has moved."""
 
 Activity = Counter[str]
-"""Of keys `looked_up`, and those `fetched`; of rows `read`, and those `unknown`; and of `conflicts`."""
+"""Counts of keys `looked_up` and `fetched`, of rows `read` and `unknown`, and of `conflicts`."""
 
 
-class Logged(NamedTuple):
-    """A run of entries, up to `number`."""
+class SchemaChanged(Exception):
+    """A call was planned by a spec that has since been changed. It must be planned again."""
 
-    number: int
-    entries: int
-    keys: Int64Array
-    size: int
+
+class Cached(NamedTuple):
+    """Some records, and the logs of their shards. It holds only while `Cache.read` does."""
+
+    stored: StoredRows
+    logs: list[FollowedLog]
 
 
 class Cache:
-    """`tail` lists the log entries that are not folded. Their rows stay pinned: the backend's copies are older."""
+    """Owns the table, the place of each log, and the newest `schema`. `limit` is in bytes, beyond the pinned rows."""
 
-    def __init__(self, backend: Backend, schema: Schema, limit: int) -> None:
-        self._backend, self._limit, self._clock_offset = backend, limit, 0
-        self.table, self.activity = Table(complete=backend.in_process), Activity()
-        self._loaded = NO_KEYS
-        self.adopt(schema)
-        self._drop()
-        self.refresh(opening=True)
+    def __init__(self, backend: Backend, limit: int) -> None:
+        self._backend = backend
+        self._limit = limit
+        self._refresh_lock = threading.Lock()
+        self._table_lock = threading.Lock()
+        self._table = Table(complete=backend.in_process)
+        self._clock_offset = 0
+        self._last_loaded = NO_KEYS
+        self._outage_at = 0.0
+        self._outage = ""
+        self.activity = Activity()
+        self.replayed_entries = 0
+        self.schema = Schema(backend.document())
+        self.digest = digest(self.schema.packed)
+        self.logs = self._new_logs()
 
-    def adopt(self, schema: Schema) -> None:
-        self.schema, self.digest, self._layout = schema, digest(schema.packed), schema.layout
-
-    def _drop(self) -> None:
-        self.table.clear()
-        self._read_at = 0
-        self.head, self.tail, self.tail_bytes, self.tail_entries = NOWHERE, deque[Logged](), 0, 0
-        self.ledger, self._packed_ledger = Ledger.empty(self._layout), b""
-        self._ledger_head: Head | None = None  # differs from `head` after a catch-up that was cut short
+    def __len__(self) -> int:
+        return len(self._table)
 
     def wall_time(self) -> int:
         """Return milliseconds by the backend's clock, so that processes on different machines agree."""
         return time.time_ns() // 10**6 + self._clock_offset
 
-    def refresh(self, keys: Int64Array = NO_KEYS, opening: bool = False) -> bool:
-        """Catch up with the backend and fetch these keys. Return False if what was cached had to be dropped."""
-        kept = True
-        while True:
-            began = time.monotonic_ns()
-            reading = self._backend.read(self.head, self.digest, keys)
-            if reading.document is not None:
-                self._drop()
-                if reading.document != self.schema.packed:
-                    schema = Schema(reading.document)
-                    if not opening:  # it may have been applied; or the store was emptied, and made anew by another
-                        self.schema.require_compatible(schema)
-                    self.adopt(schema)
-                    self._drop()
-                kept = False
-            self._replay(reading.entries)
-            if not reading.entries or self.head == reading.head:
-                break
-        if reading.ledger != self._packed_ledger:
-            self.ledger, self._packed_ledger = Ledger.parse(reading.ledger, self._layout), reading.ledger
-        self.head = self._ledger_head = reading.head
-        self._clock_offset = reading.now - time.time_ns() // 10**6
-        if len(keys) and kept:
-            self.table.admit(found := self._layout.parse(reading.rows))
-            if len(found.keys) < len(keys):
-                self.table.admit(Records.absent(keys))
-        self.unpin(reading.folded)
-        self._read_at = began
-        return kept
+    def now(self, logs: Sequence[FollowedLog]) -> int:
+        """Return the time that ttls go by: the event clock of these shards, or the wall clock."""
+        if self.schema.spec.time is None:
+            return self.wall_time()
+        return max(log.metadata.clock for log in logs)
 
-    def may_be_stale(self, asked_at: int | None) -> bool:
-        """Whether a commit that was acknowledged before the caller asked may be missing."""
-        return asked_at is None or self._read_at <= asked_at
+    @contextmanager
+    def read(self, schema: Schema, keys: Int64Array, shards: Sequence[int], fresh_since: int) -> Iterator[Cached]:
+        """Give the records of distinct keys, with every commit from before `fresh_since` (by `time.monotonic_ns`).
 
-    def follow(self) -> None:
-        """Catch up in part, so that less is left to do in this writer's turn."""
-        last = self.tail[-1] if self.tail else Logged(0, 1, NO_KEYS, PAGE_BYTES // 8)
-        self._replay(
-            self._backend.follow(self.head, min(1 + PAGE_BYTES * last.entries // (last.size + 1), PAGE_ENTRIES))
-        )
-
-    def _replay(self, entries: Sequence[Entry]) -> None:
-        if entries:
-            records = self._layout.parse(bytearray().join(entry.records for entry in entries))
-            self.advance(entries[-1].head, records, entries=len(entries))
-
-    def load(self, keys: Int64Array, fresh: bool) -> Int64Array:
-        """Return the refs of distinct keys, fetching those not cached. If `fresh`, they show every commit so far."""
+        `shards` are those of the keys, and `schema` is the one that gave them. The table is locked in the block.
+        """
         self.activity["looked_up"] += len(keys)
-        if self.table.complete:
-            return self.table.find(keys)
-        if self.head != self._ledger_head:
-            self.refresh()
-        if fresh or keys is not self._loaded:  # an update keeps what its lookup fetched
-            self.trim()
-        self._loaded = keys
-        if fresh and self._has_every_record():
-            self.refresh()
-            fresh = False
-        if not fresh and self._has_every_record():
-            return self.table.find(keys)
-        while True:
-            refs, head = self.table.find(keys), self.head
-            missed = keys[refs == MISSING]
-            if not len(missed) and not fresh:
-                return refs
-            self.activity["fetched"] += len(missed)
-            missed = self._backend.arrange(missed) if len(missed) > FETCH_ROWS else missed
-            pages = [missed[start : start + FETCH_ROWS] for start in range(0, max(len(missed), 1), FETCH_ROWS)]
-            if all(map(self.refresh, pages)):
-                return self.table.find(keys, use=False) if len(missed) or self.head != head else refs
+        with self._table_lock:
+            if not self._stale(shards, fresh_since) and not len(self._missing(keys)):
+                yield self._cached(schema, keys, shards, count_use=True)
+                return
+        with self._refreshing():
+            self._load(keys, shards, fresh_since)
+            with self._table_lock:  # the search for missing keys has counted their use, if there was one
+                yield self._cached(schema, keys, shards, count_use=self._has_every_record())
 
-    def trim(self) -> None:
-        if not self.table.complete:
-            self.table.limit(self._limit)
+    def _cached(self, schema: Schema, keys: Int64Array, shards: Sequence[int], count_use: bool) -> Cached:
+        if schema is not self.schema:
+            raise SchemaChanged
+        logs = [self.logs[shard] for shard in shards]
+        refs = self._table.find(keys, count_use)
+        return Cached(StoredRows(keys, refs, self._table.arena, self.now(logs)), logs)
+
+    @contextmanager
+    def table(self, shards: Sequence[int]) -> Iterator[Table]:
+        """Catch up with these shards, and give the table to read from. It and `logs` stay as they are in the block."""
+        began = time.monotonic_ns()
+        with self._refreshing():
+            self._load(NO_KEYS, shards, began)
+            with self._table_lock:
+                yield self._table
+
+    def refresh(self, shards: Sequence[int], fresh_since: int | None = None) -> None:
+        """Catch up with those of these shards that have not been read since that time, or with all of them."""
+        fresh_since = time.monotonic_ns() if fresh_since is None else fresh_since
+        if self._stale(shards, fresh_since):
+            with self._refreshing():
+                self._load(NO_KEYS, shards, fresh_since)
+                self._trim()
+
+    def refresh_schema(self) -> Schema:
+        with self._refreshing():
+            self._adopt_stored_document()
+        return self.schema
+
+    def read_metadata(self) -> list[Metadata]:
+        """Return every shard's metadata as it is now, without following any log."""
+        with self._refreshing():
+            packed, now = self._backend.metadata()
+            self._clock_offset = now - time.time_ns() // 10**6
+            self._adopt_stored_document()
+            return [Metadata.parse(each, self.schema.layout) for each in packed]
+
+    def advance(self, appended: Sequence[tuple[Append, Metadata]], all_records: Records | None = None) -> None:
+        """Apply entries that this process has appended. `all_records` are those of all of them, if they are at hand."""
+        with self._refresh_lock, self._changing():
+            # Another thread may have read an entry back from the log already.
+            new = [each for each in appended if self.logs[each[0].shard].head == each[0].previous]
+            in_one_piece = all_records is not None and len(new) == len(appended)
+            for append, metadata in new:
+                log = self.logs[append.shard]
+                if append.document:
+                    log.digest = digest(append.document)
+                    if append.shard == 0:
+                        self._adopt(Schema(append.document))
+                if not in_one_piece:
+                    self._table.write(append.records)
+                if self._table.complete:
+                    log.head = append.position
+                else:
+                    log.extend(append.position, append.records, entries=1)
+                log.set_metadata(metadata.fitted_to(self.schema.layout))
+            if all_records is not None and in_one_piece:
+                self._table.write(all_records)
+
+    def clear(self) -> None:
+        """Stop following every shard, until a call needs it again."""
+        with self._refresh_lock, self._table_lock:
+            self._drop()
+
+    def shrink(self) -> None:
+        with self._refresh_lock, self._changing():
+            self._table.shrink()
+
+    @contextmanager
+    def _refreshing(self) -> Iterator[None]:
+        """Threads that waited behind a call that timed out fail with it, and do not wait one time-out each."""
+        arrived = time.monotonic()
+        with self._refresh_lock:
+            if self._outage_at > arrived:
+                raise StoreUnavailable(self._outage)
+            try:
+                yield
+            except StoreUnavailable as error:
+                self._outage_at = time.monotonic()
+                self._outage = str(error)
+                raise
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        """A change that is cut off, as by Ctrl-C or damaged data, leaves nothing in the cache."""
+        with self._table_lock:
+            try:
+                yield
+            except BaseException:
+                self._drop()
+                raise
+
+    def _new_logs(self) -> list[FollowedLog]:
+        empty = Metadata.empty(self.schema.layout)
+        return [FollowedLog(empty) for _ in range(self._backend.shards)]
+
+    def _drop(self) -> None:
+        if not self._table.complete:
+            self._table.clear()
+            self.logs = self._new_logs()
+
+    def _stale(self, shards: Sequence[int], fresh_since: int) -> list[int]:
+        if self._table.complete:  # only this process writes
+            fresh_since = ANY_TIME
+        return [shard for shard in shards if not self.logs[shard].is_fresh(fresh_since)]
 
     def _has_every_record(self) -> bool:
         """If so, a key that is not cached does not exist, and need not be asked for."""
-        return self.table.present == self.ledger.records
+        if self._table.complete:
+            return True
+        records = 0
+        for log in self.logs:
+            if not log.caught_up and log.head != NOWHERE:  # its metadata is older than its rows
+                return False
+            records += log.records
+        return self._table.present == records
 
-    def advance(
-        self, head: Head, records: Records, ledger: tuple[Ledger, bytes] | None = None, entries: int = 1
-    ) -> None:
-        """Apply the log's next entry, or several."""
-        self.head = NOWHERE  # if this is interrupted, the next read starts afresh
-        self.table.write(records)
-        if not self.table.complete:
-            self.tail.append(Logged(head.number, entries, records.keys.copy(), records.words.nbytes))
-            self.tail_bytes += records.words.nbytes
-            self.tail_entries += entries
-        if ledger is not None:
-            (self.ledger, self._packed_ledger), self._ledger_head = ledger, head
-        self.head = head
+    def _missing(self, keys: Int64Array) -> Int64Array:
+        if not len(keys) or self._has_every_record():
+            return NO_KEYS
+        return keys[self._table.find(keys) == MISSING]
 
-    def tail_keys(self) -> Int64Array:
-        return np.concatenate([NO_KEYS, *(entry.keys for entry in self.tail)])
+    def _trim(self) -> None:
+        if not self._table.complete:
+            with self._changing():
+                self._table.evict_to(self._limit)
 
-    def unpin(self, folded: int) -> None:
-        if self.tail and self.tail[0].number <= folded:
-            head, self.head = self.head, NOWHERE
-            while self.tail and self.tail[0].number <= folded:
-                entry = self.tail.popleft()
-                self.tail_bytes -= entry.size
-                self.tail_entries -= entry.entries
-                self.table.pin(entry.keys, False)
-            self.table.pin(self.tail_keys(), True)
-            self.head = head
+    def _load(self, keys: Int64Array, shards: Sequence[int], fresh_since: int) -> None:
+        """Read from the backend until the shards are fresh, and the table knows about every key."""
+        if len(keys) and keys is not self._last_loaded:  # an update keeps what its lookup fetched
+            self._trim()
+            self._last_loaded = keys
+        while True:
+            stale = self._stale(shards, fresh_since)
+            with self._table_lock:
+                is_followed = all(self.logs[shard].head != NOWHERE for shard in stale)
+                missing = self._missing(keys) if is_followed else NO_KEYS
+            if not stale and not len(missing):
+                return
+            self.activity["fetched"] += len(missing)
+            if len(missing) > FETCH_ROWS:
+                missing = self._backend.arrange(missing)
+            for start in range(0, max(len(missing), 1), FETCH_ROWS):
+                page = missing[start : start + FETCH_ROWS]
+                by_shard = Partition(self.schema.router, page, self._backend.shards).split_keys(page)
+                if not self._fetch(dict.fromkeys(stale, NO_KEYS) | by_shard):
+                    break
+                stale = []
+
+    def _fetch(self, keys_by_shard: dict[int, Int64Array]) -> bool:
+        """Catch up with these shards and fetch their keys. Return False if the cache had to be dropped."""
+        while keys_by_shard:
+            began = time.monotonic_ns()
+            reads = [Read(shard, self.logs[shard].head, keys) for shard, keys in keys_by_shard.items()]
+            readings = self._backend.read(reads)
+            self._clock_offset = readings[0].now - time.time_ns() // 10**6
+            for read, reading in zip(reads, readings, strict=True):
+                if reading.digest not in (self.digest, self.logs[read.shard].digest):
+                    self._adopt_stored_document()
+                    break
+            with self._changing():
+                for read, reading in zip(reads, readings, strict=True):
+                    if not self._apply(read, reading, began):
+                        self._drop()
+                        return False
+            keys_by_shard = {shard: keys for shard, keys in keys_by_shard.items() if not self.logs[shard].caught_up}
+        return True
+
+    def _apply(self, read: Read, reading: Reading, began: int) -> bool:
+        """Take one shard's reading in. Return False if it does not follow on from what is cached."""
+        log = self.logs[read.shard]
+        layout = self.schema.layout
+        if not reading.continues and log.head != NOWHERE:
+            return False
+        if reading.metadata is None and not log.caught_up:  # the log went back to the middle of a catch-up
+            return False
+        if reading.entries:
+            records = layout.parse(bytearray().join(entry.records for entry in reading.entries))
+            self._table.write(records)
+            log.extend(reading.entries[-1].position, records, len(reading.entries))
+            self.replayed_entries += len(reading.entries)
+        elif log.head == NOWHERE and reading.compacted == reading.head.number:
+            log.head = reading.head
+        log.caught_up = log.head == reading.head
+        if not log.caught_up:
+            return True
+
+        log.read_at = began
+        log.digest = reading.digest
+        if reading.metadata is not None:
+            log.set_metadata(Metadata.parse(reading.metadata, layout))
+        if len(read.keys) and reading.continues:
+            found = layout.parse(reading.rows)
+            self._table.put_fetched(found)
+            if len(found.keys) < len(read.keys):
+                self._table.put_fetched(Records.absent(read.keys))
+        if compacted := log.pop_compacted(reading.compacted):
+            for stretch in compacted:
+                self._table.pin(stretch.keys, False)
+            self._table.pin(log.uncompacted_keys(), True)
+        return True
+
+    def _adopt_stored_document(self) -> None:
+        """The spec may have been changed by `apply`, or the namespace may have been dropped and created again."""
+        document = self._backend.document()
+        if document != self.schema.packed:
+            schema = Schema(document)
+            self.schema.require_compatible(schema)
+            with self._changing():
+                self._adopt(schema)
+
+    def _adopt(self, schema: Schema) -> None:
+        if schema.packed != self.schema.packed:
+            self.schema = schema
+            self.digest = digest(schema.packed)
+            for log in self.logs:
+                log.set_metadata(log.metadata.fitted_to(schema.layout))

@@ -1,13 +1,19 @@
-"""The small facts about a shard that are committed with every change."""
+"""Shard metadata: the small facts that are committed with every log entry.
 
-from collections.abc import Sequence
-from typing import NamedTuple
+It is stored as int64 numbers and then JSON: the clock, the time of the last sweep, the number of updates, a row of
+`totals` for each region, and last the marks and the fence.
+"""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 
 from ...common.arrays import Int32Array, Int64Array
-from ...common.errors import StoreError
+from ...common.errors import DamagedData
 from ...common.jit import kernel
 from ...featurizer.fids.hashing import HASH_BITS
 from ..rows.layout import Layout
@@ -15,101 +21,155 @@ from ..table.probing import size_of
 from ..table.records import HEADER, STAMP, Records
 from ..types import Mark
 
-# The columns of the census: the region's id, stored rows, waiting FIDs, labelled FIDs counted, and rows swept.
-REGION, ROWS, WAITING, COUNTED, EXPIRED = _COLUMNS = range(5)
-_NUMBERS = 3
+REMEMBERED_RUNS = 100  # besides the one that wrote last
+
+# The columns of `Metadata.totals`: the region's id, its embedding rows, its FIDs that wait for `min_count`, the
+# labelled FIDs that its counts have seen, and the rows that sweeps have erased.
+REGION, ROWS, WAITING, LABELLED, EXPIRED = range(5)
+_COLUMNS = 5
+_LEADING_NUMBERS = 3
 
 
-class Ledger(NamedTuple):
-    """`clock` is the event time and `swept` the end of the last sweep, in milliseconds. `census` is by region."""
+class Metadata(NamedTuple):
+    """`clock` is the event time and `swept` the end of the last sweep, in milliseconds.
+
+    `totals` has a row for each region. `mark` is the last that was committed, and `earlier_runs` has the last sequence
+    of other runs, oldest first. Every shard has its own copy of the clock, the marks, the fence and `LABELLED`, so an
+    update that moves one of them goes to all shards.
+    """
 
     clock: int
     swept: int
     updates: int
-    census: Int64Array
+    totals: Int64Array
     mark: Mark | None
-    fence: int = 0
+    earlier_runs: Mapping[str, int]
+    fence: int
 
     @classmethod
-    def empty(cls, layout: Layout) -> "Ledger":
-        census = np.zeros((len(layout.regions), len(_COLUMNS)), np.int64)
-        census[:, REGION] = layout.ids
-        return cls(0, 0, 0, census, None)
+    def empty(cls, layout: Layout) -> "Metadata":
+        totals = np.zeros((len(layout.regions), _COLUMNS), np.int64)
+        totals[:, REGION] = layout.region_ids
+        return cls(0, 0, 0, totals, None, {}, 0)
 
     @classmethod
-    def parse(cls, data: bytes, layout: Layout) -> "Ledger":
-        """The numbers come first, as int64, and then the mark as JSON."""
+    def parse(cls, data: bytes, layout: Layout) -> "Metadata":
         if not data:
             return cls.empty(layout)
         try:
-            numbers = np.frombuffer(data, np.int64, _NUMBERS + len(_COLUMNS) * len(layout.regions)).copy()
-            mark = orjson.loads(data[numbers.nbytes :])
-            clock, swept, updates = numbers[:_NUMBERS].tolist()
-            census = numbers[_NUMBERS:].reshape(-1, len(_COLUMNS))
-            if (census[:, REGION] != layout.ids).any():
-                raise ValueError
-            mark, fence = mark if isinstance(mark, list) else (mark, 0)
-            return cls(clock, swept, updates, census, mark and Mark(**mark), fence)
-        except (ValueError, TypeError):
-            raise StoreError("The store's ledger is damaged. Restore it from a backup.") from None
+            json_start = data.rindex(0) + 1  # the last number ends in a zero byte, and JSON has none
+            numbers = np.frombuffer(data[:json_start], np.int64).copy()
+            clock, swept, updates = numbers[:_LEADING_NUMBERS].tolist()
+            totals = numbers[_LEADING_NUMBERS:].reshape(-1, _COLUMNS)
+            return cls(clock, swept, updates, totals, *_parse_json(data[json_start:])).fitted_to(layout)
+        except (ValueError, TypeError, KeyError, IndexError):
+            raise DamagedData("The store's shard metadata is damaged. Restore it from a backup.") from None
 
     def pack(self) -> bytes:
-        return (
-            np.array(self[:_NUMBERS], np.int64).tobytes()
-            + self.census.tobytes()
-            + orjson.dumps([self.mark, self.fence])
-        )
+        numbers = np.array([self.clock, self.swept, self.updates], np.int64)
+        rest = {"mark": self.mark, "earlier_runs": self.earlier_runs, "fence": self.fence}
+        return numbers.tobytes() + self.totals.tobytes() + orjson.dumps(rest)
 
-    @classmethod
-    def combine(cls, ledgers: Sequence["Ledger"], layout: Layout) -> "Ledger":
-        """Return the ledger of a whole namespace. Its mark is the last shard's, which an update reaches last."""
-        censuses = np.array([ledger.fitted_to(layout).census for ledger in ledgers])
-        census = censuses.sum(axis=0)
-        census[:, [REGION, COUNTED]] = censuses[:, :, [REGION, COUNTED]].max(axis=0)
-        return cls(max(each.clock for each in ledgers), 0, ledgers[0].updates, census, ledgers[-1].mark)
-
-    def fitted_to(self, layout: Layout) -> "Ledger":
-        """Return the ledger for another list of regions, and with a sweep due."""
-        census, places = self.empty(layout).census, layout.region_of[self.census[:, REGION]]
-        census[places[places >= 0]] = self.census[places >= 0]
-        return self._replace(swept=0, census=census)
+    def fitted_to(self, layout: Layout) -> "Metadata":
+        """Return it with one row of totals for each region of a layout, which a changed spec may have added to."""
+        ids = self.totals[:, REGION]
+        if ids.tobytes() == layout.region_ids.tobytes():
+            return self
+        totals = self.empty(layout).totals
+        regions = layout.region_of[ids]
+        totals[regions[regions >= 0]] = self.totals[regions >= 0]
+        return self._replace(totals=totals)
 
     def has_passed(self, mark: Mark) -> bool:
-        return self.mark is not None and self.mark.run == mark.run and self.mark.sequence >= mark.sequence
+        """Whether the update that has this mark, or a later one of its run, has been applied."""
+        if self.mark is not None and self.mark.run == mark.run:
+            return self.mark.sequence >= mark.sequence
+        return self.earlier_runs.get(_short_name(mark.run), -1) >= mark.sequence
 
-    def total(self, kind: int) -> int:
-        return int(self.census[:, kind].sum())
+    def with_mark(self, mark: Mark) -> "Metadata":
+        if self.mark is None or self.mark.run == mark.run:
+            return self._replace(mark=mark)
+        earlier_runs = {**self.earlier_runs, _short_name(self.mark.run): self.mark.sequence}
+        earlier_runs.pop(_short_name(mark.run), None)
+        return self._replace(mark=mark, earlier_runs=dict(list(earlier_runs.items())[-REMEMBERED_RUNS:]))
 
-    @property
-    def rows(self) -> int:
-        return self.total(ROWS)
+    def total(self, column: int) -> int:
+        return _total(self.totals, column)
 
     @property
     def records(self) -> int:
-        return _records(self.census)
+        """How many records the shard holds."""
+        return self.total(ROWS) + self.total(WAITING)
 
-    def plus(self, kind: int, regions: Int32Array, amounts: Int64Array | int) -> "Ledger":
-        census = self.census.copy()
-        np.add.at(census[:, kind], regions, amounts)
-        return self._replace(census=census)
+    def with_column(self, column: int, values: Int64Array) -> "Metadata":
+        totals = self.totals.copy()
+        totals[:, column] = values
+        return self._replace(totals=totals)
 
-    def after(self, records: Records, old_refs: Int64Array, layout: Layout) -> "Ledger":
-        """Return the ledger once these records have replaced the old ones."""
-        census = self.census.copy()
-        _recount(census, records.keys, records.starts, old_refs, layout.region_of)
-        return self._replace(census=census)
+    def recounted(self, records: Records, old_refs: Int64Array, layout: Layout) -> tuple["Metadata", int]:
+        """Return the metadata once these records have replaced the old ones, and how many more rows there are."""
+        totals = self.totals.copy()
+        more_rows = _recount(totals, records.keys, records.starts, old_refs, layout.region_of)
+        return self._replace(totals=totals), more_rows
+
+
+def labelled_so_far(shards: Sequence[Metadata]) -> Int64Array:
+    """Return each region's labelled FIDs, by which its counts decay. Shards agree, unless an update is under way."""
+    labelled = shards[0].totals[:, LABELLED].copy()
+    for metadata in shards[1:]:
+        np.maximum(labelled, metadata.totals[:, LABELLED], out=labelled)
+    return labelled
+
+
+def combine(shards: Sequence[Metadata]) -> tuple[Metadata, Mark | None]:
+    """Return the metadata of a whole namespace, and the mark of an update that has reached only some shards."""
+    totals = np.sum([metadata.totals for metadata in shards], axis=0)
+    totals[:, REGION] = shards[0].totals[:, REGION]
+    totals[:, LABELLED] = labelled_so_far(shards)
+
+    marks = {metadata.mark for metadata in shards if metadata.mark is not None}
+    partial = {mark for mark in marks if not all(metadata.has_passed(mark) for metadata in shards)}
+    settled = next((metadata for metadata in shards if metadata.mark not in partial), None)
+    whole = Metadata(
+        clock=max(metadata.clock for metadata in shards),
+        swept=0,
+        updates=max(metadata.updates for metadata in shards),
+        totals=totals,
+        mark=settled.mark if settled else None,
+        earlier_runs=(settled or shards[0]).earlier_runs,
+        fence=max(metadata.fence for metadata in shards),
+    )
+    return whole, min(partial, key=lambda mark: (mark.sequence, mark.run), default=None)
+
+
+def _parse_json(data: bytes) -> tuple[Mark | None, dict[str, int], int]:
+    fields: Any = orjson.loads(data)
+    if fields is None or "fence" not in fields:  # format 1 has only the mark
+        fields = {"mark": fields, "earlier_runs": {}, "fence": 0}
+    mark = None if fields["mark"] is None else Mark(**fields["mark"])
+    return mark, dict(fields["earlier_runs"]), int(fields["fence"])
+
+
+@lru_cache(maxsize=1024)
+def _short_name(run: str) -> str:
+    return hashlib.blake2b(run.encode(), digest_size=8).hexdigest()
 
 
 @kernel
-def _records(census: Int64Array) -> int:
-    return census[:, ROWS].sum() + census[:, WAITING].sum()
+def _total(totals: Int64Array, column: int) -> int:
+    return totals[:, column].sum()
 
 
 @kernel
-def _recount(census: Int64Array, keys: Int64Array, starts: Int64Array, refs: Int64Array, region_of: Int32Array) -> None:
+def _recount(totals: Int64Array, keys: Int64Array, starts: Int64Array, refs: Int64Array, region_of: Int32Array) -> int:
+    more_rows = 0
     for i in range(len(keys)):
-        old, new = size_of(refs[i]), starts[i + 1] - starts[i] - HEADER
-        if old != new:
+        old_size = size_of(refs[i])
+        new_size = starts[i + 1] - starts[i] - HEADER
+        if old_size != new_size:
             region = region_of[keys[i] >> HASH_BITS]
-            census[region, ROWS] += int(new > STAMP) - int(old > STAMP)
-            census[region, WAITING] += int(new == STAMP) - int(old == STAMP)
+            change = int(new_size > STAMP) - int(old_size > STAMP)
+            more_rows += change
+            totals[region, ROWS] += change
+            totals[region, WAITING] += int(new_size == STAMP) - int(old_size == STAMP)
+    return more_rows

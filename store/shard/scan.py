@@ -1,46 +1,52 @@
-"""Going through all of a shard's records, a page at a time, while it is in use."""
+"""Going through the records of some shards, a page at a time, while they are in use."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ...common.arrays import Float32Array, Int64Array
-from ...featurizer.fids.hashing import HASH_BITS
-from ..rows import vectors as rows
-from ..rows.stored import StoredRows
+from ..backends.base import Backend
 from ..table.deduplicate import deduplicate
 from ..table.records import Records
-from .shard import Shard
+from .cache import Cache
 
 _PAGE_ROWS = 16_384
 
 
-def scan_records(shard: Shard) -> Iterator[Records]:
-    """Yield each record that exists throughout, once, as it was at some moment of the scan."""
-    with shard.locked() as cache:
-        cache.refresh()
-        parts = 1 + len(cache.table) // _PAGE_ROWS if cache.table.complete else 0
-        unfolded = cache.table.records(np.sort(deduplicate(cache.tail_keys()).keys))
-    for part in range(parts):
-        with shard.locked() as cache:
-            page = cache.table.records(cache.table.keys(part, parts))
+def scan_records(backend: Backend, cache: Cache, shards: Sequence[int]) -> Iterator[Records]:
+    """Yield each record that exists throughout the scan, once, as it was at some moment of the scan."""
+    pages = _pages_in_memory(cache, shards) if backend.in_process else _pages_of_backend(backend, cache, shards)
+    for page in pages:
+        if len(shards) < backend.shards:
+            own = np.isin(cache.schema.router.shards_of_keys(page.keys, backend.shards), shards)
+            page = page.take(np.flatnonzero(own))
         yield page
-    for start in range(0, len(unfolded.keys), _PAGE_ROWS):
-        yield unfolded.take(np.arange(start, min(start + _PAGE_ROWS, len(unfolded.keys))))
-    newer = np.append(unfolded.keys, 0)
-    for data in shard.backend.scan():
-        page = shard.layout.parse(data)
-        distinct = deduplicate(page.keys)
-        once = np.empty(len(distinct.keys), np.int64)
-        once[distinct.inverse] = np.arange(len(page.keys))
-        yield page.take(once[newer[np.searchsorted(unfolded.keys, distinct.keys)] != distinct.keys])
 
 
-def scan_vectors(shard: Shard) -> Iterator[tuple[Int64Array, Float32Array]]:
-    """Yield the FIDs and vectors of the live rows of mode `full`."""
-    for page in scan_records(shard):
-        schema, view = shard.schema, StoredRows.of(page, shard.now())
-        offsets = view.locate(schema.layout)[0]
-        live = np.flatnonzero((offsets >= 0) & np.isin(page.keys >> HASH_BITS, schema.router.private_ids))
-        if len(live):
-            yield page.keys[live], rows.read(schema.layout, view.part(live), offsets[live], schema.layout.width, 0.0)
+def without_repeats(records: Records) -> Records:
+    """Return the last record of each key."""
+    distinct = deduplicate(records.keys)
+    last = np.zeros(len(distinct.keys), np.int64)
+    np.maximum.at(last, distinct.inverse, np.arange(len(records.keys)))
+    return records.take(last)
+
+
+def _pages_in_memory(cache: Cache, shards: Sequence[int]) -> Iterator[Records]:
+    parts = 1 + len(cache) // _PAGE_ROWS
+    for part in range(parts):
+        with cache.table(shards) as table:
+            page = table.records(table.keys(part, parts))
+        yield page
+
+
+def _pages_of_backend(backend: Backend, cache: Cache, shards: Sequence[int]) -> Iterator[Records]:
+    """Yield the records of the log first, and then those compacted rows that the log does not override."""
+    with cache.table(shards) as table:
+        keys = np.concatenate([cache.logs[shard].uncompacted_keys() for shard in shards])
+        logged = table.records(np.sort(deduplicate(keys).keys))
+    for start in range(0, len(logged.keys), _PAGE_ROWS):
+        yield logged.take(np.arange(start, min(start + _PAGE_ROWS, len(logged.keys))))
+    padded_keys = np.append(logged.keys, 0)  # no key is 0, so a search that runs off the end finds no match
+    for data in backend.scan(shards):
+        page = without_repeats(cache.schema.layout.parse(data))
+        overridden = padded_keys[np.searchsorted(logged.keys, page.keys)] == page.keys
+        yield page.take(np.flatnonzero(~overridden))

@@ -1,46 +1,88 @@
-"""A shard as it is at one moment, read without stopping its writers."""
+"""A namespace as it is at one moment, read without stopping its writers.
 
+A scan sees each compacted row at some moment or other. The logs are followed from before the scan until after it. So
+the scanned rows, overridden by all of those entries in order, are the state at the last entry.
+"""
+
+import time
 from collections.abc import Iterator
+from typing import Literal
 
 from ...common.errors import StoreUnavailable
-from ..backends.base import NOWHERE, new_token
-from ..table.records import NO_KEYS
-from .shard import Shard
+from ..backends.base import NOWHERE, Backend, Read, new_token
+from .cache import Cache
+from .metadata import Metadata, combine
+
+Part = Literal["rows", "changes"]
 
 _PARTS_IN_MEMORY = 256
+_SETTLING_SECONDS = 1  # the longest wait for an update that has reached only some shards
 
 
-def snapshot(shard: Shard) -> Iterator[tuple[str, bytes | memoryview]]:
-    """Yield "rows" and "changes", and last the "ledger". The rows, then all changes in order, give that ledger's state.
+class Snapshot:
+    """Iterate over it for packed records. After that, `metadata` is that of the state that they give."""
 
-    The scan sees each folded row at some moment, and the log is followed from before the first to after the last.
-    """
-    if shard.backend.in_process:
-        with shard.locked() as cache:
-            table, ledger = cache.table.copy(), cache.ledger
+    def __init__(self, backend: Backend, cache: Cache) -> None:
+        self._backend = backend
+        self._cache = cache
+        self._shards = range(backend.shards)
+        self._holder = new_token()
+        self._positions = [NOWHERE] * backend.shards
+        self._metadata = [Metadata.empty(cache.schema.layout)] * backend.shards
+        self._held_at = 0.0
+
+    @property
+    def metadata(self) -> Metadata:
+        whole, _ = self._combined()
+        return whole
+
+    def _combined(self) -> tuple[Metadata, object]:
+        return combine([metadata.fitted_to(self._cache.schema.layout) for metadata in self._metadata])
+
+    def __iter__(self) -> Iterator[tuple[Part, bytes | memoryview]]:
+        return self._copy_table() if self._backend.in_process else self._read_backend()
+
+    def _copy_table(self) -> Iterator[tuple[Part, bytes | memoryview]]:
+        with self._cache.table(self._shards) as live_table:
+            table = live_table.copy()
+            self._metadata = [log.metadata for log in self._cache.logs]
         for part in range(_PARTS_IN_MEMORY):
             yield "rows", table.records(table.keys(part, _PARTS_IN_MEMORY)).words.tobytes()
-        yield "ledger", ledger.pack()
-        return
 
-    backend, holder, place, ledger = shard.backend, new_token(), NOWHERE, b""
+    def _read_backend(self) -> Iterator[tuple[Part, bytes | memoryview]]:
+        yield from self._follow()
+        for page in self._backend.scan(self._shards):
+            yield "rows", page
+            yield from self._follow()
+        deadline = time.monotonic() + _SETTLING_SECONDS
+        while self._combined()[1] is not None and time.monotonic() < deadline:
+            yield from self._follow()
+        for shard in self._shards:
+            self._backend.hold_log(shard, self._holder, None)
 
-    def follow() -> Iterator[tuple[str, bytes | memoryview]]:
-        nonlocal place, ledger
-        while True:
-            backend.hold(holder, place.number + 1)
-            reading = backend.read(place, shard.cache.digest, NO_KEYS)
-            if reading.document is not None and place != NOWHERE:
-                raise StoreUnavailable("The store's log broke off during the export. Run it again.")
-            yield from (("changes", entry.records) for entry in reading.entries)
-            place = reading.entries[-1].head if reading.entries else reading.head
-            if place == reading.head:
-                ledger = reading.ledger
-                return
+    def _follow(self) -> Iterator[tuple[Part, bytes | memoryview]]:
+        """Yield the new entries of every log."""
+        behind = list(self._shards)
+        while behind:
+            self._hold_logs()
+            reads = [Read(shard, self._positions[shard]) for shard in behind]
+            behind = []
+            for (shard, position, _), reading in zip(reads, self._backend.read(reads), strict=True):
+                if not reading.continues and position != NOWHERE:
+                    raise StoreUnavailable("The store's log broke off during the export. Run it again.")
+                for entry in reading.entries:
+                    yield "changes", entry.records
+                if reading.entries:
+                    self._positions[shard] = reading.entries[-1].position
+                elif position == NOWHERE and reading.compacted == reading.head.number:
+                    self._positions[shard] = reading.head
+                if self._positions[shard] != reading.head:
+                    behind.append(shard)
+                elif reading.metadata is not None:
+                    self._metadata[shard] = Metadata.parse(reading.metadata, self._cache.schema.layout)
 
-    yield from follow()
-    for page in backend.scan():
-        yield "rows", page
-        yield from follow()
-    backend.hold(holder, None)
-    yield "ledger", ledger
+    def _hold_logs(self) -> None:
+        if time.monotonic() - self._held_at > 1:
+            self._held_at = time.monotonic()
+            for shard in self._shards:
+                self._backend.hold_log(shard, self._holder, self._positions[shard].number + 1)

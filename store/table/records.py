@@ -101,7 +101,7 @@ class Records(NamedTuple):
         """The size of each payload, in words."""
         return self.starts[1:] - self.starts[:-1] - HEADER
 
-    def seen(self) -> Int64Array:
+    def last_seen(self) -> Int64Array:
         """Return when each record was last seen, in milliseconds. That is 0 for an absent one."""
         return _seen(self.starts, self.words)
 

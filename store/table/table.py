@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...common.arrays import Int64Array
+from ...common.arrays import Int32Array, Int64Array
 from . import probing
 from .arena import with_room
 from .probing import (
@@ -42,7 +42,7 @@ from .probing import (
 )
 from .records import NO_KEYS, WORD_BYTES, Records, copy_payloads
 
-KEPT_KEYS = 2**20  # the results for a call of up to this many keys are kept, for the next call to reuse
+MAX_REMEMBERED_KEYS = 2**20  # the results for a call of up to this many keys are kept, for the next call to reuse
 _MAX_LOAD = 0.6
 _BUCKETS_MOVED_PER_KEY = 16  # while the index doubles; enough to finish long before it must double again
 _SMALLEST_CAPACITY = 1024
@@ -99,21 +99,18 @@ class Table:
         if self._last_find is not None and self._last_find.keys is keys:
             return self._last_find.refs
         refs = probing.find(self._index, self._meta, keys, use and not self.complete)
-        self._last_find = _LastFind(keys, refs) if len(keys) <= KEPT_KEYS else None
+        self._last_find = _LastFind(keys, refs) if len(keys) <= MAX_REMEMBERED_KEYS else None
         return refs
 
     def records(self, keys: Int64Array) -> Records:
         """Return a copy of each key's record. A key that the table lacks gets an absent record."""
-        refs = self.find(keys, use=False)
-        records = Records.blank(keys, sizes_of(refs))
-        copy_payloads(records.starts, records.words, self.arena, refs >> OFFSET_SHIFT)
-        return records
+        return copy_records(keys, self.find(keys, use=False), self.arena)
 
     def write(self, records: Records) -> None:
         """Put records from the log. A cache pins them, because the backend's rows are older until it compacts."""
         self._put(records, pin_flag=0 if self.complete else PINNED, replace=True)
 
-    def admit(self, records: Records) -> None:
+    def put_fetched(self, records: Records) -> None:
         """Put records fetched from the backend. A key that the table has is skipped, as its record is no older."""
         self._put(records, pin_flag=0, replace=False)
 
@@ -128,7 +125,7 @@ class Table:
         highest_hash = (part + 1) * 2**64 // parts - 1
         return probing.keys_between(self._index, self._meta, np.uint64(lowest_hash), np.uint64(highest_hash))
 
-    def limit(self, max_bytes: int) -> None:
+    def evict_to(self, max_bytes: int) -> None:
         """If the unpinned records take more than `max_bytes`, evict the least used until they take 80% of that."""
         if self._unpinned_bytes() <= max_bytes:
             return
@@ -204,3 +201,10 @@ class Table:
         self._index = index
         self.arena = arena
         self._last_find = None
+
+
+def copy_records(keys: Int64Array, refs: Int64Array, arena: Int32Array) -> Records:
+    """Return the records that these refs point to."""
+    records = Records.blank(keys, sizes_of(refs))
+    copy_payloads(records.starts, records.words, arena, refs >> OFFSET_SHIFT)
+    return records

@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 from fidstore.featurizer import Featurizer, Spec, fid
-from fidstore.store import StoreUnavailable, open_store
-from fidstore.store.engine import Engine
+from fidstore.store import StoreError, open_store
+from fidstore.store.backends.redis.backend import RedisBackend
 
 from ..servers import ROOT
 
@@ -52,19 +52,21 @@ def test_slot_is_added_without_disturbing_the_model_and_retired_once_no_model_re
 
 
 def test_training_that_failed_between_shards_resumes_exactly(fidstore, clicks, shared_cluster, monkeypatch, tmp_path):
-    name, real, calls = tmp_path.name, Engine.update, []
+    name, real, calls = tmp_path.name, RedisBackend.append, []
     Path("spec.toml").write_text(
         'label = "click"\ncounts = true\nhalf_lives = [1000000000000]\n[slots.user_id]\nid = 1'
     )
     command = ["train", "clicks.csv", "--spec", "spec.toml", "--store", shared_cluster.url, "--name", name]
 
-    def update(self, update, tally, moment, dry_run):
-        if not dry_run and calls.append(1) is None and len(calls) == 6 * 3 + 4:
-            raise StoreUnavailable("cut off")
-        return real(self, update, tally, moment, dry_run)
+    def append(self, appends, needs_room):
+        calls.append(1)
+        if len(calls) < 5:
+            return real(self, appends, needs_room)
+        taken = real(self, appends[1::2], needs_room)
+        return [taken[place // 2] if place % 2 else StoreError("cut off") for place in range(len(appends))]
 
     with monkeypatch.context() as patch:
-        patch.setattr(Engine, "update", update)
+        patch.setattr(RedisBackend, "append", append)
         fidstore(*command, fails=True)
     fidstore(*command, "--batch-size", 100)
     with open_store(shared_cluster.url, name=name) as store:

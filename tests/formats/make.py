@@ -48,12 +48,12 @@ def observe(store, rows):
 
 
 def cluster_layout(store, fids):
-    homes = store.shard.schema.router.shards_of_fids(fids, 12).tolist()
+    homes = store.schema.router.shards_of_fids(fids, 12).tolist()
     return {"homes": homes, "heads": [head_key(store.spec.name, shard, 12) for shard in range(12)]}
 
 
 def _fill(url, rows):
-    """Leave folded rows, a log, a changed ttl and a model."""
+    """Leave compacted rows, a log, a changed ttl and a model."""
     with open_store(url, Spec.loads(SPEC)) as store, PublishingTrainer(store) as trainer:
         for number, part in enumerate(rows.iter_slices(128)):
             trainer.learn(part)

@@ -73,7 +73,7 @@ class Life(RuleBasedStateMachine):
         assert [stats.rows, stats.waiting] == counts
 
     @rule(handle=HANDLE)
-    def fold(self, handle):
+    def compact(self, handle):
         if self.places.kind != "http":
             self.handles[handle].compact()
 

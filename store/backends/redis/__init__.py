@@ -1,4 +1,4 @@
-"""`redis://` and `rediss://`: stock Redis 7 or Valkey, driven by the Lua scripts beside this file."""
+"""Stock Redis 7 or Valkey: one server, a Cluster, or a primary under Sentinel. `lua/common.lua` lists the keys."""
 
 from .server import RedisServer
 

@@ -1,22 +1,19 @@
-"""A shard in Redis. `common.lua` lists its keys."""
+"""The shards of a namespace in Redis."""
 
-import logging
-import math
-import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager
 from itertools import chain
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import redis
 
 from ....common.arrays import Int64Array
-from ....common.errors import StoreUnavailable
+from ....common.errors import StoreError
+from ....common.redis import RedisConnection
 from ...table.records import Records
-from ...types import Blob
+from ...types import Blob, BlobFlags
 from ..base import (
-    FOLD_LEASE_SECONDS,
+    COMPACTION_LEASE_SECONDS,
     HOLD_SECONDS,
     PAGE_BYTES,
     PAGE_ENTRIES,
@@ -25,180 +22,232 @@ from ..base import (
     Append,
     Backend,
     Entry,
-    Head,
+    LogPosition,
     Outcome,
+    Read,
     Reading,
+    Repeated,
+    Status,
     digest,
     new_token,
 )
-from .grouping import HASHES, fetch_commands, group
-from .keys import NAMES, script_keys
+from . import scripts
+from .hashes import HASHES, group_by_hash
+from .hmget import hmget_commands
+from .pipeline import Call, Pipeline, pack
+from .replicas import Replicas
+from .write_lock import WriteLock
 
-if TYPE_CHECKING:
-    from .server import RedisServer
-
-_log = logging.getLogger("fidstore")
-
-_LONGEST_WAIT_SECONDS = 60
-_FOLD_PAGE_ROWS = 1024  # about what Redis writes while a trainer computes between two of its calls
-_FOLD_PAGE_WORDS = 250_000
-_STAGED_BYTES = 64_000
+_COMPACTION_ROWS = 1024  # in one call: about what Redis writes while a trainer computes between two of its own
+_COMPACTION_WORDS = 250_000
+_SCRIPT_BYTES = 32_000  # more than this goes round Lua, which copies and hashes every byte that it is given
 _TOKEN = len(new_token())
-
-
-class Pipeline(NamedTuple):
-    """What is sent before a script: pieces of commands as Redis reads them, each with the replies that it completes."""
-
-    pieces: Sequence[tuple[bytes | memoryview, int]] = ()
-    in_transaction: bool = False
-
-
-def _entry(number: int, data: bytes) -> Entry:
-    return Entry(Head(number, data[_TOKEN : 2 * _TOKEN]), memoryview(data)[2 * _TOKEN :])
+_APPENDED, _CONFLICT, _APPENDED_AND_OTHERS_WAIT = range(3)  # the replies of append.lua
 
 
 class RedisBackend(Backend):
-    def __init__(self, server: "RedisServer", name: str, head: str, document: bytes, shards: int) -> None:
-        self._server, self._name, self._keys = server, name, script_keys(head)
-        self._document, self._shards, self._writer, self._in_line = document, shards, new_token(), False
+    """`heads` are the head keys of the shards. With `replicas`, log entries are read from them where they can be."""
 
-    def describe(self) -> tuple[bytes | None, int, list[bytes]]:
-        with self._server.errors():
-            document, shards, blob_fields = self._server.run("describe", self._keys, [])[-1]
-        return document or None, int(shards or 0), blob_fields
+    def __init__(self, connection: RedisConnection, heads: Sequence[bytes], replicas: Replicas | None) -> None:
+        self.shards = len(heads)
+        self._connection = connection
+        self._heads = heads
+        self._replicas = replicas
+        self._pipeline = Pipeline(connection)
+        self._write_lock = WriteLock(self._pipeline, heads)
 
-    def create(self) -> tuple[bytes, int]:
-        """Return the document and the number of shards that stand."""
-        document, shards, _ = self.describe()
-        if document is None:  # asked first, so that a full Redis can still be opened
-            with self._server.errors():
-                self._server.client.sadd(NAMES, self._name)
-                new = [self._document, digest(self._document), new_token(), self._shards]
-                document, shards = self._server.run("create", self._keys, new)[-1]
-        return document, int(shards)
+    def document(self) -> bytes:
+        return self._pipeline.run(self._heads[0], scripts.DESCRIBE, "document")[1]
 
-    def _run(self, script: str, *arguments: Any) -> Any:
-        return self._send(script, arguments)[-1]
+    def metadata(self) -> tuple[list[bytes], int]:
+        replies = self._pipeline.run_all([Call(head, scripts.DESCRIBE, ["ledger"]) for head in self._heads])
+        described = [each[-1] for each in replies]
+        return [metadata for _, metadata in described], described[0][0]
 
-    def _send(self, script: str, arguments: Sequence[Any], *around: Pipeline) -> list[Any]:
-        with self._server.errors():
-            try:
-                return self._server.run(script, self._keys, arguments, *around)
-            except redis.ResponseError as error:
-                if not str(error).startswith("GONE"):
-                    raise
-            _log.warning("Redis has lost the namespace %r, by a flush or a restart. It starts again empty.", self._name)
-            self.create()
-            return self._server.run(script, self._keys, arguments, *around)
+    def read(self, reads: Sequence[Read]) -> list[Reading]:
+        calls = []
+        fetched_keys = []
+        for read in reads:
+            head = self._heads[read.shard]
+            inline_bytes = 0 if self._replicas and self._replicas.has_one_of(head) else _SCRIPT_BYTES
+            arguments = (*read.after, PAGE_BYTES, PAGE_ENTRIES, inline_bytes)
+            # The rows come by plain commands, which take a third of the time that they would in a script.
+            keys, commands, count = hmget_commands(head + b":rows:", read.keys)
+            calls.append(Call(head, scripts.READ, arguments, commands, count))
+            fetched_keys.append(keys)
 
-    def read(self, place: Head, known: bytes, keys: Int64Array) -> Reading:
-        arguments, rows = (*place, PAGE_BYTES, PAGE_ENTRIES, known), b""
-        if len(keys):  # by plain commands, which take a third of the time that they would in a script
-            keys, runs = fetch_commands(self._keys[0] + b":rows:", keys)
-            *found, reply = self._send("read", arguments, Pipeline(runs))
-            rows = Records.of(keys, [payload or b"" for payload in chain.from_iterable(found)]).words.tobytes()
-        else:
-            reply = self._run("read", *arguments)
-        number, token, folded, ledger, now, document, after, entries = reply
-        self._document = document or self._document
-        entries = [_entry(number, data) for number, data in enumerate(entries, after + 1)]
-        return Reading(Head(number, token), folded, ledger, now, document or None, entries, rows)
+        readings = []
+        large: dict[int, tuple[range, bytes]] = {}  # by reading: the entries that were left out, and the last's token
+        for read, keys, (*found, reply) in zip(reads, fetched_keys, self._pipeline.run_all(calls), strict=True):
+            rows = _rows(keys, found) if found else b""
+            compacted, document_digest, now, *news = reply
+            if not news:
+                readings.append(Reading(read.after, compacted, document_digest, None, now, True, (), rows))
+                continue
+            number, token, metadata, continues, after, inline, page_end, end_token = news
+            if after + len(inline) < page_end:
+                large[len(readings)] = (range(after + len(inline) + 1, page_end + 1), end_token)
+            head = LogPosition(number, token)
+            entries = _entries(after + 1, inline)
+            readings.append(Reading(head, compacted, document_digest, metadata, now, bool(continues), entries, rows))
+        if large:
+            self._add_large_entries(reads, readings, large)
+        return readings
 
-    def arrange(self, keys: Int64Array) -> Int64Array:
-        return keys[group(keys)[0]]
+    def _add_large_entries(
+        self, reads: Sequence[Read], readings: list[Reading], large: dict[int, tuple[range, bytes]]
+    ) -> None:
+        """Get the entries that the script left out. If the log was trimmed meanwhile, the reading stops short."""
+        values: dict[int, list[Any]] = {}
+        calls: dict[int, Call] = {}
+        for index, (numbers, end_token) in large.items():
+            head = self._heads[reads[index].shard]
+            keys = [b"%b:log:%d" % (head, number) for number in numbers]
+            values[index] = self._replicas.get(head, keys) if self._replicas else []
+            if not _is_chain(values[index], end_token):
+                calls[index] = Call(head, None, (), pack(b"MGET", *keys), 1)
+        for index, (reply,) in zip(calls, self._pipeline.run_all(list(calls.values())), strict=True):
+            values[index] = reply
+        for index, (numbers, end_token) in large.items():
+            if _is_chain(values[index], end_token):
+                entries = [*readings[index].entries, *_entries(numbers.start, values[index])]
+                readings[index] = readings[index]._replace(entries=entries)
 
-    def follow(self, place: Head, most: int) -> list[Entry]:
-        """Without a script, which would copy and hash every byte while the writer in its turn waits."""
-        found = []
-        with suppress(StoreUnavailable), self._server.errors():  # as while the shard moves; `read` will wait for that
-            found = self._server.client.mget(
-                [b"%b:log:%d" % (self._keys[0], place.number + ahead) for ahead in range(1, most + 1)]
-            )
-        entries = []
-        for data in found:
-            if not data or data[:_TOKEN] != place.token or len(data) == 2 * _TOKEN:  # a break, or a new document
-                break
-            entries.append(_entry(place.number + 1, data))
-            place = entries[-1].head
-        return entries
+    def append(self, appends: Sequence[Append], needs_room: bool) -> list[Outcome]:
+        if needs_room and len(appends) > 1:
+            self._require_room_on_every_node(appends)
+        keep_lock_ms = self._write_lock.milliseconds_to_keep()
+        results = self._pipeline.try_all([self._append_call(append, needs_room, keep_lock_ms) for append in appends])
+        outcomes: list[Outcome] = []
+        for append, result in zip(appends, results, strict=True):
+            if isinstance(result, StoreError):
+                outcomes.append(result)
+            elif isinstance(result[-1], list):
+                outcomes.append(Repeated(result[-1]))
+            elif result[-1] == _CONFLICT:
+                outcomes.append(Status.CONFLICT)
+            else:
+                self._write_lock.note_append(append.shard, others_wait=result[-1] == _APPENDED_AND_OTHERS_WAIT)
+                outcomes.append(Status.APPENDED)
+        return outcomes
 
-    def hold(self, holder: bytes, number: int | None) -> None:
-        self._run("hold", holder, "" if number is None else number, HOLD_SECONDS * 1000)
+    def _require_room_on_every_node(self, appends: Sequence[Append]) -> None:
+        """One node that is full must refuse the whole update, before another has taken its share."""
+        heads = [self._heads[append.shard] for append in appends]
+        with self._connection.errors():
+            one_per_node = {id(self._pipeline.node_of(head)): head for head in heads}
+        if len(one_per_node) > 1:
+            self._pipeline.run_all([Call(head, scripts.PROBE) for head in one_per_node.values()])
 
-    def append(self, append: Append) -> Outcome:
-        tokens, records, around = append.previous.token + append.head.token, append.records.words.data.cast("B"), ()
-        if append.grows and len(records) > _STAGED_BYTES:  # a full Redis refuses every transaction
-            key, size = self._keys[1], len(tokens) + len(records)
-            opening = b"*1\r\n$5\r\nMULTI\r\n*3\r\n$3\r\nSET\r\n$%d\r\n%b\r\n$%d\r\n" % (len(key), key, size)
-            around = (Pipeline([(opening + tokens, 0), (records, 0), (b"\r\n", 2)], in_transaction=True),)
+    def _append_call(self, append: Append, needs_room: bool, keep_lock_ms: int) -> Call:
+        head = self._heads[append.shard]
+        entry = b"".join([append.previous.token, append.position.token, append.records.words.data])
+        is_staged = needs_room and len(entry) > _SCRIPT_BYTES  # a full Redis refuses every transaction
         arguments = (
             *append.previous,
-            append.head.token,
-            append.ledger,
-            append.request,
-            REQUEST_ID_SECONDS * 1000,
-            self._writer,
-            b"" if around else tokens + records,
+            append.position.token,
+            b"" if is_staged else entry,
+            append.metadata,
             append.document,
             digest(append.document) if append.document else b"",
-            math.ceil(append.linger * 1000),
+            self._write_lock.writer,
+            keep_lock_ms,
+            REQUEST_ID_SECONDS * 1000,
+            *append.requests,
         )
-        outcome = Outcome(self._send("append" if append.grows else "append_even_if_full", arguments, *around)[-1])
-        if outcome in (Outcome.DONE, Outcome.DONE_OTHERS_WAIT):
-            self._in_line, self._document = False, append.document or self._document
-        return outcome
+        script = scripts.APPEND if needs_room else scripts.APPEND_EVEN_IF_FULL
+        if not is_staged:
+            return Call(head, script, arguments)
+        staging = pack(b"SET", head + b":staged", entry)
+        return Call(head, script, arguments, staging, 1, in_transaction=True)
 
-    @contextmanager
-    def turn(self, seconds: float, meanwhile: Callable[[], object]) -> Iterator[None]:
-        self._in_line, began = True, time.monotonic()
-        try:
-            while ahead := self._run("turn", self._writer, round(seconds * 1000)):
-                if time.monotonic() > began + _LONGEST_WAIT_SECONDS:
-                    raise StoreUnavailable(f"{ahead} other writers still wait for Redis. Try again later.")
-                meanwhile()
-                time.sleep(min(0.0002 + (time.monotonic() - began) / 4, 0.002 if ahead == 1 else 0.012))
-            yield
-        except StoreUnavailable:
-            self._in_line = False  # a retry takes its place up again, or else its turn runs out
-            raise
-        finally:
-            if self._in_line:
-                self._in_line = False
-                self._run("turn", self._writer, 0)
+    def write_lock(self, shard: int, conflicts: int, meanwhile: Callable[[], object]) -> AbstractContextManager[bool]:
+        return self._write_lock.hold(shard, conflicts, meanwhile)
 
-    def fold(self, head: Head, records: Records, keep_from: int) -> bool:
-        order, groups = group(records.keys)
+    def arrange(self, keys: Int64Array) -> Int64Array:
+        order, _ = group_by_hash(keys)
+        return keys[order]
+
+    def compact(self, shard: int, head: LogPosition, records: Records, keep_from: int) -> bool:
+        order, groups = group_by_hash(records.keys)
         assert (np.diff(order) > 0).all(), "the rows are not arranged, and would land in the wrong hashes"
-        firsts, lease = np.append(0, np.cumsum(groups[:, 1])), new_token()
-        start, words = 0, records.starts[firsts]
+        first_rows = np.append(0, np.cumsum(groups[:, 1]))  # of each group
+        first_words = records.starts[first_rows]
+        lease = (new_token(), COMPACTION_LEASE_SECONDS * 1000)
+        start = 0
         while True:
-            by_bytes = np.searchsorted(words, words[start] + _FOLD_PAGE_WORDS)
-            stop = int(min(np.searchsorted(firsts, firsts[start] + _FOLD_PAGE_ROWS), by_bytes, len(groups)))
-            page = records.words[words[start] : words[stop]]
-            ends = ("" if start else "first", keep_from if stop == len(groups) else "")
-            rows = (groups[start:stop].tobytes(), page.tobytes())
-            if not self._run("fold", lease, FOLD_LEASE_SECONDS * 1000, *head, *ends, *rows):
+            stop_by_rows = np.searchsorted(first_rows, first_rows[start] + _COMPACTION_ROWS)
+            stop_by_words = np.searchsorted(first_words, first_words[start] + _COMPACTION_WORDS)
+            stop = int(min(stop_by_rows, stop_by_words, len(groups)))
+            is_last = stop == len(groups)
+            ends = (int(start == 0), keep_from if is_last else "")
+            page = (groups[start:stop].tobytes(), records.words[first_words[start] : first_words[stop]].tobytes())
+            if not self._pipeline.run(self._heads[shard], scripts.COMPACT, *lease, *head, *ends, *page):
                 return False
-            if (start := stop) == len(groups):
+            if is_last:
                 return True
+            start = stop
+
+    def hold_log(self, shard: int, holder: bytes, number: int | None) -> None:
+        first_needed = "" if number is None else number
+        self._pipeline.run(self._heads[shard], scripts.HOLD, holder, first_needed, HOLD_SECONDS * 1000)
+
+    def scan(self, shards: Sequence[int]) -> Iterator[bytes]:
+        for shard in shards:
+            number = 0
+            cursor = b"0"
+            pieces = []
+            while number < HASHES:
+                arguments = (number, cursor, HASHES, PAGE_ROWS)
+                number, cursor, rows = self._pipeline.run(self._heads[shard], scripts.SCAN, *arguments)
+                pieces.append(rows)
+                if cursor == b"0":  # HSCAN may give a field twice, so a hash stays within one page
+                    yield b"".join(pieces)
+                    pieces.clear()
 
     def get_blob(self, name: str, unless_tag: str) -> Blob | None:
-        found = self._run("get_blob", name, unless_tag)
-        return Blob(found[0], found[1].decode(), found[2]) if found else None
+        found = self._pipeline.run(self._heads[0], scripts.GET_BLOB, name, unless_tag)
+        if not found:
+            return None
+        version, tag, data = found
+        return Blob(version, tag.decode(), data)
 
-    def put_blob(self, name: str, blob: Blob, replaces: int | None) -> int | None:
-        return (
-            self._run("put_blob", name, "" if replaces is None else replaces, blob.tag, blob.data, blob.version) or None
-        )
+    def put_blob(self, name: str, blob: Blob, flags: BlobFlags, replaces: int | None) -> int | None:
+        arguments = (name, blob.tag, int(flags), blob.data, blob.version, "" if replaces is None else replaces)
+        return self._pipeline.run(self._heads[0], scripts.PUT_BLOB, *arguments) or None
+
+    def blob_flags(self, name: str) -> BlobFlags | None:
+        flags = self._ask_blobs(b"HGET", f"flags:{name}")
+        return None if flags is None else BlobFlags(int(flags))
 
     def blob_names(self) -> list[str]:
-        return sorted(field[4:].decode() for field in self.describe()[2] if field.startswith(b"tag:"))
+        fields = [field.decode() for field in self._ask_blobs(b"HKEYS")]
+        return sorted(field.removeprefix("tag:") for field in fields if field.startswith("tag:"))
 
-    def scan(self) -> Iterator[bytes]:
-        number, cursor, pieces = 0, b"0", []
-        while number < HASHES:
-            number, cursor, rows = self._run("scan", number, cursor, HASHES, PAGE_ROWS)
-            pieces.append(rows)
-            if cursor == b"0":  # HSCAN may give a field twice, so a hash stays within one page
-                yield b"".join(pieces)
-                pieces.clear()
+    def _ask_blobs(self, verb: bytes, *arguments: str) -> Any:
+        head = self._heads[0]
+        command = pack(verb, head + b":blobs", *arguments)
+        return self._pipeline.run_all([Call(head, None, (), command, 1)])[0][0]
+
+
+def _rows(keys: Int64Array, found: list[list[bytes | None]]) -> bytes:
+    """Return the replies to HMGETs as packed records."""
+    payloads = [payload or b"" for payload in chain.from_iterable(found)]
+    return Records.of(keys, payloads).words.tobytes()
+
+
+def _entries(first_number: int, values: Sequence[bytes]) -> list[Entry]:
+    return [
+        Entry(LogPosition(number, value[_TOKEN : 2 * _TOKEN]), memoryview(value)[2 * _TOKEN :])
+        for number, value in enumerate(values, first_number)
+    ]
+
+
+def _is_chain(values: Sequence[bytes | None], end_token: bytes) -> bool:
+    """Whether these are all entries, each naming the one before it, and the last has this token."""
+    token = end_token
+    for value in reversed(values):
+        if value is None or value[_TOKEN : 2 * _TOKEN] != token:
+            return False
+        token = value[:_TOKEN]
+    return bool(values)

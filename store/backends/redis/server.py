@@ -1,171 +1,50 @@
-"""The connection to a Redis or a Redis Cluster, and what its errors mean."""
+"""Finding, creating and deleting the namespaces in a Redis.
 
-import hashlib
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import cache
-from importlib.resources import files
-from typing import Any
-from urllib.parse import parse_qsl, urlencode, urlsplit
+A namespace is created shard by shard, shard 0 first, and whoever opens a half-created one finishes the job. A missing
+shard is lost, not merely uncreated, once a witness key exists or any shard has been written to. That is an error, since
+a new empty shard would give initial vectors for trained IDs.
+"""
 
-import redis
-from redis import exceptions
-from redis.backoff import NoBackoff
-from redis.retry import Retry
+from collections.abc import Sequence
+from contextlib import suppress
 
-from ....common.errors import InputError, StoreError, StoreFull, StoreUnavailable
-from ..base import Backend, Server
-from .backend import Pipeline, RedisBackend
-from .grouping import HASHES
-from .keys import NAMES, head_key, script_keys
+from ....common.errors import DataLost, StoreError, StoreFull
+from ....common.redis import RedisConnection
+from ..base import Backend, Server, digest, new_token
+from . import scripts
+from .backend import RedisBackend
+from .hashes import HASHES
+from .keys import NAMES, head_key, witness_keys
+from .pipeline import Call, Pipeline, lost_data
+from .replicas import Replicas
 
-TIMEOUT_SECONDS = 3
 CLUSTER_SHARDS = 12
-MIGRATION_SECONDS = 30  # the longest that a call waits for its shard to reach another node
-_AWAY = (
-    redis.ConnectionError,
-    redis.TimeoutError,
-    exceptions.ReadOnlyError,
-    exceptions.ClusterError,
-    exceptions.TryAgainError,
-    exceptions.RedisClusterException,
-)
-
-_MOVING = (exceptions.AskError, exceptions.MovedError, exceptions.TryAgainError)
-_ALONE = Pipeline()
-
-# Each script's file and flags. A full Redis refuses any script without one of these flags, even one that only deletes.
-_SCRIPTS = {
-    "create": ("create", ""),
-    "describe": ("describe", "flags=no-writes"),
-    "read": ("read", "flags=no-writes"),
-    "scan": ("scan", "flags=no-writes"),
-    "append": ("append", ""),
-    "append_even_if_full": ("append", "flags=allow-oom"),
-    "turn": ("turn", "flags=allow-oom"),
-    "fold": ("fold", "flags=allow-oom"),
-    "hold": ("hold", "flags=allow-oom"),
-    "get_blob": ("get_blob", "flags=no-writes"),
-    "put_blob": ("put_blob", ""),
-}
-
-
-@cache
-def _script(name: str) -> tuple[bytes, bytes]:
-    file, flags = _SCRIPTS[name]
-    common, own = (files(__package__ or "").joinpath(f"{each}.lua").read_text() for each in ("common", file))
-    source = (f"#!lua {flags}".rstrip() + f"\n{common}\n{own}").encode()
-    return source, hashlib.sha1(source, usedforsecurity=False).hexdigest().encode()
 
 
 class RedisServer(Server):
-    """A Cluster's URL may give `?shards=N`, which counts when a namespace is created."""
+    """Owns the connection, and with `use_replicas` those to replicas."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, use_replicas: bool = False) -> None:
+        self._connection = RedisConnection(url)
+        self._client = self._connection.client
+        self._clustered = self._connection.kind == "cluster"
+        self._pipeline = Pipeline(self._connection)
+        self._replicas = Replicas(self._connection) if use_replicas else None
         try:
-            parts = urlsplit(url)
-            query, self._clustered = dict(parse_qsl(parts.query)), parts.scheme.endswith("+cluster")
-            self._shown = f"{parts.scheme}://{parts.hostname}:{parts.port or 6379}{parts.path}"
-            self._shards = int(query.pop("shards", CLUSTER_SHARDS)) if self._clustered else 1
-            if not ((parts.path.strip("/") or "0").isdecimal() and 1 <= self._shards <= 1024):
-                raise ValueError
-            plain = parts._replace(scheme=parts.scheme.removesuffix("+cluster"), query=urlencode(query)).geturl()
-            with self.errors():
-                self.client: Any = (redis.RedisCluster if self._clustered else redis.Redis).from_url(
-                    plain,
-                    socket_timeout=TIMEOUT_SECONDS,
-                    socket_connect_timeout=TIMEOUT_SECONDS,
-                    socket_read_size=2**18,
-                    retry=Retry(NoBackoff(), 1, supported_errors=(redis.ConnectionError,)),
-                )
-                self.client.ping()
-        except (ValueError, TypeError):
-            raise InputError(
-                "This is not a Redis URL. Write redis://[[USER]:PASSWORD@]HOST[:PORT][/DB], password percent-encoded."
-            ) from None
+            self._check_settings()
+        except BaseException:
+            self.close()
+            raise
 
     def __str__(self) -> str:
-        return self._shown
-
-    def run(self, script: str, keys: Sequence[bytes], arguments: Sequence[Any], around: Pipeline = _ALONE) -> list[Any]:
-        """Return the replies to a script and the commands around it. All of it must be safe to run twice."""
-        (source, digest), deadline, resent = _script(script), time.monotonic() + MIGRATION_SECONDS, False
-        call = (b"EVALSHA", digest)
-        while True:
-            try:
-                return self._exchange(keys[0], (*call, len(keys), *keys, *arguments), around)
-            except exceptions.NoScriptError:  # EVAL loads it on the one node that needs it
-                call = (b"EVAL", source)
-            except _MOVING:
-                if not self._clustered or time.monotonic() > deadline:
-                    raise
-                self._find_node(keys)
-            except (redis.ConnectionError, redis.TimeoutError, exceptions.ClusterDownError) as error:
-                if self._clustered and not resent:
-                    self._find_node(keys)
-                elif resent or not isinstance(error, redis.ConnectionError):  # which may be of one that died while idle
-                    raise
-                resent = True
-
-    def _exchange(self, key: bytes, command: tuple[Any, ...], around: Pipeline) -> list[Any]:
-        """On a bare connection, since the client's own bookkeeping takes longer than a small call."""
-        node = self.client.get_redis_connection(self.client.get_node_from_key(key)) if self._clustered else self.client
-        connection = node.connection_pool.get_connection()
-        try:
-            packed = connection.pack_command(*command) + (
-                connection.pack_command("EXEC") if around.in_transaction else []
-            )
-            replies, owed = [], 0
-            for data, count in (*around.pieces, (b"".join(packed), 1 + around.in_transaction)):
-                connection.send_packed_command([data])
-                replies += [connection.read_response() for _ in range(owed)]  # while Redis works on this piece
-                owed = count
-            replies += [connection.read_response() for _ in range(owed)]
-        except BaseException as error:
-            if around is not _ALONE or not isinstance(error, redis.ResponseError):  # replies are left unread
-                connection.disconnect()
-            raise
-        finally:
-            node.connection_pool.release(connection)
-        replies = replies[-1] if around.in_transaction else replies  # EXEC's
-        if isinstance(replies[-1], Exception):
-            raise replies[-1]
-        return replies
-
-    def _find_node(self, keys: Sequence[bytes]) -> None:
-        """Have the Cluster's client follow redirects and failovers, and so learn where the keys now are."""
-        try:
-            self.client.eval("#!lua flags=no-writes\nreturn 1", len(keys), *keys)
-        except exceptions.ClusterDownError:
-            raise
-        except (exceptions.TryAgainError, exceptions.ClusterError):
-            time.sleep(0.01)
-
-    def names(self) -> list[str]:
-        with self.errors():
-            return sorted(name.decode() for name in self.client.smembers(NAMES))
-
-    def document(self, name: str) -> bytes | None:
-        self._check_settings()
-        return RedisBackend(self, name, head_key(name, 0, 1), b"", 1).describe()[0]
-
-    def open(self, name: str, document: bytes) -> list[Backend]:
-        self._check_settings()
-        document, shards = RedisBackend(self, name, head_key(name, 0, 1), document, self._shards).create()
-        backends = [
-            RedisBackend(self, name, head_key(name, shard, shards), document, shards) for shard in range(shards)
-        ]
-        for backend in backends[1:]:
-            backend.create()
-        return list(backends)
+        return str(self._connection)
 
     def _check_settings(self) -> None:
-        with self.errors():
-            nodes = (
-                [node.redis_connection for node in self.client.get_primaries()] if self._clustered else [self.client]
-            )
-            infos = [node.info() for node in nodes]
+        with self._connection.errors():
+            if self._clustered:
+                infos = [node.redis_connection.info() for node in self._client.get_primaries()]
+            else:
+                infos = [self._client.info()]
         for info in infos:
             if int(str(info["redis_version"]).split(".")[0]) < 7:
                 raise StoreError(f"Redis at {self} is version {info['redis_version']}; fidstore needs 7 or later.")
@@ -178,29 +57,93 @@ class RedisServer(Server):
                     "Set it to noeviction."
                 )
 
-    def drop(self, name: str) -> None:
-        shards = RedisBackend(self, name, head_key(name, 0, 1), b"", 1).describe()[1]
-        with self.errors():
-            for head in (head_key(name, shard, shards) for shard in reversed(range(shards))):
-                first, last = (int(each or 0) for each in self.client.hmget(head, "first", "number"))
-                entries = (f"{head}:log:{number}" for number in range(first, last + 1))
-                self.client.unlink(
-                    *entries, *(f"{head}:rows:{number:04}" for number in range(HASHES)), *script_keys(head)
-                )
-            self.client.srem(NAMES, name)
+    def names(self) -> list[str]:
+        with self._connection.errors():
+            return sorted(name.decode() for name in self._client.smembers(NAMES))
+
+    def document(self, name: str) -> bytes | None:
+        witnessed = self._witnessed_shards(name)
+        (first,) = self._describe(_heads(name, 1), "document")
+        if first is None and witnessed:
+            raise lost_data(self._connection)
+        return first[0] if first else None
+
+    def open(self, name: str, document: bytes, shards: int | None) -> Backend:
+        witnessed = self._witnessed_shards(name)
+        (first,) = self._describe(_heads(name, 1), "document", "shards")
+        if first is None:
+            shards = witnessed or shards or (CLUSTER_SHARDS if self._clustered else 1)
+        else:
+            document = first[0]
+            shards = int(first[1])
+        if self._is_unfinished(_heads(name, shards), witnessed):
+            with self._connection.errors():
+                self._client.sadd(NAMES, name)
+            # Of two processes that create it together, the first to reach shard 0 decides the spec and the shards.
+            document, created_shards = self._create(_heads(name, 1), document, shards)
+            shards = int(created_shards)
+            self._create(_heads(name, shards), document, shards)
+        if self._clustered and not witnessed:
+            with suppress(StoreFull), self._connection.errors():  # a full Redis can still be opened
+                self._client.mset_nonatomic(dict.fromkeys(witness_keys(name), shards))
+        return RedisBackend(self._connection, _heads(name, shards), self._replicas)
+
+    def _witnessed_shards(self, name: str) -> int:
+        """Return the number of shards that a Cluster's witness keys give, or 0."""
+        if not self._clustered:
+            return 0
+        with self._connection.errors():
+            return max(int(shards or 0) for shards in self._client.mget_nonatomic(witness_keys(name)))
+
+    def _is_unfinished(self, heads: Sequence[bytes], witnessed: int) -> bool:
+        """Return whether some shards are still to be created. Raise if any has been lost."""
+        found = self._describe(heads, "number")
+        missing = [head for head, fields in zip(heads, found, strict=True) if fields is None]
+        was_written = any(fields is not None and int(fields[0]) > 0 for fields in found)
+        # The second look is for a creator that finished, and began to write, while the first was under way.
+        if missing and (witnessed or was_written) and None in self._describe(missing, "number"):
+            raise lost_data(self._connection)
+        return bool(missing)
+
+    def _create(self, heads: Sequence[bytes], document: bytes, shards: int) -> list[bytes]:
+        """Create these shards unless they exist. Return the document and the number of shards that the first has."""
+        calls = [Call(head, scripts.CREATE, (document, digest(document), new_token(), shards)) for head in heads]
+        return self._pipeline.run_all(calls)[0][-1]
+
+    def _describe(self, heads: Sequence[bytes], *fields: str) -> list[list[bytes] | None]:
+        """Return some fields of each head, or None for a shard that does not exist."""
+        described = []
+        for result in self._pipeline.try_all([Call(head, scripts.DESCRIBE, fields) for head in heads]):
+            if isinstance(result, DataLost):
+                described.append(None)
+            elif isinstance(result, StoreError):
+                raise result
+            else:
+                described.append(result[-1][1:])
+        return described
+
+    def drop(self, name: str) -> bool:
+        """Shard 0 and the witnesses go last, so a drop that was cut off can be run again."""
+        (first,) = self._describe(_heads(name, 1), "shards")
+        shards = int(first[0]) if first else self._witnessed_shards(name)
+        heads = _heads(name, shards or (CLUSTER_SHARDS if self._clustered else 1))
+        logs = self._describe(heads, "first", "number")
+        with self._connection.errors():
+            for head, log in reversed(list(zip(heads, logs, strict=True))):
+                numbers = range(int(log[0]), int(log[1]) + 1) if log else ()
+                entries = [b"%b:log:%d" % (head, number) for number in numbers]
+                rows = [b"%b:rows:%04d" % (head, number) for number in range(HASHES)]
+                self._client.unlink(head, head + b":requests", head + b":blobs", *entries, *rows)
+            if self._clustered:
+                self._client.unlink(*witness_keys(name))
+            was_listed = self._client.srem(NAMES, name)
+        return bool(shards or was_listed or any(logs))
 
     def close(self) -> None:
-        self.client.close()
+        if self._replicas is not None:
+            self._replicas.close()
+        self._connection.close()
 
-    @contextmanager
-    def errors(self) -> Iterator[None]:
-        try:
-            yield
-        except exceptions.OutOfMemoryError:
-            raise StoreFull(f"Redis at {self} is full, so nothing was written. Raise maxmemory, or erase.") from None
-        except (redis.RedisError, exceptions.RedisClusterException) as error:
-            if isinstance(error, redis.AuthenticationError) or isinstance(error.__cause__, redis.AuthenticationError):
-                raise StoreError(f"Redis at {self} refused the user name or password. Give them in the URL.") from None
-            if isinstance(error, _AWAY) or str(error).startswith(("BUSY", "NOREPLICAS")):
-                raise StoreUnavailable(f"Redis at {self} is not available: {error}") from None
-            raise StoreError(f"Redis at {self} answered: {error}") from None
+
+def _heads(name: str, shards: int) -> list[bytes]:
+    return [head_key(name, shard, shards).encode() for shard in range(shards)]

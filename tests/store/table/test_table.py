@@ -42,14 +42,14 @@ def test_cache_drops_unused_rows_first_and_pinned_ones_never():
     table = Table(complete=False)
     keys = np.arange(1, 9001)
     table.write(records_of({key: [key] * 6 for key in keys[:1000].tolist()}))
-    table.admit(records_of({key: [-key] * 6 for key in keys.tolist()}))
+    table.put_fetched(records_of({key: [-key] * 6 for key in keys.tolist()}))
     table.find(keys[1000:2000])
-    table.limit(250_000)
+    table.evict_to(250_000)
     assert len(table) < 5000
     assert payloads_of(table.records(keys[:2000])) == {
         key: [key if key <= 1000 else -key] * 6 for key in range(1, 2001)
     }
-    table.limit(0)
+    table.evict_to(0)
     assert (table.find(keys) != MISSING).tolist() == (keys <= 1000).tolist()
 
 
@@ -81,7 +81,7 @@ def arena_addresses_while_growing():
         records.restamp(batch)
         table.write(records)
         addresses.add(table.arena.ctypes.data)
-    assert np.array_equal(table.records(keys).seen(), keys)
+    assert np.array_equal(table.records(keys).last_seen(), keys)
     return addresses
 
 

@@ -1,0 +1,78 @@
+"""Finding, creating and deleting the namespaces in a folder."""
+
+from contextlib import closing, suppress
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+from ....common.errors import StoreError
+from ..base import Backend, Server
+from .backend import FolderBackend
+from .database import Database, lock_path
+from .tables import create_tables, has_table
+
+_SUFFIX = ".fidstore"
+
+
+class FolderServer(Server):
+    """Owns the databases that it has opened."""
+
+    def __init__(self, path: Path) -> None:
+        self._shown = str(path)
+        self._folder = path.expanduser().absolute()
+        self._databases: list[Database] = []
+
+    def __str__(self) -> str:
+        return self._shown
+
+    def _file(self, name: str) -> Path:
+        return self._folder / f"{quote(name, safe='')}{_SUFFIX}"
+
+    def names(self) -> list[str]:
+        return sorted(unquote(path.name.removesuffix(_SUFFIX)) for path in self._folder.glob(f"*{_SUFFIX}"))
+
+    def document(self, name: str) -> bytes | None:
+        if not self._file(name).is_file():
+            return None
+        with closing(Database(self._file(name))) as database, database.reading() as sql:
+            if not has_table(sql, "head"):
+                return None
+            return sql.execute("SELECT document FROM document").fetchone()[0]
+
+    def open(self, name: str, document: bytes, shards: int | None) -> Backend:
+        self._create_private_file(self._file(name))
+        database = Database(self._file(name))
+        self._databases.append(database)
+        with database.reading() as sql:
+            is_new = not has_table(sql, "head")
+            is_complete = has_table(sql, "blob_flags")
+        if is_new:
+            database.use_write_ahead_log()
+        if not is_complete:
+            with database.writing() as sql:
+                create_tables(sql, document, shards or 1)
+        return FolderBackend(database)
+
+    def _create_private_file(self, file: Path) -> None:
+        """Only the owner may read a new folder or file. SQLite gives its side files the mode of the database."""
+        try:
+            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with suppress(FileExistsError):
+                file.touch(mode=0o600, exist_ok=False)
+        except OSError as error:
+            raise StoreError(f"{self} cannot be used as a store's folder: {error.strerror}.") from None
+
+    def drop(self, name: str) -> bool:
+        self.close()
+        file = self._file(name)
+        if not file.is_file():
+            return False
+        self.document(name)  # SQLite removes its write-ahead log when the last connection closes
+        if file.with_name(f"{file.name}-wal").exists():
+            raise StoreError(f"{file} is open in another process. Stop that one first.")
+        file.unlink()
+        lock_path(file).unlink(missing_ok=True)
+        return True
+
+    def close(self) -> None:
+        for database in self._databases:
+            database.close()

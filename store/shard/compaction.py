@@ -1,0 +1,69 @@
+"""Compaction: writing each row of a shard's log once to the compacted rows, and then trimming the log.
+
+The cache has the newest record of every key in the log, so a compaction reads nothing from the backend. Any process
+may compact; the backend's lease lets one do so at a time.
+"""
+
+import threading
+import time
+
+from ..backends.base import Backend
+from ..table.deduplicate import deduplicate
+from .cache import Cache
+from .log import FollowedLog
+
+COMPACT_AT_BYTES = 32_000_000
+COMPACT_AT_ENTRIES = 4096
+_KEEP_BYTES = 2_000_000  # of compacted entries, so that a reader who is a little behind keeps its cache
+_MOST_DIVIDED = 8  # both sizes are divided among the shards, but no further: short logs have few repeats to drop
+_ENTRY_BYTES = 100  # what an entry costs besides its records
+_LONGEST_BACKLOG = 3
+
+
+class Compactor:
+    def __init__(self, backend: Backend, cache: Cache) -> None:
+        self._backend = backend
+        self._cache = cache
+        self._divisor = min(backend.shards, _MOST_DIVIDED)
+        self._lock = threading.Lock()
+
+    def backlog(self, shard: int) -> float:
+        """Return the length of a shard's uncompacted log, where 1 is due for compaction."""
+        log = self._cache.logs[shard]
+        by_bytes = log.uncompacted_bytes * self._divisor / COMPACT_AT_BYTES
+        return max(by_bytes, log.uncompacted_entries / COMPACT_AT_ENTRIES)
+
+    def longest_backlog(self) -> float:
+        return max(map(self.backlog, range(self._backend.shards)))
+
+    def keep_up(self) -> None:
+        """If background compaction has fallen far behind, make a writer help with it or wait for it."""
+        for shard in range(self._backend.shards):
+            while self.backlog(shard) > _LONGEST_BACKLOG:
+                if not self.compact(shard, at_least=1):  # another process is at it
+                    time.sleep(0.02)
+
+    def compact(self, shard: int, at_least: float = 0, keep_entries: bool = True) -> bool:
+        """Compact a shard if its backlog is at least that long. Return whether this call did."""
+        with self._lock:
+            with self._cache.table([shard]) as table:
+                log = self._cache.logs[shard]
+                if not log.uncompacted or self.backlog(shard) < at_least:
+                    return False
+                head = log.head
+                records = table.records(self._backend.arrange(deduplicate(log.uncompacted_keys()).keys))
+                keep_from = _first_entry_within(log, _KEEP_BYTES // self._divisor if keep_entries else 0)
+            done = self._backend.compact(shard, head, records, keep_from)
+            self._cache.refresh([shard])  # which unpins what was compacted
+            return done
+
+
+def _first_entry_within(log: FollowedLog, size: int) -> int:
+    """Return the number of the first of the last entries that together take no more than `size` bytes."""
+    first = log.head.number + 1
+    for stretch in reversed(log.uncompacted):
+        size -= stretch.size + _ENTRY_BYTES * stretch.entries
+        if size < 0:
+            break
+        first = stretch.last - stretch.entries + 1
+    return first
