@@ -33,7 +33,7 @@ def read_counts(layout: Layout, stored: StoredRows, offsets: Int64Array, positio
 
 
 def count_labels(layout: Layout, update: Update) -> NewCounts | None:
-    """Count a show and its label for each FID, both times its weight. None if there is nothing to count."""
+    """Count a show and its label for each FID, both times its weight. A FID of weight 0 counts as unlabelled."""
     if update.labels is None or not layout.has_counts:
         return None
     weights = np.ones_like(update.labels) if update.weights is None else update.weights
@@ -102,7 +102,7 @@ def _count(
     # The last occurrence in a slot is worth 1, and each one before it one step of decay less.
     for i in range(len(fids) - 1, -1, -1):
         region = region_of[fids[i] >> HASH_BITS]
-        if region >= 0 and regions[region, COUNTS_AT]:
+        if region >= 0 and regions[region, COUNTS_AT] and weights[i] > 0:
             labelled[region] += 1
             for life in range(lives):
                 added[i, life] = worth[region, life] * weights[i]
