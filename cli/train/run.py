@@ -57,6 +57,7 @@ def run(job: Job) -> Result:
         slots = featurizer.features.names
         trainer = PublishingTrainer(store, new=job.new_model, waiter=waiter, slots=slots, **job.trainer_options)
         stack.enter_context(trainer)
+        trainer.saves_resume_state = not is_in_memory(job.store)
         stack.enter_context(_stopping_on_signal(stop))
         started = time.perf_counter()
         _learn(job, trainer, source, progress)

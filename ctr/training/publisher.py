@@ -40,6 +40,9 @@ class PublishingTrainer(Trainer):
     The other options are those of `Trainer`.
     """
 
+    saves_resume_state = True
+    """Set this to False if no trainer will go on from this one, to spare writing up to some 64 MB when it is closed."""
+
     def __init__(self, store: Store, *, new: bool = False, waiter: OutageWaiter | None = None, **options: Any) -> None:
         self._waiter = waiter
         self._blob_versions: dict[str, int] = {}
@@ -158,7 +161,7 @@ class PublishingTrainer(Trainer):
         """Publish the model, save what the next trainer needs to go on exactly, and give up the lease."""
         try:
             self.publish()
-            if self._model_digest:
+            if self._model_digest and self.saves_resume_state:
                 with suppress(StoreFull, LimitError):  # the next trainer then goes on as it would after a crash
                     self.put_blob(RESUME_BLOB, self._model_digest + safetensors.numpy.save(self.resume_state()))
                 self._model_digest = b""

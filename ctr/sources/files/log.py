@@ -1,6 +1,7 @@
 """A file of examples, and reading a part of it."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -17,16 +18,27 @@ OnBadExample = Callable[[int, InputError], None]
 
 
 class LogFile:
-    """A file that can be read any number of times. Positions in it count its good examples only."""
+    """A file that can be read any number of times. Positions in it count its good examples only.
 
-    def __init__(self, path: Path, featurizer: Featurizer, skip_bad_examples: bool) -> None:
+    If it has no bad examples and its chunks fit in `cache_bytes`, they are kept from one reading for the next.
+    """
+
+    def __init__(self, path: Path, featurizer: Featurizer, skip_bad_examples: bool, cache_bytes: int) -> None:
         self.path = path
         self.featurizer = featurizer
         self._skip_bad_examples = skip_bad_examples
         self._held_out = rows_seen_by_trees(featurizer.spec, path)
+        self._cache_bytes = cache_bytes
+        self._cached: deque[Batch] = deque()
 
-    def read(self, on_bad_example: OnBadExample) -> Iterator[Batch]:
+    def read(self, on_bad_example: OnBadExample, *, will_read_again: bool = False) -> Iterator[Batch]:
         """Yield the good examples in large chunks."""
+        if self._cached:
+            cached = self._cached
+            self._cached = deque()
+            while cached:
+                yield cached.popleft()
+            return
         skipped = 0
 
         def skip(error: InputError) -> None:
@@ -35,9 +47,17 @@ class LogFile:
             skipped += 1
             on_bad_example(error.row - skipped, error)
 
-        return read_batches(
-            self.path, self.featurizer, held_out=self._held_out, skip=skip if self._skip_bad_examples else None
-        )
+        kept: deque[Batch] = deque()
+        room = self._cache_bytes if will_read_again else 0
+        on_error = skip if self._skip_bad_examples else None
+        for chunk in read_batches(self.path, self.featurizer, held_out=self._held_out, skip=on_error):
+            room -= chunk.fids.nbytes + chunk.lengths.nbytes + chunk.numbers.nbytes
+            kept.append(chunk)
+            if room < 0 or skipped:
+                kept.clear()
+            yield chunk
+        if not skipped:
+            self._cached = kept
 
     def size_if_complete(self) -> int | None:
         """Return the size of a file that ends in a newline or in Parquet's footer. Any other may be cut in a line."""

@@ -112,7 +112,7 @@ class Scan:
             self._last_hashes = hashes
 
     def _chunks(self) -> Iterator[Batch]:
-        chunks = filter(len, self.log.read(self._note_bad_example))
+        chunks = filter(len, self.log.read(self._note_bad_example, will_read_again=True))
         try:
             # Cutting at the ends of groups is what finds a group that is too large.
             yield from rebatch(chunks, _CHUNK_EXAMPLES) if self.log.featurizer.spec.group else chunks

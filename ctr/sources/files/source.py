@@ -30,6 +30,8 @@ from .runs import InOrderRun, PartialUpdateRun, Run
 from .scan import Scan
 from .sorting import SortedPart, SortedRun
 
+_CACHE_BYTES = 100_000_000  # of featurized examples, kept from the scan so that smaller files are parsed only once
+
 
 class FileSource(Source):
     """Owns the plan, which is the list of runs to make, and the temporary files of the sorted ones.
@@ -49,7 +51,8 @@ class FileSource(Source):
         again: bool = False,
         throwaway: bool = False,
     ) -> None:
-        self._logs = [LogFile(path, featurizer, skip_bad_examples=reports.skip is not None) for path in paths]
+        skip_bad_examples = reports.skip is not None
+        self._logs = [LogFile(path, featurizer, skip_bad_examples, _CACHE_BYTES // len(paths)) for path in paths]
         self._spec = featurizer.spec
         self._reports = reports
         self._stop = stop

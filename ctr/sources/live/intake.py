@@ -90,7 +90,7 @@ class Intake:
         if message_id <= self._seen_through:
             return True
         if self._skip is None:
-            self.failure = error
+            self.failure = type(error)(f"{error} To go on past it, give --skip-bad-rows.")
             return False
         self._skip(error)
         return True

@@ -1,9 +1,13 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 from sklearn.metrics import roc_auc_score
+
+from fidstore.ctr.sources import StoredProgress
+from fidstore.store import open_store
 
 from .runs import SPEC, as_joined, has_learned_each_once, interrupted_after, numbered, train
 
@@ -98,6 +102,21 @@ def test_sorted_run_that_was_stopped_is_finished_when_its_cut_log_has_grown(fids
         fidstore("train", "log.csv", *timed, fails=True)
     joined.write_csv("log.csv")
     assert train(fidstore, "log.csv", *timed)["learned_before"] == 512
+    assert has_learned_each_once("fidstore-data", joined)
+
+
+def test_sorted_run_finishes_an_update_that_reached_only_some_shards(fidstore, clicks, timed, monkeypatch):
+    """The store is told that the last mark which it has committed is on only some of its shards."""
+    joined = as_joined(numbered(clicks))
+    joined.write_csv("log.csv")
+    with interrupted_after(3):
+        fidstore("train", "log.csv", *timed, fails=True)
+    with open_store("fidstore-data") as store:
+        stored = StoredProgress.read(store)
+    (partial,) = stored.marks
+    before = replace(partial, sequence=512)
+    monkeypatch.setattr(StoredProgress, "read", lambda store: replace(stored, marks=[before], partial=partial))
+    assert train(fidstore, "log.csv", *timed, "--batch-size", 100)["learned_before"] == 512
     assert has_learned_each_once("fidstore-data", joined)
 
 

@@ -94,6 +94,15 @@ def test_edit_in_the_part_that_was_not_yet_learned_is_accepted(fidstore, clicks,
     assert has_learned_each_once("fidstore-data", rows)
 
 
+def test_log_that_is_too_large_to_keep_in_memory_is_read_again(fidstore, clicks, timed, monkeypatch):
+    monkeypatch.setattr("fidstore.ctr.sources.files.source._CACHE_BYTES", 500_000)  # room for one chunk
+    rows = pl.concat([clicks] * 12).sort("timestamp", maintain_order=True)
+    rows[:20_000].write_parquet("start.parquet")
+    rows.write_parquet("log.parquet")
+    assert [train(fidstore, file, *timed)["rows"] for file in ("start.parquet", "log.parquet")] == [20_000, 16_000]
+    assert has_learned_each_once("fidstore-data", rows)
+
+
 def test_mark_written_by_the_first_release_resumes(fidstore, counting):
     devices = ["phone", "desktop", "tablet"]
     pl.DataFrame({"click": [1, 0, 0, 1, 0] * 30, "device": devices * 50}).write_csv("log.csv")
