@@ -1,5 +1,4 @@
 import threading
-from unittest import mock
 
 import numpy as np
 import polars as pl
@@ -9,7 +8,7 @@ from fidstore.ctr import Predictor, PublishingTrainer, Trainer
 from fidstore.ctr.training import lease
 from fidstore.featurizer import InputError
 from fidstore.simulation import ClickStream
-from fidstore.store import VersionConflict, open_store
+from fidstore.store import VersionConflict, export_store, import_store, open_store
 
 CLICKS = pl.concat(ClickStream(users=200, items=100).chunks(3000))
 SPEC = {key: value for key, value in ClickStream().spec().to_dict().items() if key != "name"}
@@ -51,10 +50,17 @@ def test_resume_state_of_an_older_model_is_not_loaded(memory_store, monkeypatch)
 
 def test_trainers_blobs_are_guarded_and_its_lease_is_not_exported(memory_store):
     store = memory_store(**SPEC)
-    with mock.patch.object(store, "put_blob", wraps=store.put_blob) as put, PublishingTrainer(store) as trainer:
+    with PublishingTrainer(store, model="lr") as trainer:
         trainer.learn(CLICKS[:10])
-    written = {(call.args[0], call.kwargs["guarded"], call.kwargs.get("exported", True)) for call in put.mock_calls}
-    assert written == {("model", True, True), ("history", True, True), ("resume", True, True), ("trainer", True, False)}
+        export_store(store, "export.parquet")
+    for name in ("model", "history", "resume", "trainer"):
+        with pytest.raises(VersionConflict):
+            store.put_blob(name, b"mine")
+    with import_store("export.parquet", "memory://") as imported:
+        assert imported.get_blob("trainer") is None
+        with PublishingTrainer(imported) as later:
+            later.learn(CLICKS[10:20])
+            assert later.version == 2
 
 
 def test_second_trainer_is_refused_until_the_first_falls_silent(monkeypatch, stack):
