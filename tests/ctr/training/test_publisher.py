@@ -54,7 +54,7 @@ def test_trainers_blobs_are_guarded_and_its_lease_is_not_exported(memory_store):
         trainer.learn(CLICKS[:10])
         export_store(store, "export.parquet")
     for name in ("model", "history", "resume", "trainer"):
-        with pytest.raises(VersionConflict):
+        with pytest.raises(InputError, match="guarded"):
             store.put_blob(name, b"mine")
     with import_store("export.parquet", "memory://") as imported:
         assert imported.get_blob("trainer") is None
