@@ -11,7 +11,7 @@ import sys
 import typer
 
 from ..common.errors import FidstoreError
-from . import apply, compare, demo, export, fids, fit, import_, init, inspect, predict, serve, simulate, widths
+from . import apply, compare, demo, drop, export, fids, fit, import_, init, inspect, predict, serve, simulate, widths
 from .options import escape_bytes
 from .train import command as train
 
@@ -30,6 +30,7 @@ COMMANDS = {
     "apply": apply.apply,
     "export": export.export,
     "import": import_.import_,
+    "drop": drop.drop,
 }
 
 app = typer.Typer(

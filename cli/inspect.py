@@ -32,7 +32,7 @@ def inspect(
 
 
 def _explain(store: "Store", row: dict[str, str], as_json: bool) -> None:
-    from ..store.compute.explain import explain_row
+    from ..store.explain_row import explain_row
 
     explanations = explain_row(store, row)
     if as_json:

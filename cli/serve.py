@@ -47,6 +47,10 @@ def serve(
     cache: Annotated[
         str, Option(envvar="FIDSTORE_CACHE", help="The most memory for cached rows, in each worker.")
     ] = "256MB",
+    max_staleness: Annotated[
+        str | None,
+        Option(envvar="FIDSTORE_MAX_STALENESS", help="Such as 1s: answer from the cache, up to this far behind."),
+    ] = None,
 ) -> None:
     """Serve a store over HTTP."""
     from ..featurizer import Spec
@@ -71,7 +75,10 @@ def serve(
     )
     # Once it has stopped, uvicorn raises SIGTERM again. An exit, unlike the default action, still closes the store.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(0))
-    with bind(host, port, access) as listener, open_store(store, given, name=name, cache=cache) as opened:
+    with (
+        bind(host, port, access) as listener,
+        open_store(store, given, name=name, cache=cache, max_staleness=max_staleness) as opened,
+    ):
         server = make_server(opened, access, every_request=access_log)
         url = url_of(listener)
         listener.listen()
@@ -80,4 +87,4 @@ def serve(
             server.run(sockets=[listener])
         else:
             opened.close()
-            run_workers(Worker(store, opened.spec.name, cache, access), workers, listener, access_log)
+            run_workers(Worker(store, opened.spec.name, cache, access, max_staleness), workers, listener, access_log)

@@ -15,6 +15,7 @@ FidstoreError
         DamagedData        stored bytes are damaged; a retry cannot help
         NoNamespace        it holds nothing of that name
         NoModel            no trainer has published a model
+    RankFailed             another process of a distributed job has died, or is out of step
 """
 
 import difflib
@@ -93,6 +94,18 @@ class NoNamespace(StoreError):
 
 class NoModel(StoreError):
     pass
+
+
+class RankFailed(FidstoreError, RuntimeError):
+    pass
+
+
+def error_class(name: str) -> type[FidstoreError] | None:
+    """Return the class of an error that another process has named, if it can be made from a message alone."""
+    kind = globals().get(name)
+    if isinstance(kind, type) and issubclass(kind, FidstoreError):
+        return InputError if kind is CellError else kind
+    return None
 
 
 def quote(value: Any) -> str:

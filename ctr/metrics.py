@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..common.arrays import Float64Array, Int64Array, UInt64Array
+from ..common.auc import auc, sorted_auc
 from ..common.errors import InputError
 from ..common.jit import kernel
 
@@ -108,20 +109,6 @@ class Metrics:
         ]
 
 
-def auc(predictions: np.ndarray, positives: np.ndarray, negatives: np.ndarray) -> float | None:
-    """Return the chance that a positive is ranked above a negative, with a tie as half; None without both.
-
-    `positives` and `negatives` are the weights of each label at each prediction.
-
-    >>> labels = np.array([0, 0, 1, 1])
-    >>> auc(np.array([0.1, 0.4, 0.35, 0.8]), labels, 1 - labels)
-    0.75
-    """
-    order = np.argsort(predictions, kind="stable")
-    area = _sorted_auc(*(np.asarray(each, np.float64)[order] for each in (predictions, positives, negatives)))
-    return None if math.isnan(area) else area
-
-
 def _scores(tally: Float64Array) -> Scores:
     rows, weight, clicks, predicted, loss, group_weight, group_auc = tally[:_HISTOGRAMS].tolist()
     negatives, positives = tally[_HISTOGRAMS:].reshape(2, -1)
@@ -159,31 +146,12 @@ def _add_groups(
 
 
 @kernel
-def _sorted_auc(predictions: Float64Array, positives: Float64Array, negatives: Float64Array) -> float:
-    """Return the AUC of predictions in rising order, or NaN if it is not defined."""
-    right_pairs = 0.0
-    lower_negatives = 0.0
-    tied_positives = 0.0
-    tied_negatives = 0.0
-    for i in range(len(predictions)):
-        tied_positives += positives[i]
-        tied_negatives += negatives[i]
-        if i + 1 == len(predictions) or predictions[i + 1] != predictions[i]:
-            right_pairs += tied_positives * (lower_negatives + tied_negatives / 2)
-            lower_negatives += tied_negatives
-            tied_positives = 0.0
-            tied_negatives = 0.0
-    pairs = positives.sum() * lower_negatives
-    return right_pairs / pairs if pairs else np.nan
-
-
-@kernel
 def _add_sorted_groups(
     tally: Float64Array, predictions: Float64Array, positives: Float64Array, negatives: Float64Array, bounds: Int64Array
 ) -> None:
     for index in range(len(bounds) - 1):
         group = slice(bounds[index], bounds[index + 1])
-        area = _sorted_auc(predictions[group], positives[group], negatives[group])
+        area = sorted_auc(predictions[group], positives[group], negatives[group])
         if not np.isnan(area):
             weight = positives[group].sum() + negatives[group].sum()
             tally[_GROUP_WEIGHT] += weight

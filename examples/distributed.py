@@ -1,4 +1,4 @@
-"""Several trainers on one Redis. DistributedDataParallel averages the dense weights; the store takes every update.
+"""Several ranks train one model. DistributedDataParallel averages the dense weights, and each rank owns some shards.
 
 torchrun --standalone --nproc-per-node 2 examples/distributed.py redis://localhost:6379
 """
@@ -13,20 +13,22 @@ from fidstore.featurizer import Featurizer, rebatch
 from fidstore.simulation import ClickStream
 from fidstore.store import open_store
 
-ROWS = 200 * 256  # every process must take the same number of steps
+ROWS = 200 * 256  # every rank must take the same number of steps
 
 
 def main(url: str) -> None:
     distributed.init_process_group("gloo")
-    rank, processes = distributed.get_rank(), distributed.get_world_size()
-    stream, metrics = ClickStream(), Metrics()
-    with open_store(url, stream.spec(name="distributed")) as store:
-        embeddings = RemoteEmbeddings(store)
+    rank = distributed.get_rank()
+    ranks = distributed.get_world_size()
+    stream = ClickStream()
+    metrics = Metrics()
+    with open_store(url, stream.spec(name="distributed"), shards=24) as store:
+        embeddings = RemoteEmbeddings(store, process_group=distributed.group.WORLD)
         layers = torch.nn.Linear(sum(embeddings.dims.values()), 64), torch.nn.ReLU(), torch.nn.Linear(64, 1)
         dense = torch.nn.parallel.DistributedDataParallel(torch.nn.Sequential(*layers))
         optimizer = torch.optim.Adam(dense.parameters(), lr=0.005)
 
-        own_rows = (chunk.gather_every(processes, rank) for chunk in stream.chunks(ROWS * processes))
+        own_rows = (chunk.gather_every(ranks, rank) for chunk in stream.chunks(ROWS * ranks))
         for batch in rebatch(map(Featurizer(store.spec), own_rows), 256):
             log_odds = dense(torch.cat(list(embeddings(batch).values()), 1))[:, 0]
             metrics.add(log_odds.detach().sigmoid().numpy(), batch.labels)

@@ -157,7 +157,7 @@ class Batch:
 
     def pool(self, vectors: Any) -> dict[str, Float32Array]:
         """Turn (N, width) vectors into `{slot: (B, dim)}`. A sequence is (B, depth, dim), padded with zeros."""
-        return self.by_slot(self.to_cells(vectors))
+        return self.by_slot(self.pool_matrix(vectors))
 
     def unpool(self, gradients: Mapping[str, Any], width: int) -> Float32Array:
         """Turn gradients shaped as `pool`'s result into (N, width): one for each FID."""
@@ -170,17 +170,18 @@ class Batch:
             if name not in gradients:
                 raise InputError(f'gradients: slot {quote(name)} has none. Give them, or leave it out of "slots".')
             target[...] = as_floats(gradients[name], target.shape, f"The gradients of slot {quote(name)}")
-        return self.from_cells(pooled)
+        return self.unpool_matrix(pooled)
 
-    def to_cells(self, vectors: Any) -> Float32Array:
+    def pool_matrix(self, vectors: Any) -> Float32Array:
         """Turn (N, width) vectors into the pooled matrix."""
         vectors = as_floats(vectors, (len(self.fids), None), "The vectors")
         if self._placement is None:
             return vectors
         targets, shares = self._placement
-        return pooling.add_up(vectors, targets, shares, self._pooled_count(vectors.shape[1]))
+        zeros = np.zeros((self._pooled_count(vectors.shape[1]), vectors.shape[1]), np.float32)
+        return pooling.add_up(vectors, targets, shares, zeros)
 
-    def from_cells(self, gradients: Float32Array) -> Float32Array:
+    def unpool_matrix(self, gradients: Float32Array) -> Float32Array:
         """Turn the gradient of the pooled matrix into (N, width): one for each FID."""
         if self._placement is None:
             return gradients

@@ -27,9 +27,11 @@ def place(
 
 
 @kernel
-def add_up(vectors: Float32Array, targets: Int64Array, shares: Float32Array, count: int) -> Float32Array:
-    """Return `count` pooled vectors, given `place`'s result."""
-    pooled = np.zeros((count, vectors.shape[1]), np.float32)
+def add_up(vectors: Float32Array, targets: Int64Array, shares: Float32Array, pooled: Float32Array) -> Float32Array:
+    """Add vectors into `pooled`, given `place`'s result.
+
+    The caller makes the zeros: NumPy gets them from the system for nothing, and Numba would write each under the GIL.
+    """
     for fid in range(len(vectors)):
         target = pooled[targets[fid]]
         vector = vectors[fid]

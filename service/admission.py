@@ -101,8 +101,3 @@ def _trim_allocators() -> None:
     """Give the system the memory that earlier calls freed. Allocators keep it, and other threads cannot reuse it."""
     pa.default_memory_pool().release_unused()
     pa.system_memory_pool().release_unused()  # which trims malloc's heaps, NumPy's too
-
-
-def lone_ticket() -> Ticket:
-    """Return a ticket for a call that is made directly, and so shares its budget with no other."""
-    return Ticket(Budget(WORK_BUDGET_BYTES))

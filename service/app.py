@@ -31,7 +31,7 @@ def create_app(store: Store, access: Access | None = None, *, closes_store: bool
     access = access or Access()
     meters = Meters(store)
     uploads = Uploads()
-    dispatcher = Dispatcher()
+    dispatcher = Dispatcher(store)
     compile_scanner()
 
     @asynccontextmanager

@@ -15,7 +15,7 @@ from ..featurizer import Spec
 from ..store.http.arrow import ARROW, column_array, read_arrow
 from ..store.validation import check_fids
 from . import costs
-from .admission import Ticket, lone_ticket
+from .admission import Ticket
 from .json_body import MAX_ITEM_BYTES, LongArray, parse_object
 
 MAX_ROWS = 250_000
@@ -30,9 +30,8 @@ def is_arrow(content_type: str) -> bool:
     return content_type.lower().startswith(ARROW)
 
 
-def parse(kind: type[_Request], body: bytes, content_type: str, spec: Spec, ticket: Ticket | None = None) -> _Request:
+def parse(kind: type[_Request], body: bytes, content_type: str, spec: Spec, ticket: Ticket) -> _Request:
     """The request's `rows` are a list, a `LongArray` or an Arrow table. Its vectors and labels are NumPy arrays."""
-    ticket = ticket or lone_ticket()
     fields = _from_arrow(body, kind, spec, ticket) if is_arrow(content_type) else _from_json(body, ticket)
     rows = fields.get("rows")
     if rows is not None:

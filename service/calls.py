@@ -15,10 +15,11 @@ from ..featurizer import Batch, Featurizer
 from ..featurizer.batch import as_floats
 from ..featurizer.featurizer import Outcomes
 from ..store import Mark, Store
-from ..store.compute.explain import MAX_EXPLAINED, explain_row
+from ..store.explain_row import MAX_EXPLAINED, explain_row
+from ..store.types import Update
 from ..store.validation import check_codes, check_fids
 from . import costs, schemas
-from .admission import Ticket, lone_ticket
+from .admission import Ticket
 from .featurizing import featurize
 from .metrics import Meters
 from .replies import Reply, columns_reply, fids_reply, json_reply, slots_reply
@@ -41,12 +42,10 @@ class Calls:
         self._spec = store.spec
         self._featurizer = lru_cache(maxsize=256)(self._make_featurizer)
 
-    def fids(self, request: schemas.FidsRequest, arrow: bool, ticket: Ticket | None = None) -> Reply:
-        ticket = ticket or lone_ticket()
+    def fids(self, request: schemas.FidsRequest, arrow: bool, ticket: Ticket) -> Reply:
         return fids_reply(self._batch(request, request.slots, ticket), arrow, ticket)
 
-    def embeddings(self, request: schemas.EmbeddingsRequest, arrow: bool, ticket: Ticket | None = None) -> Reply:
-        ticket = ticket or lone_ticket()
+    def embeddings(self, request: schemas.EmbeddingsRequest, arrow: bool, ticket: Ticket) -> Reply:
         if request.rows is None:
             fids = check_fids(request.fids, 1)
             vectors, counts = self._read(fids, check_codes(fids, request.codes, len(fids)), request.counts, ticket)
@@ -64,14 +63,10 @@ class Calls:
         self._meters.count_values(fids)  # last, since a call that outgrows its lane runs twice
         return reply
 
-    def gradients(self, request: schemas.GradientsRequest, arrow: bool, ticket: Ticket | None = None) -> Reply:
-        arguments = self.update_arguments(request, ticket or lone_ticket())
-        return json_reply(self.store.update(**arguments))
-
-    def update_arguments(self, request: schemas.GradientsRequest, ticket: Ticket) -> dict[str, Any]:
-        """Admit an update and featurize its rows. Return the arguments of `Store.update`. This does no I/O."""
+    def gradients(self, request: schemas.GradientsRequest, arrow: bool, ticket: Ticket) -> Update:
+        """Return the checked update. The dispatcher commits it, together with others if they are small."""
         spec = self.store.spec
-        arguments = {
+        arguments: dict[str, Any] = {
             "gradients": request.gradients,
             "request_id": request.request_id,
             "time": request.time,
@@ -82,7 +77,7 @@ class Calls:
         if request.rows is None:
             fids = check_fids(request.fids, 1)
             ticket.take(costs.write(fids, spec) + costs.floats(len(fids) * spec.width))
-            return arguments | {"fids": fids, "labels": request.labels, "weights": request.weights}
+            return self.store.check_update(fids, labels=request.labels, weights=request.weights, **arguments)
 
         if not isinstance(request.gradients, dict):
             raise InputError('With "rows", "gradients" should be an object: for each slot, a vector for each row.')
@@ -90,16 +85,14 @@ class Calls:
         ticket.take(costs.unpooling(batch, spec.width) + costs.write(batch.fids, spec))
         labels = _per_fid(batch, request.labels, "labels")
         weights = _per_fid(batch, request.weights, "weights")
-        return arguments | {"fids": batch, "labels": labels, "weights": weights}
+        return self.store.check_update(batch, labels=labels, weights=weights, **arguments)
 
-    def assign(self, request: schemas.AssignRequest, arrow: bool, ticket: Ticket | None = None) -> Reply:
-        ticket = ticket or lone_ticket()
+    def assign(self, request: schemas.AssignRequest, arrow: bool, ticket: Ticket) -> Reply:
         fids = check_fids(request.fids, 1)
         ticket.take(costs.write(fids, self.store.spec) + costs.floats(len(fids) * self.store.spec.width))
         return json_reply(self.store.assign(fids, request.embeddings, request_id=request.request_id, time=request.time))
 
-    def erase(self, request: schemas.EraseRequest, arrow: bool, ticket: Ticket | None = None) -> Reply:
-        ticket = ticket or lone_ticket()
+    def erase(self, request: schemas.EraseRequest, arrow: bool, ticket: Ticket) -> Reply:
         fids = check_fids(request.fids, 1)
         ticket.take(costs.erase(len(fids), self.store.spec))
         return json_reply({"erased": self.store.erase(fids)})
@@ -180,5 +173,5 @@ def _per_fid(batch: Batch, per_row: Any, name: str) -> Float32Array | None:
 def _pool_counts(batch: Batch, counts: Float32Array) -> dict[str, Float32Array]:
     """Pool (FIDs, 2, half-lives) counts as their slots pool vectors."""
     flat = counts.reshape(len(counts), 2 * counts.shape[2])
-    pooled = batch.by_slot(batch.to_cells(flat), narrow=False)
+    pooled = batch.by_slot(batch.pool_matrix(flat), narrow=False)
     return {slot: own.reshape(*own.shape[:-1], *counts.shape[1:]) for slot, own in pooled.items()}

@@ -2,7 +2,7 @@
 
 Calls are sorted into lanes by the memory that they need:
 
-    small    up to 4 MB    many threads. Lookups go through the quick lane first (`quick_lane.py`).
+    small    up to 4 MB    many threads. Lookups and updates are run in groups (`quick_lane.py`, `update_lane.py`).
     medium   up to 32 MB   a few threads, since each busy thread delays the loop's turn at the GIL.
     large    the rest      one thread, for all kinds of call. They run one after another.
 
@@ -21,10 +21,13 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from ..common.errors import FidstoreError
+from ..store import Store
+from ..store.types import Update
 from . import admission
 from .admission import Outgrown, Overloaded, Ticket
 from .quick_lane import QuickLane
 from .replies import Reply
+from .update_lane import UpdateLane, commit_updates
 
 QUEUE_SECONDS = 30  # how long a call may wait for a thread
 _MEDIUM_BYTES = 32_000_000
@@ -33,6 +36,7 @@ _SMALL_BODY_BYTES = 100_000
 
 class Kind(Enum):
     LOOKUP = auto()  # it never waits for a writer
+    UPDATE = auto()  # it returns a checked update, which its lane commits
     WRITE = auto()
     OTHER = auto()  # predictions and explanations, which may wait for a model to load
     BLOB_READ = auto()  # it may be of any size, but it is mostly small and must not queue behind large calls
@@ -48,20 +52,23 @@ class Lane(NamedTuple):
 class Dispatcher:
     """Owns the lanes' threads. Only the event loop calls it."""
 
-    def __init__(self) -> None:
+    def __init__(self, store: Store) -> None:
         self._write_threads = _threads("write", 32)
         quick = QuickLane(fallback=_threads("lookup", 32))
         small_lookups = Lane(quick.run, admission.SMALL_BYTES, _SMALL_BODY_BYTES, waits_for_room=False)
         small_writes = Lane(self._write_threads, admission.SMALL_BYTES, _SMALL_BODY_BYTES, waits_for_room=False)
         large = Lane(_threads("large", 1), admission.WORK_BUDGET_BYTES)
+        medium_writes = Lane(_threads("medium-write", 2), _MEDIUM_BYTES)
+        small_updates = small_writes._replace(run=UpdateLane(store, self._write_threads).run)
         self._lanes = {
             Kind.LOOKUP: [small_lookups, Lane(_threads("medium-lookup", 2), _MEDIUM_BYTES), large],
-            Kind.WRITE: [small_writes, Lane(_threads("medium-write", 2), _MEDIUM_BYTES), large],
+            Kind.UPDATE: [small_updates, _committing(medium_writes, store), _committing(large, store)],
+            Kind.WRITE: [small_writes, medium_writes, large],
             Kind.OTHER: [Lane(_threads("medium-other", 2), _MEDIUM_BYTES), large],
             Kind.BLOB_READ: [Lane(_threads("blob", 1), admission.WORK_BUDGET_BYTES)],
         }
 
-    async def run(self, call: Callable[[], Reply], kind: Kind, ticket: Ticket, body_bytes: int) -> Reply:
+    async def run(self, call: Callable[[], Reply | Update], kind: Kind, ticket: Ticket, body_bytes: int) -> Reply:
         """Run a call that takes its memory from `ticket`. Afterwards the ticket holds only what the reply needs."""
         ticket.asked_at = time.monotonic_ns()
         needed_bytes = body_bytes
@@ -88,7 +95,12 @@ class Dispatcher:
         return outcome
 
 
-def _outcome_of(call: Callable[[], Reply]) -> Reply | Exception:
+def _committing(lane: Lane, store: Store) -> Lane:
+    """Return a lane that commits each job's update in the job's own thread."""
+    return lane._replace(run=lambda job: lane.run(lambda: commit_updates(store, [job])[0]))
+
+
+def _outcome_of(call: Callable[[], Reply | Update]) -> Reply | Update | Exception:
     try:
         return call()
     except (Outgrown, FidstoreError) as error:

@@ -11,6 +11,7 @@ from ..common.options import Options
 from ..featurizer import Spec
 from ..store import Applied, Explanation, Stats, Store
 from ..store.http.arrow import ARROW
+from ..store.types import Update
 from . import bodies, openapi, schemas
 from .admission import Ticket
 from .calls import Calls
@@ -26,7 +27,7 @@ _REPLIES_IN_ARROW = (schemas.EmbeddingsReply, schemas.PredictReply, schemas.Fids
 class BatchCall(NamedTuple):
     route: str
     summary: str
-    answer: Callable[[Calls, Any, bool, Ticket], Reply]
+    answer: Callable[[Calls, Any, bool, Ticket], Reply | Update]
     kind: Kind
     request: type[Options]
     reply: type
@@ -36,7 +37,7 @@ class BatchCall(NamedTuple):
 BATCH_CALLS = (
     BatchCall("POST /v1/embeddings", "Look vectors up", Calls.embeddings, Kind.LOOKUP,
               schemas.EmbeddingsRequest, schemas.EmbeddingsReply),
-    BatchCall("POST /v1/gradients", "Learn from gradients", Calls.gradients, Kind.WRITE,
+    BatchCall("POST /v1/gradients", "Learn from gradients", Calls.gradients, Kind.UPDATE,
               schemas.GradientsRequest, Applied),
     BatchCall("POST /v1/predict", "Predict clicks", Calls.predict, Kind.OTHER,
               schemas.PredictRequest, schemas.PredictReply),
@@ -80,7 +81,7 @@ def _batch_endpoint(call: BatchCall, calls: Calls, uploads: Uploads, dispatcher:
         accepts_arrow = ARROW in request.headers.get("accept", "")
         async with uploads.body_of(request, binary=bodies.is_arrow(content_type)) as body:
 
-            def answer() -> Reply:
+            def answer() -> Reply | Update:
                 parsed = bodies.parse(call.request, body, content_type, calls.store.spec, ticket)
                 return call.answer(calls, parsed, accepts_arrow, ticket)
 

@@ -103,12 +103,13 @@ class Worker:
     name: str
     cache: str
     access: Access
+    max_staleness: str | None = None
 
     def __call__(self) -> FastAPI:
         # uvicorn stops all workers if one fails to start, so a new worker waits for a Redis that is away.
         while True:
             try:
-                store = open_store(self.url, name=self.name, cache=self.cache)
+                store = open_store(self.url, name=self.name, cache=self.cache, max_staleness=self.max_staleness)
             except StoreUnavailable:
                 time.sleep(0.5)
             else:

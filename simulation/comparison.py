@@ -107,7 +107,7 @@ class Comparison:
                 _, counts = store.lookup(batch.fids, counts=True)
                 shows = counts[:, 0].round()
                 store.update(batch.fids, np.zeros_like(shows), labels=np.zeros(len(shows)))
-                most_shows = batch.to_cells(shows).reshape(len(batch), -1).max(axis=1, initial=0)
+                most_shows = batch.pool_matrix(shows).reshape(len(batch), -1).max(axis=1, initial=0)
                 yield np.digitize(most_shows, [1, FREQUENT_FROM]).astype(np.uint8)
 
     def _learn(self, spec: Spec, seed: int) -> _SeedResult:

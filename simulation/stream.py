@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 
 from ..common.arrays import Float64Array, Int64Array
 from ..featurizer import InputError, Spec
+from ..featurizer.files.base import COMPRESSIONS, open_binary
 from .population import BLOCK_ROWS, Population
 
 START_TIME = 1_700_000_000
@@ -129,7 +130,7 @@ def _click_probability(user: Float64Array, item: Float64Array, device: Int64Arra
 
 def _write_parquet(path: Path, chunks: Iterator[pl.DataFrame]) -> None:
     first = next(chunks).to_arrow()
-    with pq.ParquetWriter(path, first.schema) as writer:
+    with open_binary(path, "wb") as file, pq.ParquetWriter(file, first.schema) as writer:
         writer.write_table(first)
         for chunk in chunks:
             writer.write_table(chunk.to_arrow())
@@ -139,7 +140,11 @@ def _write_text(path: Path, chunks: Iterator[pl.DataFrame]) -> None:
     to_stdout = str(path) == "-"
     as_json_lines = to_stdout or any(suffix in _JSON_LINES_SUFFIXES for suffix in path.suffixes)
     separator = "\t" if ".tsv" in path.suffixes else ","
-    with nullcontext(sys.stdout.buffer) if to_stdout else pa.output_stream(str(path)) as file:
+    if to_stdout:
+        output = nullcontext(sys.stdout.buffer)
+    else:
+        output = pa.output_stream(open_binary(path, "wb"), compression=COMPRESSIONS.get(path.suffix))
+    with output as file:
         for number, chunk in enumerate(chunks):
             if as_json_lines:
                 text = chunk.write_ndjson()

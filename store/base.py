@@ -13,6 +13,7 @@ from ..common.errors import FidstoreError, InputError, LimitError, StoreError, S
 from ..featurizer import Batch, Spec
 from ..featurizer.batch import as_floats
 from ..featurizer.parsing.outcomes import MAX_WEIGHT
+from .batches import join_batches
 from .types import Applied, Blob, Explanation, Lookup, Mark, Stats, Update
 from .validation import check_codes, check_count, check_dim, check_fids, check_name, check_range, check_time
 
@@ -119,12 +120,10 @@ class Store(ABC):
         if isinstance(fids, Batch):
             if isinstance(gradients, Mapping):
                 gradients = fids.unpool(gradients, dim)
-            if time is None:
-                time = fids.times
-            if labels is None and spec.counted:
-                labels = fids.per_fid(fids.labels)
-            if weights is None and spec.counted:
-                weights = fids.per_fid(fids.weights)
+            own = join_batches(spec, [fids])
+            time = own.time if time is None else time
+            labels = own.labels if labels is None else labels
+            weights = own.weights if weights is None else weights
         checked = check_fids(fids, spec.width)
         count = len(checked)
         gradients = as_floats(gradients, (count, dim), "The gradients")
@@ -244,6 +243,7 @@ class Store(ABC):
     ) -> Lookup: ...
 
     def _update_all(self, updates: Sequence[Update]) -> list[Applied | FidstoreError]:
+        """Apply them one by one. A store that can commit several together overrides this."""
         results: list[Applied | FidstoreError] = []
         for update in updates:
             try:
@@ -251,6 +251,9 @@ class Store(ABC):
             except FidstoreError as error:
                 results.append(error)
         return results
+
+    @abstractmethod
+    def _update(self, update: Update) -> Applied: ...
 
     @abstractmethod
     def _assign(

@@ -135,7 +135,22 @@ class ShardedStore(Store):
         self._committer.commit(write)
         self._maintenance.notice_write()
 
+    def _update(self, update: Update) -> Applied:
+        step = self._optimizer_step(update)
+        self.commit(step)
+        return _applied(step, update.request_id, len(update.fids))
+
+    def rehearse(self, update: Update) -> FidstoreError | None:
+        """Compute an update and write nothing. Return the error that it would have met, if any."""
+        step = self._optimizer_step(update)
+        step.is_rehearsal = True
+        step.shared_size = None
+        self._committer.commit_all([step])
+        return step.error
+
     def _update_all(self, updates: Sequence[Update]) -> list[Applied | FidstoreError]:
+        if len(updates) <= 1:
+            return super()._update_all(updates)
         self._require_open()
         results: dict[int, Applied | FidstoreError] = {}
         steps: dict[int, OptimizerStep] = {}

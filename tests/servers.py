@@ -165,3 +165,13 @@ def served(*arguments, **options):
         line = process.stderr.readline()
         assert line.startswith("Serving"), line + process.stderr.read()
         yield next(word for word in line.split() if word.startswith("http://")), process
+
+
+def start_ranks(stack, command, count, **options):
+    """Start a command as the ranks of one job, with the variables that torchrun would set."""
+    job = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "WORLD_SIZE": str(count)}
+    job["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
+    ranks = (
+        running(command, environment(RANK=str(rank), LOCAL_RANK=str(rank), **job), **options) for rank in range(count)
+    )
+    return [stack.enter_context(rank) for rank in ranks]

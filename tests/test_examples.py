@@ -7,7 +7,7 @@ from fidstore.featurizer import Featurizer, Spec
 from fidstore.simulation import ClickStream
 from fidstore.store import open_store
 
-from .servers import ROOT, environment, free_port, running
+from .servers import ROOT, running, start_ranks
 
 EXAMPLES = ROOT / "examples"
 
@@ -24,11 +24,10 @@ def test_attention_over_a_history_learns():
 
 
 def test_distributed_trainers_lose_none_of_each_others_updates(shared_redis, stack):
-    group = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "WORLD_SIZE": "2"}
-    group["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
-    command = [sys.executable, EXAMPLES / "distributed.py", shared_redis.url]
-    started = [running(command, environment(RANK=str(rank), **group), stdout=subprocess.PIPE) for rank in range(2)]
-    assert min(map(last_auc, [stack.enter_context(each) for each in started])) > 0.65
+    ranks = start_ranks(
+        stack, [sys.executable, EXAMPLES / "distributed.py", shared_redis.url], 2, stdout=subprocess.PIPE
+    )
+    assert min(map(last_auc, ranks)) > 0.65
     with open_store(shared_redis.url, name="distributed") as store:
         devices = Featurizer(store.spec, slots=["device"])({"device": ["phone", "desktop", "tablet"]})
         shows, kept = store.lookup(devices, counts=True)[1][:, 0, -1].sum(), 0.5 ** (1 / store.spec.half_lives[-1])

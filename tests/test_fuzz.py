@@ -15,8 +15,10 @@ from fidstore.ctr import Predictor, PublishingTrainer
 from fidstore.featurizer import Featurizer, FidstoreError, Spec
 from fidstore.featurizer.spec.spec import Slot
 from fidstore.service import bodies, schemas
+from fidstore.service.admission import WORK_BUDGET_BYTES, Budget, Ticket
 from fidstore.service.calls import Calls
 from fidstore.service.metrics import Meters
+from fidstore.service.update_lane import commit_updates
 from fidstore.store import export_store, import_store, open_store
 from fidstore.store.compute.plan import Plan
 from fidstore.store.http.arrow import ARROW, write_arrow
@@ -157,7 +159,11 @@ def test_request_is_refused_or_answered(filled, call):
 
     def answer(body, content_type=""):
         with suppress(FidstoreError):
-            assert getattr(calls, call)(bodies.parse(kind, body, content_type, filled.spec), False).status_code == 200
+            ticket = Ticket(Budget(WORK_BUDGET_BYTES))
+            reply = getattr(calls, call)(bodies.parse(kind, body, content_type, filled.spec, ticket), False, ticket)
+            if call == "gradients":
+                (reply,) = commit_updates(filled, [lambda: reply])
+            assert isinstance(reply, FidstoreError) or reply.status_code == 200
 
     fields = st.builds(lambda start, more: start | more, st.sampled_from(starts), tables(kind.model_fields))
     fuzz(fields.map(lambda each: json.dumps(each).encode()), 200, answer)

@@ -48,7 +48,7 @@ class Call:
     def gradients(self, factor: float) -> Float32Array:
         """Return (FIDs, width): the gradient of each FID, times `factor`."""
         assert self.leaf.grad is not None
-        return self.batch.from_cells((self.leaf.grad * factor).cpu().contiguous().numpy())
+        return self.batch.unpool_matrix((self.leaf.grad * factor).cpu().contiguous().numpy())
 
 
 class PendingGradients:

@@ -9,6 +9,7 @@ import torch
 from ...common.errors import FidstoreError
 from ...featurizer import Batch, Featurizer
 from ...store import Applied, Store
+from ..ranks.store import CollectiveStore
 from .eager import eager
 from .optimizer import StoreOptimizer
 
@@ -35,6 +36,9 @@ class RemoteEmbeddings(torch.nn.Module):
     The store expects the gradients of a summed loss. With `loss_reduction="mean"`, the default of torch's losses, they
     are multiplied by the number of examples. The calls between two steps make one update. Under `eval()` or `no_grad`
     nothing is recorded. Once the gradients of `max_pending` calls are unsent, `forward` raises `StepForgotten`.
+
+    With a `process_group`, each rank owns some of the store's shards. `forward` and `step` are then collective: every
+    rank must call them equally often, with no rows if it has none, and the ranks' gradients make one update.
     """
 
     def __init__(
@@ -44,12 +48,13 @@ class RemoteEmbeddings(torch.nn.Module):
         slots: Iterable[str] | None = None,
         loss_reduction: Literal["mean", "sum"] = "mean",
         max_pending: int = 32,
+        process_group: Any = None,
     ) -> None:
         super().__init__()
-        self.store = store
+        self.store = store if process_group is None else CollectiveStore(store, process_group)
         self.loss_reduction: Literal["mean", "sum"] = loss_reduction
         self.max_pending = max_pending
-        self.optimizer = StoreOptimizer(store, loss_reduction)
+        self.optimizer = StoreOptimizer(self.store, loss_reduction)
         self.featurizer = Featurizer(store.spec, slots=slots)
         self._serving_featurizer = Featurizer(store.spec, slots=self.dims, outcomes="ignored")
         self.register_buffer("_like", torch.empty(0), persistent=False)  # gets its device and dtype from `.to()`
@@ -67,7 +72,7 @@ class RemoteEmbeddings(torch.nn.Module):
             self._check_steps_are_taken()
         featurizer = self.featurizer if recording else self._serving_featurizer
         batch = rows if isinstance(rows, Batch) else featurizer(rows, context=context)
-        pooled = torch.from_numpy(batch.to_cells(self.store.lookup(batch)))
+        pooled = torch.from_numpy(batch.pool_matrix(self.store.lookup(batch)))
         like = self.get_buffer("_like")
         if not recording:
             return Vectors(batch, pooled.to(like))
@@ -81,9 +86,9 @@ class RemoteEmbeddings(torch.nn.Module):
                 "Call step() after loss.backward(), or raise max_pending."
             )
 
-    def step(self, *, time: Any = None, labels: Any = None, examples: int | None = None) -> Applied | None:
+    def step(self, **options: Any) -> Applied | None:
         """The same as `optimizer.step`."""
-        return self.optimizer.step(time=time, labels=labels, examples=examples)
+        return self.optimizer.step(**options)
 
     def parameters(self, recurse: bool = True) -> Iterator[Any]:
         """Yield the vectors that have gradients now, for clipping. A parent module's `parameters` leaves them out."""

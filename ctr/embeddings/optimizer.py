@@ -7,7 +7,8 @@ import numpy as np
 import torch
 
 from ...common.errors import InputError, quote
-from ...store import Applied, Store
+from ...store import Applied, Mark, Store
+from ..ranks.store import CollectiveStore
 from .eager import eager
 from .gradients import Call, PendingGradients
 from .updates import JoinedUpdate, Outbox, join_update, with_labels
@@ -45,11 +46,14 @@ class StoreOptimizer(torch.optim.Optimizer):
         time: Any = None,
         labels: Any = None,
         examples: int | None = None,
+        request_id: str | None = None,
+        mark: Mark | None = None,
     ) -> Applied | None:
         """Send the gradients since the last step as one update. Return None if nothing was sent.
 
         Give `time` and `labels` (one for each row) if the spec uses them and the rows did not carry them. `examples` is
         how many examples the loss is a mean over, if that is not the number of rows in its smallest call.
+        With a `request_id` or a `mark`, as for `Store.update`, a job that restarts can repeat a step safely.
 
         If an argument is missing or wrong, the gradients are kept for another try. If the store is away, the next step
         sends the same update again, and it is applied once.
@@ -58,21 +62,26 @@ class StoreOptimizer(torch.optim.Optimizer):
             with torch.enable_grad():
                 closure()
         try:
-            return self._step(time, labels, examples)
+            return self._step(time, labels, examples, request_id, mark)
         except BaseException:
             # The scaler removes these only after a step that returns, and would multiply its next scale by this one.
             vars(self).pop("grad_scale", None)
             vars(self).pop("found_inf", None)
             raise
 
-    def _step(self, time: Any, labels: Any, examples: int | None) -> Applied | None:
+    def _step(
+        self, time: Any, labels: Any, examples: int | None, request_id: str | None, mark: Mark | None
+    ) -> Applied | None:
         if getattr(self, "found_inf", False):
             self.pending.clear()
         calls = self.pending.calls()
-        if not calls:
+        # A rank with no gradients takes part all the same, since it owns shards.
+        if not calls and mark is None and not isinstance(self._store, CollectiveStore):
             return self.outbox.send()
 
         update = self._update(calls, time, labels, examples)
+        update.request_id = request_id or update.request_id
+        update.mark = mark
         self.outbox.updates.append(update)
         keep_gradients = False
         try:
@@ -96,7 +105,7 @@ class StoreOptimizer(torch.optim.Optimizer):
             mean_size = (examples or call.examples) if self._loss_reduction == "mean" else 1
             gradients.append(call.gradients(mean_size / loss_scale))
         batches = [call.batch for call in calls]
-        if labels is not None:
+        if labels is not None and batches:
             batches = with_labels(batches, labels)
         return join_update(self._store.spec, batches, gradients, time)
 

@@ -11,7 +11,8 @@ from ...common.arrays import Float32Array, Int64Array, joined
 from ...common.errors import InputError, quote
 from ...featurizer import Batch, Spec
 from ...featurizer.batch import as_floats
-from ...store import Applied, Store
+from ...store import Applied, Mark, Store
+from ...store.batches import join_batches
 
 
 @dataclass(eq=False)
@@ -25,6 +26,7 @@ class JoinedUpdate:
     codes: Int64Array | None = None
     labels: Float32Array | None = None
     weights: Float32Array | None = None
+    mark: Mark | None = None
 
 
 def with_labels(batches: list[Batch], labels: Any) -> list[Batch]:
@@ -37,31 +39,19 @@ def with_labels(batches: list[Batch], labels: Any) -> list[Batch]:
 
 
 def join_update(spec: Spec, batches: list[Batch], gradients: list[Float32Array], time: Any) -> JoinedUpdate:
-    """Join batches, which may have different slots. Without `time`, the update has the times of their rows."""
-    row_times = [batch.times for batch in batches if batch.times is not None]
-    if time is None and row_times:
-        time = joined(row_times)
-    fids = joined([batch.fids for batch in batches])
-    if time is None and spec.time is not None and len(fids):
+    """Join batches, of which there may be none. Without `time`, the update has the times of their rows."""
+    request_id = secrets.token_hex(16)
+    if not batches:
+        return JoinedUpdate(np.zeros(0, np.int64), np.zeros((0, spec.width), np.float32), request_id, time)
+    update = JoinedUpdate(gradients=joined(gradients), request_id=request_id, **join_batches(spec, batches)._asdict())
+    if time is not None:
+        update.time = time
+    if update.time is None and spec.time is not None and len(update.fids):
         raise InputError(
             f"This store runs on event time, and the rows had no {quote(spec.time)}. "
             "The gradients are kept: call step(time=...)."
         )
-    update = JoinedUpdate(fids, joined(gradients), secrets.token_hex(16), time)
-    if any(batch.codes is not None for batch in batches):
-        update.codes = joined([np.zeros_like(batch.fids) if batch.codes is None else batch.codes for batch in batches])
-    if spec.counted and any(batch.labels is not None for batch in batches):
-        update.labels, update.weights = map(joined, zip(*map(_labels_and_weights, batches), strict=True))
     return update
-
-
-def _labels_and_weights(batch: Batch) -> tuple[Float32Array, Float32Array]:
-    """Return both for each FID. A batch without labels has weight 0, so it adds nothing to the counts."""
-    if batch.labels is None:
-        zeros = np.zeros(len(batch.fids), np.float32)
-        return zeros, zeros
-    weights = np.ones(len(batch), np.float32) if batch.weights is None else batch.weights
-    return batch.per_fid(batch.labels), batch.per_fid(weights)
 
 
 class Outbox:

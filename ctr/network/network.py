@@ -87,9 +87,9 @@ class Network:
         Both have one line for each slot and example: slot by slot, then example by example.
         """
         if not self._counted:
-            return batch.to_cells(store.lookup(batch, dim=self.shape.dim)), None
+            return batch.pool_matrix(store.lookup(batch, dim=self.shape.dim)), None
         vectors, counts = store.lookup(batch, dim=self.shape.dim, counts=True)
-        return batch.to_cells(vectors), batch.to_cells(counts.reshape(len(counts), 2 * counts.shape[2]))
+        return batch.pool_matrix(vectors), batch.pool_matrix(counts.reshape(len(counts), 2 * counts.shape[2]))
 
     def by_example(self, pooled: Float32Array) -> Float32Array:
         """Return an (examples, slots, dim) view of pooled vectors."""

@@ -103,7 +103,7 @@ class Trainer:
             gradients = np.zeros_like(pooled)
             undo.callback(self.learner.undo)
             self.learner.backward(inputs, labels, loss_weights, derivatives.gradients, network.by_example(gradients))
-            self._update_and_step(batch, batch.from_cells(gradients), mark)
+            self._update_and_step(batch, batch.unpool_matrix(gradients), mark)
             undo.pop_all()
 
         # The store has the batch, so the rest may take it in too.

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...common.arrays import Float32Array, Float64Array
+from ...common.auc import auc
 
 _TELLING_AUC = 0.98
 _FEWEST_ROWS = 100
@@ -27,13 +28,4 @@ def gives_label_away(texts: list[str], numbers: Float64Array | None, labels: Flo
     rankings = [click_rates[value_ids]]
     if numbers is not None:
         rankings += [np.nan_to_num(sign * numbers, nan=-np.inf) for sign in (1, -1)]
-    return any(_auc(scores[_TEST], labels[_TEST]) > _TELLING_AUC for scores in rankings)
-
-
-def _auc(scores: np.ndarray, labels: Float32Array) -> float:
-    """Return the chance that a positive outranks a negative. A tie counts as a half."""
-    negatives = np.sort(scores[labels == 0])
-    positives = scores[labels == 1]
-    below = np.searchsorted(negatives, positives, "left")
-    below_or_tied = np.searchsorted(negatives, positives, "right")
-    return float((below + below_or_tied).mean() / 2 / len(negatives))
+    return any((auc(scores[_TEST], labels[_TEST], 1 - labels[_TEST]) or 0) > _TELLING_AUC for scores in rankings)

@@ -87,6 +87,8 @@ def _to_python(array: Any, field: Any) -> list[Any]:
     if arrow_type == pa.time64("ns"):
         moments = _datetimes(array.view(pa.timestamp("ns")))
         return [moment and NanosecondTime.of(moment.time(), getattr(moment, "nanosecond", 0)) for moment in moments]
+    if pa.types.is_interval(arrow_type):  # its values are tuples, which would pass for lists
+        raise ValueError("it holds intervals. Save it as text or as a number.")
     return array.to_pylist()
 
 

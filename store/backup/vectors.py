@@ -21,6 +21,7 @@ from ..validation import check_fids
 from .files import replacing
 
 _GROUP_BYTES = 16_000_000
+_COLUMNS = pa.schema({"fid": pa.int64(), "slot": pa.string(), "vector": pa.list_(pa.float32())})
 
 
 def import_vectors(store: Store, path: str | PathLike[str], slot: str, *, time: Any = None) -> int:
@@ -36,22 +37,25 @@ def import_vectors(store: Store, path: str | PathLike[str], slot: str, *, time: 
 
 def export_vectors(store: Store, path: str | PathLike[str], slot: str | None = None) -> int:
     """Write the `fid`, `slot` and `vector` of each live row of mode `full`, or of one slot's. Return how many."""
-    features = [each for each in store.spec.pick(slot and [slot]) if slot or store.spec.slots[each.name].id]
-    columns, count = pa.schema({"fid": pa.int64(), "slot": pa.string(), "vector": pa.list_(pa.float32())}), 0
-    if not any(store.spec.setting(feature.name, "mode").kind == "full" for feature in features):
+    spec = store.spec
+    # A slot that shares another's rows has no id, and is written only when it is asked for by name.
+    features = spec.pick([slot]) if slot else [each for each in spec.features if spec.slots[each.name].id]
+    if not any(spec.setting(feature.name, "mode").kind == "full" for feature in features):
         raise InputError('Only mode "full" keeps the FIDs that its rows are of. Look the vectors of other modes up.')
-    with replacing(Path(path)) as partial, pq.ParquetWriter(partial, columns) as writer:
+    count = 0
+    with replacing(Path(path)) as partial, partial.open("wb") as file, pq.ParquetWriter(file, _COLUMNS) as writer:
         waiting = []
         for fids, vectors in store.scan():
             for feature in features:
-                if len(own := np.flatnonzero(fids >> HASH_BITS == feature.id)):
+                own = np.flatnonzero(fids >> HASH_BITS == feature.id)
+                if len(own):
                     lists = pa.FixedSizeListArray.from_arrays(vectors[own, : feature.dim].ravel(), feature.dim)
-                    waiting.append(pa.table([fids[own], pa.repeat(feature.name, len(own)), lists], schema=columns))
+                    waiting.append(pa.table([fids[own], pa.repeat(feature.name, len(own)), lists], schema=_COLUMNS))
                     count += len(own)
             if sum(table.nbytes for table in waiting) > _GROUP_BYTES:
                 writer.write_table(pa.concat_tables(waiting))
                 waiting.clear()
-        writer.write_table(pa.concat_tables([columns.empty_table(), *waiting]))
+        writer.write_table(pa.concat_tables([_COLUMNS.empty_table(), *waiting]))
     return count
 
 
@@ -78,7 +82,8 @@ def _read(spec: Spec, path: str | PathLike[str], slot: str) -> Iterator[tuple[In
             with counting_rows(str(path), before):
                 fids = Featurizer(as_one_value)({slot: table[keys[0]]}).fids
         vectors = as_floats(column_array(table, lists[0]), (len(fids), feature.dim), f"{path}: the vectors")
-        if not (finite := np.isfinite(vectors).all(axis=1)).all():
+        finite = np.isfinite(vectors).all(axis=1)
+        if not finite.all():
             raise InputError(f"{path}, row {before + finite.argmin() + 1}: the vector holds NaN or infinity.")
         before += len(fids)
         yield fids, vectors

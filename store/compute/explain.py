@@ -1,14 +1,7 @@
 """Why a FID has the vector that it has."""
 
-from dataclasses import asdict
-from typing import Any
-
 from ...common.arrays import Float32Array
-from ...common.errors import quote, suggest
-from ...featurizer import Featurizer, InputError
 from ...featurizer.fids.hashing import HASH_BITS
-from ...featurizer.parsing import values
-from ..base import Store
 from ..modes.router import PoolFids
 from ..rows import ttl
 from ..rows.layout import NEVER, TTL
@@ -16,28 +9,6 @@ from ..rows.stored import StoredRows
 from ..schema.schema import Schema
 from ..table.records import COUNT_MASK, HEADER, STAMP, Records
 from ..types import Explanation, State
-
-MAX_EXPLAINED = 100  # the most FIDs of one slot that `explain_row` explains
-
-
-def explain_row(store: Store, row: dict[str, Any]) -> list[dict[str, Any]]:
-    """Return the text, and the explanation, of each FID of the slots whose columns are all in a row."""
-    spec = store.spec
-    columns = {feature.name: feature.column for feature in spec.features if feature.column}
-    for key in row.keys() - {*columns, *columns.values()}:
-        raise InputError(f"There is no column or slot {quote(key)}. {suggest(key, columns)}")
-    row = {key if key in columns.values() else columns[key]: value for key, value in row.items()}
-    given = [each.name for each in spec.features if all(columns[part] in row for part in each.cross or [each.name])]
-    batch, found = Featurizer(spec, slots=given, outcomes="ignored")([row]), []
-    for feature, (fids,) in zip(batch.features, batch.split(batch.fids.tolist()).values(), strict=True):
-        texts: Any = [None] * len(fids)  # a cross is made from hashes
-        if feature.encoder is not None:
-            texts = [feature.encoder.text(batch.numbers[0, batch.number_slots.index(feature.name)])]
-        elif feature.column is not None:
-            texts = values.texts(feature, [row[feature.column]])[0]
-        named = ({"slot": feature.name, "text": text} for text in texts)
-        found += [asdict(store.explain(fid)) | name for fid, name in zip(fids[:MAX_EXPLAINED], named, strict=False)]
-    return found
 
 
 def explain(

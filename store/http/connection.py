@@ -13,11 +13,6 @@ from .loopback import is_this_machine
 TIMEOUT = httpx2.Timeout(60, connect=3)
 _OVERLOAD_PAUSES = (0.5, 1, 2)  # seconds before each new try of a call that the service had no room for
 
-_ERRORS_BY_NAME: dict[str, type[FidstoreError]] = {
-    name: kind
-    for name, kind in vars(errors).items()
-    if isinstance(kind, type) and issubclass(kind, FidstoreError) and not issubclass(kind, errors.CellError)
-}
 # For the errors that only the service has, and for those of a proxy in front of it.
 _ERRORS_BY_STATUS: dict[int, type[FidstoreError]] = {
     408: StoreUnavailable,
@@ -64,7 +59,7 @@ class Connection:
         by_status = _ERRORS_BY_STATUS.get(reply.status_code, StoreError)
         if not problem:
             return by_status(f"{self} answered {reply.status_code} {reply.reason_phrase}. Is it a fidstore service?")
-        kind = _ERRORS_BY_NAME.get(problem["error"], by_status)
+        kind = errors.error_class(problem["error"]) or by_status
         if kind is StoreUnavailable:
             return StoreUnavailable(problem["detail"], problem.get("request_id"))
         return kind(problem["detail"])

@@ -85,7 +85,7 @@ class Committer:
                         fresh_since = time.monotonic_ns()
                         continue
                     # Append them, on condition that no head has moved.
-                    outcomes = self._append(draft)
+                    outcomes = {} if writes[0].is_rehearsal else self._append(draft)
 
                 # Go round again for the shards that did not take their entry.
                 draft.settle(outcomes)

@@ -55,6 +55,8 @@ class Compactor:
                 keep_from = _first_entry_within(log, _KEEP_BYTES // self._divisor if keep_entries else 0)
             done = self._backend.compact(shard, head, records, keep_from)
             self._cache.refresh([shard])  # which unpins what was compacted
+            if records.words.nbytes > COMPACT_AT_BYTES:  # a huge update has grown the table past its usual size
+                self._cache.shrink()
             return done
 
 

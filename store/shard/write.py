@@ -48,6 +48,8 @@ class Write(ABC):
         self.fence = fence
         self.shared_size: int | None = None
         """Its FIDs, if it may share a log entry with other writes."""
+        self.is_rehearsal = False
+        """Whether it is only computed, to see if it would fail."""
         self.document = b""
         """The namespace's new document, if `compute` makes one."""
 

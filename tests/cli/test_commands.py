@@ -55,6 +55,19 @@ def test_file_name_that_is_not_utf8_works_in_every_command_that_reads_rows(fidst
     assert r"caf\xe9.csv has no column" in fidstore("init", file, "--label", "clik", fails=True).err
 
 
+@pytest.mark.parametrize("ending", [".csv.gz", ".parquet"])
+def test_file_name_that_is_not_utf8_works_in_simulate_export_and_import(fidstore, ending):
+    log, backup, vectors = (os.fsdecode(b"caf\xe9") + end for end in (ending, ".backup", ".vectors.parquet"))
+    fidstore("simulate", "--out", log, "--rows", "300")
+    fidstore("train", log, "--label", "click", "--model", "lr")
+    with open_store("fidstore-data") as store:
+        rows = len(store)
+    assert fidstore("export", backup).out == f"Exported {rows:,} rows.\n"
+    assert fidstore("import", backup, "--store", "copy").out.startswith(f"Imported {rows:,} rows")
+    written = fidstore("export", vectors, "--slot", "device").out
+    assert fidstore("import", vectors, "--slot", "device").out == written.replace("Wrote", "Assigned")
+
+
 def test_serve_columns_needs_no_spec_and_keeps_its_rows():
     with served("--columns", "user,item") as (url, process):
         assert url.startswith("http://127.0.0.1:")

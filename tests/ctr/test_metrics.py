@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
+from fidstore.common.auc import auc
 from fidstore.ctr import Metrics
-from fidstore.ctr.metrics import auc
 from fidstore.featurizer import InputError
 
 RANDOM = np.random.default_rng(0)

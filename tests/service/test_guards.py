@@ -78,12 +78,12 @@ def test_slow_body_stalls_nobody_and_times_out(http, monkeypatch):
         assert connection.recv(99).startswith(b"HTTP/1.1 408")
 
 
-def test_update_that_waits_for_its_turn_stalls_no_lookup(connect, new_lasting_store):
+def test_update_that_waits_for_the_write_lock_stalls_no_lookup(connect, new_lasting_store):
     store = new_lasting_store()
     http, other = connect(store), new_lasting_store.again(store)
     store.update([], [])
     replies = []
-    with other.shard.backend.turn(20, list):
+    with other._backend.write_lock(0, conflicts=6, meanwhile=list):
         update = threading.Thread(
             target=lambda: replies.append(
                 http.post("/v1/gradients", json=LEARN | {"labels": None, "mark": {"run": "r", "sequence": 1}})

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from fidstore.featurizer import InputError, fid
 from fidstore.service import calls, featurizing, json_body, replies
-from fidstore.service.admission import lone_ticket
+from fidstore.service.admission import WORK_BUDGET_BYTES, Budget, Ticket
 from fidstore.store.http.arrow import ARROW, write_arrow
 
 ROWS = [
@@ -46,7 +46,12 @@ def read_whole(value):
 @given(OBJECTS, st.sampled_from([None, 1]))
 def test_json_in_pieces_is_the_same_json(monkeypatch, fields, indent):
     monkeypatch.setattr(json_body, "PIECE_BYTES", 4)
-    assert read_whole(json_body.parse_object(json.dumps(fields, indent=indent).encode(), lone_ticket())) == fields
+    assert (
+        read_whole(
+            json_body.parse_object(json.dumps(fields, indent=indent).encode(), Ticket(Budget(WORK_BUDGET_BYTES)))
+        )
+        == fields
+    )
 
 
 @settings(max_examples=400)
@@ -61,7 +66,7 @@ def test_json_in_pieces_is_refused_exactly_when_it_is_invalid(monkeypatch, field
     except ValueError:
         expected = None
     try:
-        found = read_whole(json_body.parse_object(text.encode(), lone_ticket()))
+        found = read_whole(json_body.parse_object(text.encode(), Ticket(Budget(WORK_BUDGET_BYTES))))
     except InputError:
         found = None
     assert found == (expected if isinstance(expected, dict) else None)
@@ -70,7 +75,7 @@ def test_json_in_pieces_is_refused_exactly_when_it_is_invalid(monkeypatch, field
 def test_invalid_array_is_refused_even_if_its_key_comes_again(monkeypatch):
     monkeypatch.setattr(json_body, "PIECE_BYTES", 4)
     with pytest.raises(InputError, match="not valid JSON"):
-        json_body.parse_object(b'{"rows": [nonsense], "rows": []}', lone_ticket())
+        json_body.parse_object(b'{"rows": [nonsense], "rows": []}', Ticket(Budget(WORK_BUDGET_BYTES)))
 
 
 @pytest.mark.parametrize("accept", ["application/json", ARROW])

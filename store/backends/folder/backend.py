@@ -60,15 +60,15 @@ class FolderBackend(Backend):
             return [_read(sql, read) for read in reads]
 
     def append(self, appends: Sequence[Append], needs_room: bool) -> list[Outcome]:
-        with self._database.writing() as sql:
+        size = sum(append.records.words.nbytes for append in appends)
+        with self._database.writing(size) as sql:
             outcomes = [_outcome(sql, append) for append in appends]
             if any(outcome is not Status.APPENDED for outcome in outcomes):  # all or nothing
                 return [Status.CONFLICT if outcome is Status.APPENDED else outcome for outcome in outcomes]
             if needs_room:
                 # A compaction will write the log's rows to SQLite's own log, and from there to the database.
                 (log_bytes,) = sql.execute("SELECT sum(unfolded_bytes) FROM head").fetchone()
-                log_bytes += sum(append.records.words.nbytes for append in appends)
-                self._database.require_room(_RESERVE_BYTES + 4 * log_bytes)
+                self._database.require_room(_RESERVE_BYTES + 4 * (log_bytes + size))
             for append in appends:
                 _append(sql, append)
             _remember_requests(sql, appends)
@@ -139,7 +139,7 @@ class FolderBackend(Backend):
         return Blob(*found) if found else None
 
     def put_blob(self, name: str, blob: Blob, flags: BlobFlags, replaces: int | None) -> int | None:
-        with self._database.writing() as sql:
+        with self._database.writing(len(blob.data)) as sql:
             (version,) = sql.execute("SELECT version FROM blobs WHERE name = ?", (name,)).fetchone() or (0,)
             if replaces not in (None, version):
                 return None

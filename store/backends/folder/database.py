@@ -23,6 +23,7 @@ DISK_PAGE_BYTES = 16_384
 BUSY_SECONDS = 30  # the longest wait for the write lock
 _READERS_SECONDS = 2  # the longest that shrinking waits for readers to leave the write-ahead log
 _VACUUM_PAGES = 128
+_LARGE_BYTES = 16_000_000
 _ERRORS = {
     sqlite3.SQLITE_FULL: StoreFull,
     sqlite3.SQLITE_BUSY: StoreUnavailable,
@@ -61,9 +62,13 @@ class Database:
             yield sql
 
     @contextmanager
-    def writing(self) -> Iterator[sqlite3.Connection]:
-        """Give a connection in a transaction, which commits unless the block raises."""
-        with self.write_lock(), self._connection() as sql, sql:
+    def writing(self, size: int = 0) -> Iterator[sqlite3.Connection]:
+        """Give a connection in a transaction, which commits unless the block raises.
+
+        `size` is about how many bytes it will write. A connection keeps a copy of the last values that it was given, so
+        one that writes many is not used again.
+        """
+        with self.write_lock(), self._connection(keep=size < _LARGE_BYTES) as sql, sql:
             sql.execute("BEGIN IMMEDIATE")
             yield sql
 
@@ -102,7 +107,7 @@ class Database:
             time.sleep(0.0002 if waited < 1 else 0.005)
 
     @contextmanager
-    def _connection(self) -> Iterator[sqlite3.Connection]:
+    def _connection(self, keep: bool = True) -> Iterator[sqlite3.Connection]:
         sql = None
         try:
             with suppress(IndexError):
@@ -114,8 +119,11 @@ class Database:
             kind = _ERRORS.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, StoreError)
             raise kind(f"{self.path}: {error}.") from None
         finally:
-            if sql is not None:
+            if sql is not None and keep:
                 self._idle.append(sql)
+            elif sql is not None:
+                self._idle.append(self._connect(BUSY_SECONDS))  # first, or closing the last one would checkpoint
+                sql.close()
 
     def _connect(self, busy_seconds: float) -> sqlite3.Connection:
         sql = sqlite3.connect(self.path, busy_seconds, isolation_level=None, check_same_thread=False)

@@ -34,7 +34,7 @@ from ..base import (
 from . import scripts
 from .hashes import HASHES, group_by_hash
 from .hmget import hmget_commands
-from .pipeline import Call, Pipeline, pack
+from .pipeline import Call, Pipeline, pack, pack_in_pieces
 from .replicas import Replicas
 from .write_lock import WriteLock
 
@@ -73,7 +73,7 @@ class RedisBackend(Backend):
             arguments = (*read.after, PAGE_BYTES, PAGE_ENTRIES, inline_bytes)
             # The rows come by plain commands, which take a third of the time that they would in a script.
             keys, commands, count = hmget_commands(head + b":rows:", read.keys)
-            calls.append(Call(head, scripts.READ, arguments, commands, count))
+            calls.append(Call(head, scripts.READ, arguments, [commands], count))
             fetched_keys.append(keys)
 
         readings = []
@@ -105,7 +105,7 @@ class RedisBackend(Backend):
             keys = [b"%b:log:%d" % (head, number) for number in numbers]
             values[index] = self._replicas.get(head, keys) if self._replicas else []
             if not _is_chain(values[index], end_token):
-                calls[index] = Call(head, None, (), pack(b"MGET", *keys), 1)
+                calls[index] = Call(head, None, (), [pack(b"MGET", *keys)], 1)
         for index, (reply,) in zip(calls, self._pipeline.run_all(list(calls.values())), strict=True):
             values[index] = reply
         for index, (numbers, end_token) in large.items():
@@ -158,7 +158,7 @@ class RedisBackend(Backend):
         script = scripts.APPEND if needs_room else scripts.APPEND_EVEN_IF_FULL
         if not is_staged:
             return Call(head, script, arguments)
-        staging = pack(b"SET", head + b":staged", entry)
+        staging = pack_in_pieces(b"SET", head + b":staged", entry)
         return Call(head, script, arguments, staging, 1, in_transaction=True)
 
     def write_lock(self, shard: int, conflicts: int, meanwhile: Callable[[], object]) -> AbstractContextManager[bool]:
@@ -213,7 +213,7 @@ class RedisBackend(Backend):
         return Blob(version, tag.decode(), data)
 
     def put_blob(self, name: str, blob: Blob, flags: BlobFlags, replaces: int | None) -> int | None:
-        arguments = (name, blob.tag, int(flags), blob.data, blob.version, "" if replaces is None else replaces)
+        arguments = (name, blob.tag, int(flags), blob.version, "" if replaces is None else replaces, blob.data)
         return self._pipeline.run(self._heads[0], scripts.PUT_BLOB, *arguments) or None
 
     def blob_flags(self, name: str) -> BlobFlags | None:
@@ -227,7 +227,7 @@ class RedisBackend(Backend):
     def _ask_blobs(self, verb: bytes, *arguments: str) -> Any:
         head = self._heads[0]
         command = pack(verb, head + b":blobs", *arguments)
-        return self._pipeline.run_all([Call(head, None, (), command, 1)])[0][0]
+        return self._pipeline.run_all([Call(head, None, (), [command], 1)])[0][0]
 
 
 def _rows(keys: Int64Array, found: list[list[bytes | None]]) -> bytes:

@@ -29,6 +29,15 @@ def pack(*words: Any) -> bytes:
     return hiredis.pack_command(command)
 
 
+def pack_in_pieces(*words: Any) -> list[bytes]:
+    """Return a command whose last word may be large. That word is a piece of its own, so it is not copied."""
+    *first, last = words
+    if not isinstance(last, bytes) or len(last) < _SEND_BYTES:
+        return [pack(*words)]
+    opening = pack(*first, b"").removesuffix(b"0\r\n\r\n")
+    return [b"%b%d\r\n" % (opening, len(last)), last, b"\r\n"]
+
+
 _MULTI = pack(b"MULTI")
 _EXEC = pack(b"EXEC")
 
@@ -42,7 +51,7 @@ class Call(NamedTuple):
     head: bytes
     script: Script | None
     arguments: Sequence[Any] = ()
-    commands: bytes | memoryview = b""
+    commands: Sequence[bytes | memoryview] = ()
     command_count: int = 0
     in_transaction: bool = False
     with_source: bool = False
@@ -53,10 +62,10 @@ class Call(NamedTuple):
         return self.head, self.head + b":never"
 
     def pieces(self) -> list[bytes | memoryview]:
-        pieces = [self.commands]
+        pieces = list(self.commands)
         if self.script is not None:
             verb = (b"EVAL", source_of(self.script)) if self.with_source else (b"EVALSHA", sha_of(self.script))
-            pieces.append(pack(*verb, 2, *self.keys, *self.arguments))
+            pieces += pack_in_pieces(*verb, 2, *self.keys, *self.arguments)
         return [_MULTI, *pieces, _EXEC] if self.in_transaction else pieces
 
 

@@ -75,7 +75,7 @@ def test_module_follows_its_dtype_and_gives_sequence_lengths(memory_store):
 
 
 def test_step_that_failed_is_sent_again_by_the_next(start_redis, stack):
-    redis = start_redis()
+    redis = start_redis("--appendonly", "yes", "--appendfsync", "always")
     store = stack.enter_context(open_store(redis.url, make_spec(**EXACT)))
     embeddings = RemoteEmbeddings(store)
     total(embeddings(ROWS)).mean().backward()

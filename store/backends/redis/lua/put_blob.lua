@@ -1,7 +1,8 @@
 -- Store a new version of a blob. Returns its number, or 0 if the version that it should replace is not the newest.
-local name, tag, flags, data = ARGV[1], ARGV[2], ARGV[3], ARGV[4]
-local least_version = tonumber(ARGV[5])
-local replaces = tonumber(ARGV[6]) -- nil for any
+local name, tag, flags = ARGV[1], ARGV[2], ARGV[3]
+local least_version = tonumber(ARGV[4])
+local replaces = tonumber(ARGV[5]) -- nil for any
+local data = ARGV[6]
 local BLOBS = HEAD .. ":blobs"
 
 if redis.call("EXISTS", HEAD) == 0 then return gone() end
