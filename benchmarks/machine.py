@@ -23,6 +23,10 @@ PEERS_FOLDER = Path(os.environ.get("FIDSTORE_PEERS", HERE.parent / ".tools" / "p
 PEERS = {
     "tfra": [["tensorflow-cpu==2.16.2", "tf-keras==2.16.0"], ["--no-deps", "tensorflow-recommenders-addons==0.8.1"]],
     "fbgemm": [["torch==2.13.0", "numpy"], ["--no-deps", "fbgemm-gpu-cpu==1.8.0"]],
+    "torchrec": [
+        ["torch==2.13.0", "numpy", "tensordict", "torchmetrics", "pyre-extensions", "iopath", "tqdm"],
+        ["--no-deps", "fbgemm-gpu-cpu==1.8.0", "torchrec==1.8.*"],
+    ],
     "feast": [["feast[redis]==0.69.*"]],
     "vw": [["vowpalwabbit==9.11.*"]],
 }
@@ -63,11 +67,11 @@ def free_port() -> int:
 
 
 @contextmanager
-def fresh_redis() -> Iterator[str]:
+def fresh_redis(*options: str) -> Iterator[str]:
     """Run an empty Redis without persistence, and yield its URL."""
     port = free_port()
     with tempfile.TemporaryDirectory() as folder:
-        command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", "", "--dir", folder]
+        command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", "", "--dir", folder, *options]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
             try:
                 time.sleep(0.2)

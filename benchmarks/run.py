@@ -9,6 +9,7 @@ import growth
 import modes
 import quality
 import scale
+import scale_out
 import serving
 import steps
 import training
@@ -35,7 +36,11 @@ BENCHMARKS = {
     "widths": modes.widths,
     "mode-speed": modes.speed,
     "budgets": modes.budgets,
-    "writers": scale.writers,
+    "ranks": scale_out.ranks,
+    "torchrec": scale_out.torchrec,
+    "writers": scale_out.writers,
+    "cluster": scale_out.cluster,
+    "callers": scale_out.callers,
     "sizes": scale.sizes,
 }
 

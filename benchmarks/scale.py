@@ -1,8 +1,4 @@
-"""Many writers, and many rows, on one Redis."""
-
-import multiprocessing
-import time
-from typing import Any
+"""Many rows on one Redis."""
 
 import numpy as np
 import redis
@@ -11,44 +7,6 @@ from machine import fresh_redis, print_table
 
 from fidstore.featurizer import Spec
 from fidstore.store import open_store
-
-_SPEC = Spec.for_columns(["id"], optimizer={"kind": "sgd", "lr": 1.0}, init_scale=0.0)
-_UPDATES = 2000
-
-
-def _write(url: str, size: int, seed: int, start: Any, ends: Any) -> None:
-    batches = (1 << 48) + np.random.default_rng(seed).integers(10 * size, size=(_UPDATES, size))
-    gradients = -np.ones((size, _SPEC.dim), np.float32)
-    with open_store(url) as store:
-        store.update(batches[0], 0 * gradients)
-        start.wait()
-        for fids in batches:
-            store.update(fids, gradients)
-        ends.put(time.monotonic())
-
-
-def writers() -> None:
-    """Each writer makes 2,000 updates of overlapping rows, and the sum is checked."""
-    processes, rows = multiprocessing.get_context("spawn"), []
-    for size in (50, 2000):
-        rates = []
-        for count in (1, 4):
-            with fresh_redis() as url:
-                open_store(url, _SPEC).close()
-                start, ends = processes.Barrier(count + 1), processes.Queue()
-                group = [processes.Process(target=_write, args=[url, size, seed, start, ends]) for seed in range(count)]
-                for process in group:
-                    process.start()
-                start.wait()
-                started = time.monotonic()
-                rates.append(count * _UPDATES / (max(ends.get() for _ in group) - started))
-                for process in group:
-                    process.join()
-                with open_store(url) as store:
-                    total = store.lookup((1 << 48) + np.arange(10 * size))[:, 0].sum(dtype=np.float64)
-                assert total == count * _UPDATES * size
-        rows.append([f"{size:,}", *(f"{rate:,.0f}" for rate in rates), f"{rates[1] / rates[0]:.0%}"])
-    print_table(["FIDs in an update", "1 writer, updates/s", "4 writers together", "Share"], rows)
 
 
 def sizes(count: int = 10_000_000) -> None:

@@ -22,7 +22,7 @@ JSON = "application/json"
 CASES = [(1, JSON), (100, JSON), (100, ARROW)]  # the examples in a request, and the type of the reply
 
 
-def _requests_per_second(url: str, body: dict, accept: str) -> float:
+def requests_per_second(url: str, body: dict, accept: str, connections: int = 8) -> float:
     httpx2.post(url, json=body, headers={"accept": accept}, timeout=60).raise_for_status()
     with tempfile.TemporaryDirectory() as folder:
         script = Path(folder, "request.lua")
@@ -32,7 +32,7 @@ def _requests_per_second(url: str, body: dict, accept: str) -> float:
             f'wrk.headers["accept"] = "{accept}"\n'
             f"wrk.body = [==[{json.dumps(body)}]==]\n"
         )
-        command = ["wrk", "-t1", "-c8", "-d5s", "--timeout", "10s", "-s", script, url]
+        command = ["wrk", "-t1", f"-c{connections}", "-d5s", "--timeout", "10s", "-s", script, url]
         output = subprocess.check_output(command, text=True)
     assert "Non-2xx" not in output, output
     httpx2.post(url, json=body, timeout=60)  # waits for the requests that wrk left, which would slow the next run
@@ -71,8 +71,8 @@ def main() -> None:
             fidstore_rates = []
             feast_rates = []
             for _ in range(3):
-                fidstore_rates.append(_requests_per_second(fidstore_url, {"rows": examples[:count]}, accept))
-                feast_rates.append(_requests_per_second(feast_url, feast_body, JSON))
+                fidstore_rates.append(requests_per_second(fidstore_url, {"rows": examples[:count]}, accept))
+                feast_rates.append(requests_per_second(feast_url, feast_body, JSON))
             rate = median(fidstore_rates)
             feast_rate = median(feast_rates)
             reply = "JSON" if accept == JSON else "Arrow"

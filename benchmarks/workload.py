@@ -13,6 +13,9 @@ CARDINALITIES = (
 )
 DIM = 16
 ROWS = 1024
+RANK_ROWS = 1000
+RANK_BATCHES = 250  # for each rank or writer, of which the first are not timed
+RANK_WARM_UP = 50
 
 
 def batches(seed: int, rows: int = ROWS, count: int = 300) -> np.ndarray:
@@ -48,3 +51,18 @@ def measure(step: Callable, lookup: Callable, settle: Callable, inputs: list) ->
         lookup(fids)
     seconds = {"step": stepped - started, "lookup": time.perf_counter() - stepped}
     print(json.dumps({work: 1000 * each / len(timed) for work, each in seconds.items()}))
+
+
+def measure_rank(step: Callable, inputs: list, barrier: Callable) -> None:
+    """Time one rank of several. It prints a line when it is warm and waits for one, and then prints its seconds."""
+    for fids in inputs[:RANK_WARM_UP]:
+        step(fids)
+    barrier()
+    print("warm", flush=True)
+    input()
+    started = time.perf_counter()
+    cpu_started = time.process_time()
+    for fids in inputs[RANK_WARM_UP:]:
+        step(fids)
+    print(json.dumps({"wall": time.perf_counter() - started, "cpu": time.process_time() - cpu_started}), flush=True)
+    input()

@@ -11,7 +11,6 @@ from typing import Any, TypeVar, cast
 
 import numba
 
-from .allocator import keep_freed_memory
 from .jit_cache import tie_cache_to_imports
 
 _Function = TypeVar("_Function", bound=Callable[..., object])
@@ -19,13 +18,6 @@ _Function = TypeVar("_Function", bound=Callable[..., object])
 # The compiler may reorder sums, so that they vectorise. NaN and infinity keep their meaning, because that is how an
 # update that overflows is detected.
 _ARITHMETIC: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc", "nsz"}}
-
-# Numba counts the references to every array that is passed to a function, with two atomic instructions. Its private
-# option `_nrt` turns that off, which matters for a helper that is called once per FID. Without the two wrappers, which
-# only Python and C callers need, there is less to compile.
-_INLINED: dict[str, Any] = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-
-keep_freed_memory()
 
 
 def kernel(function: _Function) -> _Function:
@@ -41,5 +33,5 @@ def kernel(function: _Function) -> _Function:
 
 
 def inlined(function: _Function) -> _Function:
-    """Compile a helper into each kernel that calls it. It must not allocate arrays, and Python cannot call it."""
-    return cast(_Function, numba.njit(**_INLINED, **_ARITHMETIC)(function))
+    """Compile a helper into each kernel that calls it."""
+    return cast(_Function, numba.njit(forceinline=True, **_ARITHMETIC)(function))
