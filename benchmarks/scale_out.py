@@ -62,9 +62,8 @@ def _run_processes(command: list[Any], count: int, shards: int) -> Work:
         lines, after = next_lines()
     seconds = [json.loads(line) for line in lines]
     batches = count * (workload.RANK_BATCHES - workload.RANK_WARM_UP)
-    cpu = sum(each["cpu"] for each in seconds) + sum(
-        after[key] - before[key] for key in ("used_cpu_sys", "used_cpu_user")
-    )
+    redis_cpu = sum(after[key] - before[key] for key in ("used_cpu_sys", "used_cpu_user"))
+    cpu = redis_cpu + sum(each["cpu"] for each in seconds)
     traffic = sum(after[key] - before[key] for key in ("total_net_input_bytes", "total_net_output_bytes"))
     return Work(batches / max(each["wall"] for each in seconds), 1000 * cpu / batches, traffic / 1e6 / batches)
 

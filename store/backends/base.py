@@ -18,7 +18,7 @@ failover, but tokens do not. So a reader can always tell whether the log continu
 import hashlib
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from enum import Enum
 from typing import ClassVar, NamedTuple
@@ -141,6 +141,9 @@ class Backend(ABC):
     def read(self, reads: Sequence[Read]) -> list[Reading]:
         """Answer each read. Together they ask for `FETCH_ROWS` keys at most."""
 
+    def ask_for_room(self, shards: Sequence[int]) -> None:  # noqa: B027
+        """Say that an append to these shards is being computed, which needs room. The answer comes with `append`."""
+
     @abstractmethod
     def append(self, appends: Sequence[Append], needs_room: bool) -> list[Outcome]:
         """Append to each shard, unless it has seen a request before, its head has moved, or another has its lock.
@@ -149,11 +152,11 @@ class Backend(ABC):
         """
 
     @abstractmethod
-    def write_lock(self, shard: int, conflicts: int, meanwhile: Callable[[], object]) -> AbstractContextManager[bool]:
+    def write_lock(self, shard: int, conflicts: int) -> AbstractContextManager[bool]:
         """Keep other writers out of a shard, if this commit has had `conflicts` or the shard is contended.
 
-        The lock only prevents starvation: the condition of `append` is what keeps updates right. While it waits it
-        may call `meanwhile`. It gives True if the writer should catch up with the log before it computes.
+        The lock only prevents starvation: the condition of `append` is what keeps updates right.
+        It gives True if the writer should catch up with the log before it computes.
         """
 
     def arrange(self, keys: Int64Array) -> Int64Array:

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 from ..table.records import Records
@@ -88,7 +88,7 @@ class MemoryBackend(Backend):
         self._document = append.document or self._document
         return Status.APPENDED
 
-    def write_lock(self, shard: int, conflicts: int, meanwhile: Callable[[], object]) -> AbstractContextManager[bool]:
+    def write_lock(self, shard: int, conflicts: int) -> AbstractContextManager[bool]:
         return nullcontext(False)
 
     def compact(self, shard: int, head: LogPosition, records: Records, keep_from: int) -> bool:

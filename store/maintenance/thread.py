@@ -91,11 +91,11 @@ class Maintenance:
                 is_failing = True
 
     def _follow(self) -> float:
-        replayed = self._cache.replayed_entries
         # A shard that a call has just read need not be read again.
         self._cache.refresh(self.shards, time.monotonic_ns() - round(_BUSY_FOLLOW_SECONDS * 1e9))
-        others_write = self._cache.replayed_entries > replayed
-        return min(_BUSY_FOLLOW_SECONDS, self._follow_seconds) if others_write else self._follow_seconds
+        if time.monotonic() - self._cache.replayed_at < _QUIET_FOLLOW_SECONDS:  # other processes are writing
+            return min(_BUSY_FOLLOW_SECONDS, self._follow_seconds)
+        return self._follow_seconds
 
     def _do_chores(self) -> float:
         self._chores_are_due.clear()

@@ -61,7 +61,7 @@ class Cache:
         self._outage_at = 0.0
         self._outage = ""
         self.activity = Activity()
-        self.replayed_entries = 0
+        self.replayed_at = 0.0  # when it last applied entries that it had read from a log
         self.schema = Schema(backend.document())
         self.digest = digest(self.schema.packed)
         self.logs = self._new_logs()
@@ -275,7 +275,7 @@ class Cache:
             records = layout.parse(bytearray().join(entry.records for entry in reading.entries))
             self._table.write(records)
             log.extend(reading.entries[-1].position, records, len(reading.entries))
-            self.replayed_entries += len(reading.entries)
+            self.replayed_at = time.monotonic()
         elif log.head == NOWHERE and reading.compacted == reading.head.number:
             log.head = reading.head
         log.caught_up = log.head == reading.head

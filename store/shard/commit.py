@@ -75,9 +75,11 @@ class Committer:
                 draft = Draft(schema, routes, self._backend.shards)
                 first_shard = draft.shards[0]
 
-                with self._backend.write_lock(first_shard, conflicts, draft.follower(self._cache)) as must_refresh:
+                with self._backend.write_lock(first_shard, conflicts) as must_refresh:
                     if must_refresh:
                         fresh_since = time.monotonic_ns()
+                    if draft.needs_room:
+                        self._backend.ask_for_room(draft.shards)
                     # Read their records, and compute the new ones.
                     with self._cache.read(schema, draft.keys, draft.shards, fresh_since) as cached:
                         is_complete = draft.compute(cached, self._cache.digest, is_fresh=fresh_since != ANY_TIME)

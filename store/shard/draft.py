@@ -1,7 +1,6 @@
 """One attempt at a commit: the log entries that a group of writes would append, and what then became of them."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from ..schema.schema import Schema
 from ..table.deduplicate import deduplicate
 from ..table.records import NO_KEYS, Records
 from ..table.table import Table
-from .cache import Cache, Cached
+from .cache import Cached
 from .metadata import Metadata
 from .write import NO_RECORDS, Write
 
@@ -58,10 +57,6 @@ class Draft:
         self.all_records: Records | None = None
         # A write that has reached some shards must reach the rest, so it may take a full backend a little further.
         self.needs_room = routes[0].write.needs_room and not any(route.write.written for route in routes)
-
-    def follower(self, cache: Cache) -> Callable[[], None]:
-        """Return what to do while waiting for the write lock: follow the logs, so that less is left to do under it."""
-        return lambda: cache.refresh(self.shards)
 
     def compute(self, cached: Cached, document_digest: bytes, is_fresh: bool) -> bool:
         """Compute each write on top of those before it. Return False if the writes must be routed again."""

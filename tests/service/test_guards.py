@@ -83,7 +83,7 @@ def test_update_that_waits_for_the_write_lock_stalls_no_lookup(connect, new_last
     http, other = connect(store), new_lasting_store.again(store)
     store.update([], [])
     replies = []
-    with other._backend.write_lock(0, conflicts=6, meanwhile=list):
+    with other._backend.write_lock(0, conflicts=6):
         update = threading.Thread(
             target=lambda: replies.append(
                 http.post("/v1/gradients", json=LEARN | {"labels": None, "mark": {"run": "r", "sequence": 1}})

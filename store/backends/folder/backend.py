@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 
 import numpy as np
@@ -75,7 +75,7 @@ class FolderBackend(Backend):
         return outcomes
 
     @contextmanager
-    def write_lock(self, shard: int, conflicts: int, meanwhile: Callable[[], object]) -> Iterator[bool]:
+    def write_lock(self, shard: int, conflicts: int) -> Iterator[bool]:
         if conflicts:
             self._contended_until = time.monotonic() + _CONTENDED_SECONDS
         if conflicts or time.monotonic() < self._contended_until:

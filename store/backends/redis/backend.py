@@ -1,6 +1,6 @@
 """The shards of a namespace in Redis."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from itertools import chain
 from typing import Any
@@ -34,7 +34,7 @@ from ..base import (
 from . import scripts
 from .hashes import HASHES, group_by_hash
 from .hmget import hmget_commands
-from .pipeline import Call, Pipeline, pack, pack_in_pieces
+from .pipeline import Call, Flight, Pipeline, Replies, pack, pack_in_pieces
 from .replicas import Replicas
 from .write_lock import WriteLock
 
@@ -48,12 +48,15 @@ _APPENDED, _CONFLICT, _APPENDED_AND_OTHERS_WAIT = range(3)  # the replies of app
 class RedisBackend(Backend):
     """`heads` are the head keys of the shards. With `replicas`, log entries are read from them where they can be."""
 
-    def __init__(self, connection: RedisConnection, heads: Sequence[bytes], replicas: Replicas | None) -> None:
+    def __init__(
+        self, connection: RedisConnection, pipeline: Pipeline, heads: Sequence[bytes], replicas: Replicas | None
+    ) -> None:
         self.shards = len(heads)
         self._connection = connection
         self._heads = heads
         self._replicas = replicas
-        self._pipeline = Pipeline(connection)
+        self._pipeline = pipeline
+        self._probes: Flight | None = None
         self._write_lock = WriteLock(self._pipeline, heads)
 
     def document(self) -> bytes:
@@ -114,8 +117,9 @@ class RedisBackend(Backend):
                 readings[index] = readings[index]._replace(entries=entries)
 
     def append(self, appends: Sequence[Append], needs_room: bool) -> list[Outcome]:
-        if needs_room and len(appends) > 1:
-            self._require_room_on_every_node(appends)
+        for answer in self._answers_about_room():
+            if needs_room and isinstance(answer, StoreError):
+                raise answer
         keep_lock_ms = self._write_lock.milliseconds_to_keep()
         results = self._pipeline.try_all([self._append_call(append, needs_room, keep_lock_ms) for append in appends])
         outcomes: list[Outcome] = []
@@ -131,13 +135,20 @@ class RedisBackend(Backend):
                 outcomes.append(Status.APPENDED)
         return outcomes
 
-    def _require_room_on_every_node(self, appends: Sequence[Append]) -> None:
+    def ask_for_room(self, shards: Sequence[int]) -> None:
         """One node that is full must refuse the whole update, before another has taken its share."""
-        heads = [self._heads[append.shard] for append in appends]
-        with self._connection.errors():
-            one_per_node = {id(self._pipeline.node_of(head)): head for head in heads}
-        if len(one_per_node) > 1:
-            self._pipeline.run_all([Call(head, scripts.PROBE) for head in one_per_node.values()])
+        self._answers_about_room()
+        if len(shards) > 1:
+            with self._connection.errors():
+                one_per_node = {id(self._pipeline.node_of(self._heads[shard])): shard for shard in shards}
+            if len(one_per_node) > 1:
+                probes = [Call(self._heads[shard], scripts.PROBE) for shard in one_per_node.values()]
+                self._probes = self._pipeline.send(dict(enumerate(probes)))
+
+    def _answers_about_room(self) -> list[Replies | StoreError]:
+        probes = self._probes
+        self._probes = None
+        return self._pipeline.finish(probes) if probes else []
 
     def _append_call(self, append: Append, needs_room: bool, keep_lock_ms: int) -> Call:
         head = self._heads[append.shard]
@@ -161,8 +172,8 @@ class RedisBackend(Backend):
         staging = pack_in_pieces(b"SET", head + b":staged", entry)
         return Call(head, script, arguments, staging, 1, in_transaction=True)
 
-    def write_lock(self, shard: int, conflicts: int, meanwhile: Callable[[], object]) -> AbstractContextManager[bool]:
-        return self._write_lock.hold(shard, conflicts, meanwhile)
+    def write_lock(self, shard: int, conflicts: int) -> AbstractContextManager[bool]:
+        return self._write_lock.hold(shard, conflicts)
 
     def arrange(self, keys: Int64Array) -> Int64Array:
         order, _ = group_by_hash(keys)

@@ -7,6 +7,7 @@ redis-py's own pipelines spend longer on bookkeeping than Redis does on a small 
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import hiredis
@@ -72,11 +73,22 @@ class Call(NamedTuple):
 Replies = list[Any]
 
 
+class Flight(NamedTuple):
+    """Calls that have been sent, by index. `nodes` has a pool, a connection and the indices of its calls for each."""
+
+    calls: dict[int, Call]
+    results: dict[int, Replies | Exception]
+    nodes: list[tuple[Any, Any, list[int]]]
+
+
 class Pipeline:
+    """Owns the connections that it has taken from redis-py's pools. It keeps them, since a pool is slow to lend one."""
+
     def __init__(self, connection: RedisConnection) -> None:
         self._connection = connection
         self._client = connection.client
         self._clustered = connection.kind == "cluster"
+        self._idle: dict[Any, list[Any]] = defaultdict(list)  # by pool
 
     def node_of(self, head: bytes) -> Any:
         """Return the client of the server that has a shard."""
@@ -97,12 +109,16 @@ class Pipeline:
 
     def try_all(self, calls: Sequence[Call]) -> list[Replies | StoreError]:
         """Return the replies to each call, or its error."""
-        results: list[Any] = [None] * len(calls)
-        pending = dict(enumerate(calls))
+        return self.finish(self.send(dict(enumerate(calls))))
+
+    def finish(self, flight: Flight) -> list[Replies | StoreError]:
+        """Read the replies to calls that have been sent, and send those again that failed and may yet work."""
+        results: list[Any] = [None] * len(flight.calls)
         deadline = time.monotonic() + MIGRATION_SECONDS
-        while pending:
+        while True:
+            pending = flight.calls
             failures: dict[int, Exception] = {}
-            for index, result in self._exchange(pending).items():
+            for index, result in self._receive(flight).items():
                 results[index] = result
                 if isinstance(result, Exception):
                     failures[index] = result
@@ -111,10 +127,9 @@ class Pipeline:
                 results[index] = self._store_error(pending[index], error)
                 if retry := self._retry_of(pending[index], error, deadline):
                     retries[index] = retry
-            if retries and not self._reconnect([(retries[index], failures[index]) for index in retries]):
-                break
-            pending = retries
-        return results
+            if not retries or not self._reconnect([(retries[index], failures[index]) for index in retries]):
+                return results
+            flight = self.send(retries)
 
     def _retry_of(self, call: Call, error: Exception, deadline: float) -> Call | None:
         """Return the call to send in place of one that failed, if that can help."""
@@ -136,6 +151,8 @@ class Pipeline:
         lost = [call for call, error in failed if call.resent or isinstance(error, _MOVING)]
         if not lost:
             return True
+        if any(call.resent for call in lost):
+            self._disconnect_idle()
         if not self._clustered:  # a name or a proxy may lead a new connection to the new primary
             self._client.connection_pool.disconnect(inuse_connections=False)
             return True
@@ -157,39 +174,67 @@ class Pipeline:
             return StoreUnavailable(f"Redis at {self._connection} broke the connection off, and now has no room.")
         return mapped
 
-    def _exchange(self, calls: dict[int, Call]) -> dict[int, Replies | Exception]:
-        results: dict[int, Replies | Exception] = {}
+    def send(self, calls: dict[int, Call]) -> Flight:
+        """Send calls, and return at once. `finish` must follow."""
+        flight = Flight(calls, {}, [])
         by_node: dict[Any, list[int]] = defaultdict(list)
         for index, call in calls.items():
             try:
                 by_node[self.node_of(call.head).connection_pool].append(index)
             except _ERRORS as error:
-                results[index] = error
-        connections = {}
-        try:
+                flight.results[index] = error
+        with self._abandoning_on_failure(flight):
             for pool, indices in by_node.items():
                 try:
-                    connections[pool] = pool.get_connection()
-                    pieces = [piece for index in indices for piece in calls[index].pieces()]
-                    connections[pool].send_packed_command(_sends(pieces))
+                    connection = self._take_connection(pool)
+                    flight.nodes.append((pool, connection, indices))
+                    connection.send_packed_command(_sends([piece for i in indices for piece in calls[i].pieces()]))
                 except _ERRORS as error:
-                    results |= dict.fromkeys(indices, error)
-            for pool, connection in connections.items():
-                unread = [index for index in by_node[pool] if index not in results]
+                    flight.results.update(dict.fromkeys(indices, error))
+        return flight
+
+    def _receive(self, flight: Flight) -> dict[int, Replies | Exception]:
+        results = flight.results
+        with self._abandoning_on_failure(flight):
+            for _, connection, indices in flight.nodes:
                 try:
-                    for index in unread:
-                        results[index] = _read_replies(connection, calls[index])
+                    for index in indices:
+                        if index not in results:
+                            results[index] = _read_replies(connection, flight.calls[index])
                 except _ERRORS as error:
                     connection.disconnect()
-                    results = dict.fromkeys(unread, error) | results
-        except BaseException:
-            for connection in connections.values():
-                connection.disconnect()  # replies are left unread
-            raise
-        finally:
-            for pool, connection in connections.items():
-                pool.release(connection)
+                    results = dict.fromkeys(indices, error) | results
+        for pool, connection, _ in flight.nodes:
+            self._idle[pool].append(connection)
         return results
+
+    @contextmanager
+    def _abandoning_on_failure(self, flight: Flight) -> Iterator[None]:
+        """A connection whose replies are left unread, as after Ctrl-C, cannot be used again."""
+        try:
+            yield
+        except BaseException:
+            for pool, connection, _ in flight.nodes:
+                connection.disconnect()
+                pool.release(connection)
+            raise
+
+    def _take_connection(self, pool: Any) -> Any:
+        try:
+            connection = self._idle[pool].pop()
+        except IndexError:
+            return pool.get_connection()
+        if connection.is_connected:
+            return connection
+        pool.release(connection)
+        return pool.get_connection()
+
+    def _disconnect_idle(self) -> None:
+        for pool, connections in list(self._idle.items()):
+            with suppress(IndexError):
+                while connection := connections.pop():
+                    connection.disconnect()
+                    pool.release(connection)
 
 
 def lost_data(connection: RedisConnection) -> DataLost:

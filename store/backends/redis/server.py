@@ -86,7 +86,7 @@ class RedisServer(Server):
         if self._clustered and not witnessed:
             with suppress(StoreFull), self._connection.errors():  # a full Redis can still be opened
                 self._client.mset_nonatomic(dict.fromkeys(witness_keys(name), shards))
-        return RedisBackend(self._connection, _heads(name, shards), self._replicas)
+        return RedisBackend(self._connection, self._pipeline, _heads(name, shards), self._replicas)
 
     def _witnessed_shards(self, name: str) -> int:
         """Return the number of shards that a Cluster's witness keys give, or 0."""

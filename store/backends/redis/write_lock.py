@@ -9,7 +9,7 @@ lock, for a time slice at most.
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from ....common.errors import DataLost, StoreUnavailable
@@ -37,7 +37,7 @@ class WriteLock:
         self._last_append = 0.0
 
     @contextmanager
-    def hold(self, shard: int, conflicts: int, meanwhile: Callable[[], object]) -> Iterator[bool]:
+    def hold(self, shard: int, conflicts: int) -> Iterator[bool]:
         """See `Backend.write_lock`."""
         if not conflicts:
             self._commit_began = time.monotonic()
@@ -46,7 +46,7 @@ class WriteLock:
                 return
         self._queued_at = shard
         try:
-            self._wait(shard, _LOCK_SECONDS * 2 ** max(conflicts - 1, 0), meanwhile)
+            self._wait(shard, _LOCK_SECONDS * 2 ** max(conflicts - 1, 0))
             self._slice_began = time.monotonic()
             yield True
         except (StoreUnavailable, DataLost):
@@ -57,23 +57,22 @@ class WriteLock:
                 self._queued_at = None
                 self._pipeline.run(self._heads[shard], LOCK, self.writer, 0)
 
-    def _wait(self, shard: int, seconds: float, meanwhile: Callable[[], object]) -> None:
+    def _wait(self, shard: int, seconds: float) -> None:
         began = time.monotonic()
         while ahead := self._pipeline.run(self._heads[shard], LOCK, self.writer, round(seconds * 1000)):
             waited = time.monotonic() - began
             if waited > _LONGEST_WAIT_SECONDS:
                 raise StoreUnavailable(f"{ahead} other writers still wait for Redis. Try again later.")
-            meanwhile()
             longest_pause = 0.002 if ahead == 1 else 0.012
             time.sleep(min(0.0002 + waited / 4, longest_pause))
 
     def milliseconds_to_keep(self) -> int:
         """Return for how long the append that is about to be sent should keep the lock, if it has it."""
         now = time.monotonic()
-        came_straight_back = self._commit_began - self._last_append < _STRAIGHT_BACK_SECONDS
+        computing = now - max(self._commit_began, self._slice_began)
+        came_straight_back = self._commit_began - self._last_append < computing + _STRAIGHT_BACK_SECONDS
         if not came_straight_back or now - self._slice_began > _SLICE_SECONDS:
             return 0
-        computing = now - max(self._commit_began, self._slice_began)
         return math.ceil(2000 * (computing + _STRAIGHT_BACK_SECONDS))
 
     def note_append(self, shard: int, others_wait: bool) -> None:

@@ -25,7 +25,7 @@ def own_cluster(stack, tmp_path):
 
 def refuse_only_after_the_check(monkeypatch):
     """As if a node began to refuse writes just after it had said that it has room."""
-    monkeypatch.setattr(RedisBackend, "_require_room_on_every_node", lambda *arguments: None)
+    monkeypatch.setattr(RedisBackend, "ask_for_room", lambda *arguments: None)
 
 
 def test_rows_spread_over_a_cluster_and_survive_resharding_under_load(own_cluster, stack):

@@ -101,6 +101,6 @@ def test_idle_reader_has_caught_up_before_its_next_call(new_lasting_store):
     for _ in range(20):
         push(store, ids(*range(2000)))
     wait_until(lambda: [log.head for log in reader._cache.logs] == [log.head for log in store._cache.logs])
-    replayed = reader._cache.replayed_entries
+    replayed = reader._cache.replayed_at
     assert set(level(reader, ids(*range(2000)))) == {20}
-    assert (reader._cache.replayed_entries, reader.activity()["fetched"]) == (replayed, 0)
+    assert (reader._cache.replayed_at, reader.activity()["fetched"]) == (replayed, 0)
