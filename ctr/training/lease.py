@@ -69,9 +69,14 @@ class Lease:
         """Raise `VersionConflict` if another trainer has taken over."""
         self._write(self._holder)
 
+    @property
+    def is_fresh(self) -> bool:
+        """Whether it was renewed so lately that no other trainer can have taken it."""
+        return time.monotonic() - self._renewed_at <= SILENT_SECONDS / 2
+
     def renew_if_stale(self) -> None:
         """Renew the lease if the thread has not done so lately, as after this process was paused."""
-        if time.monotonic() - self._renewed_at > SILENT_SECONDS / 2:
+        if not self.is_fresh:
             self.renew()
 
     def release(self) -> None:

@@ -17,13 +17,16 @@ import orjson
 import safetensors.numpy
 
 from ...common.errors import InputError, LimitError, StoreError, StoreFull, VersionConflict, quote
+from ...featurizer import Batch
 from ...store import Mark, Store
 from ..blobs import HISTORY_BLOB, MODEL_BLOB, RESUME_BLOB, RUNS_BLOB
 from ..serving.published import Published
 from ..sources.progress import StoredProgress, read_marks
 from ..sources.waiting import OutageWaiter
-from .lease import Lease, commit_nothing
+from .heartbeat import HeartbeatWriter
+from .lease import HEARTBEAT_SECONDS, Lease, commit_nothing
 from .rollback import CommittedMarks
+from .slot_shares import SlotSampler
 from .trainer import Trainer
 
 PUBLISH_SECONDS = 5.0
@@ -68,6 +71,9 @@ class PublishingTrainer(Trainer):
         self.version = blob.version if blob else 0
         self._blob_versions[MODEL_BLOB] = self.version
         self._has_unpublished_batches = False
+        self._slot_sampler = SlotSampler(store)
+        self._report_at = 0.0
+        self.heartbeat = HeartbeatWriter(store, self._lease)
 
     def _load_resume_state(self, model_digest: bytes) -> None:
         """The blob starts with a digest of its model. After a crash it is of an older model, and is not loaded."""
@@ -103,6 +109,10 @@ class PublishingTrainer(Trainer):
         self._call_store(self._lease.renew_if_stale)
         if mark is not None:
             self._prepare_for(mark)
+        if not isinstance(rows, Batch):
+            rows = self.featurizer(rows)
+        with suppress(StoreError):  # the lookup of `learn` will wait for the store, or report it
+            self._slot_sampler.sample_if_due(rows)
         self._mark_in_flight = mark
         try:
             predictions = super().learn(rows, mark=mark)
@@ -116,7 +126,28 @@ class PublishingTrainer(Trainer):
         if len(predictions):
             self._has_unpublished_batches = True
         self.publish_if_due()
+        if time.monotonic() >= self._report_at:
+            self.report_health()
         return predictions
+
+    def report_health(self, **counts: int) -> None:
+        """Give the heartbeat the newest scores, and those of its counts that the caller keeps."""
+        recent = self.metrics.recent()
+        mean_prediction = None
+        if recent.calibration is not None and recent.positive_rate is not None:
+            mean_prediction = recent.calibration * recent.positive_rate
+        health = {
+            "learned": self.metrics.whole().rows,
+            "bounded_weights": self.bounded_weights,
+            "auc": recent.auc,
+            "log_loss": recent.log_loss,
+            "calibration": recent.calibration,
+            "label_rate": recent.positive_rate,
+            "mean_prediction": mean_prediction,
+            "slots": self._slot_sampler.shares,
+        }
+        self.heartbeat.latest = self.heartbeat.latest.model_copy(update=health | counts)
+        self._report_at = time.monotonic() + HEARTBEAT_SECONDS
 
     def _prepare_for(self, mark: Mark) -> None:
         if time.monotonic() - self._committed_at > _RESTART_SECONDS:
@@ -152,7 +183,9 @@ class PublishingTrainer(Trainer):
             data = Published(self.network.design, self.state()).pack()
             self.version = self.put_blob(MODEL_BLOB, data)
             self._model_digest = hashlib.sha256(data).digest()
-            self.put_blob(HISTORY_BLOB, orjson.dumps({"title": "", "curve": self.history.curve()}))
+            history = {"title": "", "curve": self.history.curve(), "published_at": time.time()}
+            self.put_blob(HISTORY_BLOB, orjson.dumps(history))
+            self.report_health()
             self._has_unpublished_batches = False
             self._publish_at = time.monotonic() + PUBLISH_SECONDS
         return self.version
@@ -166,14 +199,19 @@ class PublishingTrainer(Trainer):
                     self.put_blob(RESUME_BLOB, self._model_digest + safetensors.numpy.save(self.resume_state()))
                 self._model_digest = b""
         finally:
-            self._lease.release()
+            self._give_up()
+
+    def _give_up(self) -> None:
+        self.heartbeat.stop()
+        self._slot_sampler.close()
+        self._lease.release()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
         if isinstance(error, StoreError):  # publishing would fail too, and hide the cause
-            self._lease.release()
+            self._give_up()
         else:
             self.close()
 

@@ -1,0 +1,86 @@
+"""The trainer's health, as any process that has the store can read it.
+
+A trainer rewrites the blob "status" every second, also while it is idle or paused, and once more when it ends. Exports
+leave that blob out. The time of the model's publication is in the blob "history", which is written and exported along
+with the model, so it stays right with no trainer running and after an import.
+
+Times are Unix seconds by the trainer's clock, so ages are only as exact as the machines' clocks agree.
+"""
+
+import time
+from typing import Any
+
+import orjson
+from pydantic import BaseModel
+
+from ...store import Store
+from ..blobs import HISTORY_BLOB, PAUSE_BLOB, STATUS_BLOB
+
+DEAD_AFTER_SECONDS = 15.0  # a trainer that has not written its status for this long is taken for dead
+
+
+class SlotShares(BaseModel):
+    """Of a slot's recent values: the share that is missing, and the share whose vector has learned nothing yet."""
+
+    missing: float
+    unknown: float
+
+
+class Heartbeat(BaseModel):
+    """What a trainer writes. The counts are of its own run, and the scores are progressive, over its recent examples.
+
+    `lag_examples` have arrived and are not yet learned. `lag_seconds` is how long the oldest of them has waited.
+    Either is None if the input cannot tell.
+    """
+
+    updated_at: float | None = None
+    running: bool = False
+    lag_examples: int | None = None
+    lag_seconds: float | None = None
+    learned: int = 0
+    skipped: int = 0
+    passed_over: int = 0
+    trimmed: int = 0
+    bounded_weights: int = 0
+    auc: float | None = None
+    log_loss: float | None = None
+    calibration: float | None = None
+    label_rate: float | None = None
+    mean_prediction: float | None = None
+    slots: dict[str, SlotShares] = {}
+
+
+class Status(Heartbeat):
+    """The last heartbeat, and what follows from it and from the trainer's other blobs.
+
+    `published_at` is None if there is no model, or if fidstore 0.1.0 published it. A pause outlasts its learner.
+    """
+
+    alive: bool = False
+    paused: bool = False
+    pause_reason: str | None = None
+    published_at: float | None = None
+    model_age_seconds: float | None = None
+
+
+def read_status(store: Store) -> Status:
+    """Return the status, from three small blobs. A namespace that was never trained has the defaults."""
+    now = time.time()
+    status = Status(**read_json(store, STATUS_BLOB))
+    status.alive = status.running and now - (status.updated_at or 0.0) < DEAD_AFTER_SECONDS
+    status.pause_reason = read_json(store, PAUSE_BLOB).get("reason")
+    status.paused = status.pause_reason is not None
+    status.published_at = read_json(store, HISTORY_BLOB).get("published_at")
+    if status.published_at is not None:
+        status.model_age_seconds = max(now - status.published_at, 0.0)
+    return status
+
+
+def read_json(store: Store, name: str) -> dict[str, Any]:
+    """Return a blob's JSON object. It is empty if the blob is absent or empty, or is a caller's own of that name."""
+    blob = store.get_blob(name)
+    try:
+        fields = orjson.loads(blob.data) if blob else {}
+    except orjson.JSONDecodeError:
+        return {}
+    return fields if isinstance(fields, dict) else {}
