@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
+from itertools import accumulate, islice
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import pyarrow as pa
 
@@ -15,6 +16,7 @@ from .base import RowFile
 from .delimited import DelimitedFile
 from .jsonl import JsonLinesFile
 from .parquet import ParquetFile
+from .pieces import Piece
 from .prefetch import prefetch
 
 Skip = Callable[[InputError], None]
@@ -28,6 +30,16 @@ FORMATS: dict[str, type[RowFile]] = {
 }
 
 
+class Helpers(Protocol):
+    """Processes that featurize a piece of a file each. `count` includes this one."""
+
+    count: int
+
+    def featurize(self, featurizer: Featurizer, pieces: list[Piece], held_out: list[int]) -> list[Batch | None]:
+        """Return the batch of each piece, or None for a piece that has a bad row."""
+        ...
+
+
 def read_rows(
     path: str | PathLike[str], wanted: Sequence[str], *, everything: bool = False
 ) -> Generator[Any, None, None]:
@@ -35,11 +47,17 @@ def read_rows(
 
     The name's ending gives the format. A file with any other ending is read as CSV or TSV.
     """
+    return _read(path, wanted, lambda file: file.chunks(everything))
+
+
+def _read(
+    path: str | PathLike[str], wanted: Sequence[str], read: Callable[[RowFile], Generator[Any, None, None]]
+) -> Generator[Any, None, None]:
     path = Path(path)
     if not path.is_file():
         raise InputError(f"{path}: {'this is not a regular file' if path.exists() else 'there is no such file'}.")
     try:
-        with closing(_format_of(path)(path, wanted).chunks(everything)) as chunks:
+        with closing(read(_format_of(path)(path, wanted))) as chunks:
             yield from filter(len, chunks)
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         if isinstance(error, UnicodeDecodeError) or "invalid UTF8" in str(error):
@@ -50,14 +68,19 @@ def read_rows(
 
 
 def read_batches(
-    path: str | PathLike[str], featurizer: Featurizer, *, held_out: int = 0, skip: Skip | None = None
+    path: str | PathLike[str],
+    featurizer: Featurizer,
+    *,
+    held_out: int = 0,
+    skip: Skip | None = None,
+    helpers: Helpers | None = None,
 ) -> Generator[Batch, None, None]:
     """Yield a file's rows, featurized, in large batches. One thread reads ahead, and another featurizes.
 
     A bad row raises `CellError`. With `skip`, that error is passed to `skip` instead, and the row is left out.
-    `held_out` is the featurizer's option, counted from the file's first row.
+    `held_out` is the featurizer's option, counted from the file's first row. `helpers` share the work.
     """
-    with closing(prefetch(_featurize_file(path, featurizer, held_out))) as results:
+    with closing(prefetch(_featurize_file(path, featurizer, held_out, helpers))) as results:
         for result in results:
             if isinstance(result, Batch):
                 yield result
@@ -87,7 +110,7 @@ def _format_of(path: Path) -> type[RowFile]:
 
 
 def _featurize_file(
-    path: str | PathLike[str], featurizer: Featurizer, held_out: int
+    path: str | PathLike[str], featurizer: Featurizer, held_out: int, helpers: Helpers | None
 ) -> Generator[Batch | CellError, None, None]:
     """Yield batches of good rows, and an error for each bad row, in the file's order."""
 
@@ -107,7 +130,16 @@ def _featurize_file(
             yield batch
 
     rows_before = 0
-    with closing(prefetch(read_rows(path, featurizer.columns))) as chunks:
-        for chunk in chunks:
-            yield from featurize(chunk, rows_before)
-            rows_before += len(chunk)
+    if helpers is None:
+        with closing(prefetch(read_rows(path, featurizer.columns))) as chunks:
+            for chunk in chunks:
+                yield from featurize(chunk, rows_before)
+                rows_before += len(chunk)
+        return
+    with closing(prefetch(_read(path, featurizer.columns, lambda file: file.pieces()))) as pieces:
+        while turn := list(islice(pieces, helpers.count)):
+            starts = list(accumulate(map(len, turn[:-1]), initial=rows_before))
+            batches = helpers.featurize(featurizer, turn, [max(held_out - start, 0) for start in starts])
+            for piece, start, batch in zip(turn, starts, batches, strict=True):
+                yield from featurize(piece.rows(), start) if batch is None else [batch]
+            rows_before += sum(map(len, turn))

@@ -3,6 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import pyarrow as pa
 
 from ...common.errors import InputError, quote, suggest
 from ..parsing.names import plain_name
+from .pieces import Piece
 
 CHUNK_ROWS = 16_384
 
@@ -32,8 +34,14 @@ class RowFile(ABC):
         self.wanted = wanted
 
     @abstractmethod
+    def pieces(self, everything: bool = False) -> Generator[Piece, None, None]:
+        """Cut the file between rows. A piece has the wanted columns, or with `everything` all of them."""
+
     def chunks(self, everything: bool = False) -> Generator[Any, None, None]:
-        """Yield rows in a form that a `Featurizer` takes: the wanted columns, or with `everything` all of them."""
+        """Yield the rows of each piece, in a form that a `Featurizer` takes."""
+        with closing(self.pieces(everything)) as pieces:
+            for piece in pieces:
+                yield piece.rows()
 
     def open_decompressed(self) -> pa.NativeFile:
         """Return the file's bytes, decompressed if its name ends in .gz or the like."""

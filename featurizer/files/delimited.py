@@ -10,15 +10,14 @@ from itertools import islice
 from queue import Empty, SimpleQueue
 from typing import Any
 
-import polars as pl
 import pyarrow as pa
 import pyarrow.compute
 import pyarrow.csv
 
 from ...common.errors import InputError
-from ..forking import polars_is_usable
 from .base import RowFile
 from .header import HEADER_WITHIN_LINES, Layout, find_layout
+from .pieces import Piece, TextCells
 
 compute: Any = pyarrow.compute  # its functions are made at run time, so a type checker cannot see them
 
@@ -27,7 +26,7 @@ _MOST_SECONDS_TO_RELEASE = 30
 
 
 class DelimitedFile(RowFile):
-    def chunks(self, everything: bool = False) -> Generator[pl.DataFrame | pa.RecordBatch, None, None]:
+    def pieces(self, everything: bool = False) -> Generator[Piece, None, None]:
         lines = self._first_lines()
         layout = find_layout(lines, self.wanted)
         if layout is None:
@@ -39,8 +38,7 @@ class DelimitedFile(RowFile):
             for block in blocks:
                 self._refuse_open_quote(block, layout)
                 cleaned = _without_blank_rows(_without_leading_spaces(block) if layout.spaced else block)
-                chunk = cleaned.select(list(positions.values())).rename_columns(list(positions))
-                yield pl.DataFrame(chunk) if polars_is_usable() else chunk
+                yield TextCells(cleaned.select(list(positions.values())).rename_columns(list(positions)))
 
     def _first_lines(self) -> list[str]:
         with io.TextIOWrapper(self.open_decompressed(), encoding="utf-8-sig") as text:

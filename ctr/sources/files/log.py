@@ -10,7 +10,7 @@ import numpy as np
 
 from ....common.arrays import Float64Array
 from ....featurizer import Batch, CellError, Featurizer, InputError
-from ....featurizer.files import read_batches
+from ....featurizer.files import Helpers, read_batches
 from ....featurizer.inference.fitting import rows_seen_by_trees
 
 OnBadExample = Callable[[int, InputError], None]
@@ -23,12 +23,20 @@ class LogFile:
     If it has no bad examples and its chunks fit in `cache_bytes`, they are kept from one reading for the next.
     """
 
-    def __init__(self, path: Path, featurizer: Featurizer, skip_bad_examples: bool, cache_bytes: int) -> None:
+    def __init__(
+        self,
+        path: Path,
+        featurizer: Featurizer,
+        skip_bad_examples: bool,
+        cache_bytes: int,
+        helpers: Helpers | None = None,
+    ) -> None:
         self.path = path
         self.featurizer = featurizer
         self._skip_bad_examples = skip_bad_examples
         self._held_out = rows_seen_by_trees(featurizer.spec, path)
         self._cache_bytes = cache_bytes
+        self._helpers = helpers
         self._cached: deque[Batch] = deque()
 
     def read(self, on_bad_example: OnBadExample, *, will_read_again: bool = False) -> Iterator[Batch]:
@@ -50,7 +58,8 @@ class LogFile:
         kept: deque[Batch] = deque()
         room = self._cache_bytes if will_read_again else 0
         on_error = skip if self._skip_bad_examples else None
-        for chunk in read_batches(self.path, self.featurizer, held_out=self._held_out, skip=on_error):
+        chunks = read_batches(self.path, self.featurizer, held_out=self._held_out, skip=on_error, helpers=self._helpers)
+        for chunk in chunks:
             room -= chunk.fids.nbytes + chunk.lengths.nbytes + chunk.numbers.nbytes
             kept.append(chunk)
             if room < 0 or skipped:

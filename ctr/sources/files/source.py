@@ -20,6 +20,7 @@ import numpy as np
 
 from ....common.errors import InputError, quote
 from ....featurizer import Featurizer
+from ....featurizer.files import Helpers
 from ....store import Mark
 from ...blobs import FINGERPRINTS_BLOB
 from ..base import MarkedBatch, Reports, Source
@@ -38,7 +39,7 @@ class FileSource(Source):
 
     `resume` makes the plan, and raises whatever is wrong with the files. With `again`, what was learned before is
     learned once more. `throwaway` says that the store is empty and will be thrown away, so a bad example need not be
-    found beforehand.
+    found beforehand. `helpers` are other processes that share the parsing.
     """
 
     def __init__(
@@ -50,9 +51,11 @@ class FileSource(Source):
         *,
         again: bool = False,
         throwaway: bool = False,
+        helpers: Helpers | None = None,
     ) -> None:
         skip_bad_examples = reports.skip is not None
-        self._logs = [LogFile(path, featurizer, skip_bad_examples, _CACHE_BYTES // len(paths)) for path in paths]
+        cache_bytes = _CACHE_BYTES // len(paths)
+        self._logs = [LogFile(path, featurizer, skip_bad_examples, cache_bytes, helpers) for path in paths]
         self._spec = featurizer.spec
         self._reports = reports
         self._stop = stop
