@@ -8,6 +8,7 @@ from typer import Argument, BadParameter, Exit, Option
 
 from .. import options
 from ..tables import write_report
+from .workers import MAX_WORKERS, Workers, follow_under_torchrun
 
 _URL = re.compile(r"[a-z][a-z0-9+.-]+:/|[^/]*:[^/]*@", re.IGNORECASE)  # also one with a slash or its scheme missing
 
@@ -39,6 +40,7 @@ def train(
     stream: Annotated[str | None, Option(help="The key of the Redis Stream to consume.")] = None,
     skip_bad_rows: Annotated[bool, Option("--skip-bad-rows", help="Report unreadable rows and go on.")] = False,
     again: Annotated[bool, Option("--again", help="Learn rows that this store has learned before.")] = False,
+    workers: Annotated[int, Option(min=1, max=MAX_WORKERS, help="Processes that learn together, a batch each.")] = 1,
     device: options.Device = "cpu",
     seed: Annotated[int, Option(min=0, max=2**53, help="For the dense model's first weights.")] = 0,
     report: options.Report = None,
@@ -48,27 +50,31 @@ def train(
     _check_sources(sources, stream, spec)
     _check_predictions(predictions, [*map(Path, sources), spec])
 
-    from ...featurizer.inference.infer import Roles
-    from .job import Job
-    from .reporting import print_result, score_table, summary
-    from .run import run
+    if follow_under_torchrun(store, device):
+        return
 
-    job = Job(
-        sources=sources,
-        stream=stream,
-        spec=spec,
-        roles=Roles(label, time, group, weight, options.names(ignore), time_format, decimal),
-        store=store,
-        name=name,
-        trainer_options={"model": model, "negative_rate": negative_rate, "device": device, "seed": seed},
-        hide=options.names(hide),
-        new_model=new_model,
-        batch_size=batch_size,
-        predictions=predictions,
-        skip_bad_rows=skip_bad_rows,
-        again=again,
-    )
-    result = run(job)
+    with Workers(workers, store, device) as ranks:  # they start up while this process imports the rest
+        from ...featurizer.inference.infer import Roles
+        from .job import Job
+        from .reporting import print_result, score_table, summary
+        from .run import run
+
+        job = Job(
+            sources=sources,
+            stream=stream,
+            spec=spec,
+            roles=Roles(label, time, group, weight, options.names(ignore), time_format, decimal),
+            store=store,
+            name=name,
+            trainer_options={"model": model, "negative_rate": negative_rate, "device": device, "seed": seed},
+            hide=options.names(hide),
+            new_model=new_model,
+            batch_size=batch_size,
+            predictions=predictions,
+            skip_bad_rows=skip_bad_rows,
+            again=again,
+        )
+        result = run(job, ranks)
     print_result(result, job.store, as_json)
     if result.whole.rows:
         write_report(report, f"Training: {result.name}", summary(result), score_table(result), [result.charts])

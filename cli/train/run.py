@@ -23,10 +23,13 @@ from .job import Job
 from .predictions import PredictionsFile
 from .progress import Progress
 from .reporting import Result
+from .workers import Workers
 
 
-def run(job: Job) -> Result:
+def run(job: Job, workers: Workers | None = None) -> Result:
+    workers = workers or Workers()
     stop = threading.Event()
+    workers.join(stop)
     progress = Progress()
     waiter = OutageWaiter(stop, progress.notice) if job.is_live else None
     with _explaining_locked_folder(job.store), ExitStack() as stack:
@@ -46,21 +49,28 @@ def run(job: Job) -> Result:
             source = LiveSource(feed, featurizer, reports, stop)
         else:
             source = FileSource(
-                job.files, featurizer, reports, stop, again=job.again, throwaway=is_in_memory(job.store)
+                job.files,
+                featurizer,
+                reports,
+                stop,
+                again=job.again,
+                throwaway=is_in_memory(job.store),
+                helpers=workers.helpers,
             )
             stack.enter_context(closing(source))
             source.resume(StoredProgress.read(store) if store else StoredProgress())  # this checks the files
         predictions.open()
 
         # Up to here, nothing has been written to the store.
-        store = store or stack.enter_context(open_store(job.store, spec))
+        store = store or stack.enter_context(open_store(job.store, spec, shards=workers.shards))
         slots = featurizer.features.names
         trainer = PublishingTrainer(store, new=job.new_model, waiter=waiter, slots=slots, **job.trainer_options)
         stack.enter_context(trainer)
         trainer.saves_resume_state = not is_in_memory(job.store)
+        workers.lead(trainer, progress.notice)
         stack.enter_context(_stopping_on_signal(stop))
         started = time.perf_counter()
-        _learn(job, trainer, source, progress)
+        _learn(job, trainer, source, progress, workers.count)
         return Result(
             name=spec.name,
             model=trainer.network.design.model,
@@ -99,11 +109,13 @@ def _check_trainer_options(job: Job, spec: Spec) -> None:
         Trainer(scratch, **{key: value for key, value in job.trainer_options.items() if value is not None})
 
 
-def _learn(job: Job, trainer: PublishingTrainer, source: Source, progress: Progress) -> None:
+def _learn(job: Job, trainer: PublishingTrainer, source: Source, progress: Progress, workers: int) -> None:
     if job.is_live:
-        learning = learn_through_rollbacks(trainer, source, lambda: job.batch_size or BATCH_ROWS, progress.notice)
+        learning = learn_through_rollbacks(
+            trainer, source, lambda: workers * (job.batch_size or BATCH_ROWS), progress.notice
+        )
     else:
-        learning = learn_all(trainer, source, lambda: job.batch_size or batch_size_for_files(trainer))
+        learning = learn_all(trainer, source, lambda: workers * (job.batch_size or batch_size_for_files(trainer)))
     if source.learned_before:
         progress.notice(
             f"This store has already learned {source.learned_before:,} of these rows, and passes over them."
