@@ -24,6 +24,8 @@ class Store(ABC):
     """A learning vector for every FID. Threads may share one; a forked process opens its own."""
 
     spec: Spec
+    generation = 0
+    """How often `import --replace` had replaced the namespace when this process last read from it."""
     in_process = False
     """Whether its calls never wait for a disk or a server."""
 

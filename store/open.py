@@ -20,7 +20,6 @@ from .schema.schema import Schema
 from .sharded import ShardedStore
 
 DEFAULT_CACHE = 256_000_000
-IMPORTING = "fidstore import"  # the run in the mark of a namespace that is half imported
 _SHARDS_OPTION = re.compile(r"[?&]shards=([^&]*)")
 _REDIS_SCHEME = re.compile(r"rediss?(\+cluster|\+sentinel)?://", re.IGNORECASE)
 _MISTYPED_URL = re.compile(r"\s*(rediss?|valkeys?|https?|memory|unix)(\+\w+)?(:|//)|[^/]*:[^/]*@", re.IGNORECASE)
@@ -74,9 +73,7 @@ def open_store(
         store = _open(server, document, shards, cache_bytes, staleness)
     with _closed_on_failure(store):
         require_same(spec or store.spec, store.spec)
-        mark = store.shard_metadata()[0].mark
-        if mark is not None and mark.run == IMPORTING:
-            raise StoreError(f"An import into {quote(store.spec.name)} has not finished. Wait for it, or run it again.")
+        store.shard_metadata()[0].require_imported()
     return store
 
 
@@ -87,6 +84,13 @@ def open_for_import(url: Location, document: Document) -> ShardedStore:
     with _closed_on_failure(store):
         require_same(document.spec, store.spec)
     return store
+
+
+def open_replacement(url: Location, live: ShardedStore) -> ShardedStore:
+    """Return an empty store beside a live one, with the same spec and shards."""
+    document = Document(live.spec, live.schema.history).pack()
+    with _closed_on_failure(_connect(url)) as server:
+        return ShardedStore(server, server.open_replacement(live.spec.name, document, live.shards), DEFAULT_CACHE)
 
 
 def drop_store(url: Location, name: str) -> None:

@@ -68,6 +68,10 @@ class ShardedStore(Store):
             self._close.detach()
             self._server.close()
 
+    def replace(self, generation: int) -> None:
+        """Take the state of the replacement that has been filled beside this namespace."""
+        self._server.replace(self.spec.name, self.shards, generation)
+
     def _require_open(self) -> None:
         if not self._close.alive:
             raise StoreError("This store is closed.")
@@ -79,6 +83,10 @@ class ShardedStore(Store):
     @property
     def spec(self) -> Spec:  # pyright: ignore[reportIncompatibleVariableOverride]
         return self._cache.schema.spec
+
+    @property
+    def generation(self) -> int:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return self._cache.generation
 
     def refresh_spec(self) -> Spec:
         self._require_open()
@@ -105,6 +113,7 @@ class ShardedStore(Store):
                 schema = self.schema
                 plan = self._planner.plan(schema, CodedFids(fids, codes), fresh_since)
                 with self._cache.read(schema, plan.keys, plan.partition.shards or [0], fresh_since) as (stored, logs):
+                    logs[0].metadata.require_imported()
                     offsets, due = stored.locate(schema.layout)
                     vectors = plan.vectors(stored, offsets, dim)
                     found_counts = None
@@ -207,7 +216,9 @@ class ShardedStore(Store):
         return self._cache.read_metadata()
 
     def stats(self) -> Stats:
-        whole, partial_mark = combine(self.shard_metadata())
+        shards = self.shard_metadata()
+        shards[0].require_imported()
+        whole, partial_mark = combine(shards)
         layout = self.schema.layout
         whole = whole.fitted_to(layout)  # another thread may have met a new spec since
         regions = []

@@ -56,6 +56,7 @@ class OptimizerStep(Write):
 
     def compute(self, schema: Schema, stored: StoredRows, metadata: dict[int, Metadata]) -> Records:
         before = list(metadata.values())
+        before[0].require_imported()
         updates = max(each.updates for each in before)
         labelled = None
         if self._new_counts is not None:

@@ -170,6 +170,9 @@ class Backend(ABC):
         Return False if another compaction is under way or has come further, or if `head` is no longer in the log.
         """
 
+    def finish_replacing(self, generation: int) -> None:  # noqa: B027
+        """Some shard is of this generation. Put in place the replacements of the others, if any still wait."""
+
     @abstractmethod
     def hold_log(self, shard: int, holder: bytes, number: int | None) -> None:
         """Keep the log from this entry on for `HOLD_SECONDS`, even if it is compacted. None ends the hold."""
@@ -206,6 +209,14 @@ class Server(ABC):
     @abstractmethod
     def open(self, name: str, document: bytes, shards: int | None) -> Backend:
         """Open a namespace. If it is new, create it with `document`, and with so many shards or the usual number."""
+
+    @abstractmethod
+    def open_replacement(self, name: str, document: bytes, shards: int) -> Backend:
+        """Create empty shards beside a namespace, which nobody else sees. Any that were left there are deleted."""
+
+    @abstractmethod
+    def replace(self, name: str, shards: int, generation: int) -> None:
+        """Put the replacement, which is closed and has this generation, in the place of the namespace."""
 
     @abstractmethod
     def drop(self, name: str) -> bool:

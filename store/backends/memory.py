@@ -6,6 +6,7 @@ from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
+from ...common.errors import StoreError
 from ..table.records import Records
 from ..types import Blob, BlobFlags
 from .base import (
@@ -22,6 +23,8 @@ from .base import (
     digest,
 )
 
+_NOTHING_TO_REPLACE = "A store in memory starts empty, so it has no namespace to replace."
+
 
 class MemoryServer(Server):
     def __str__(self) -> str:
@@ -35,6 +38,12 @@ class MemoryServer(Server):
 
     def open(self, name: str, document: bytes, shards: int | None) -> Backend:
         return MemoryBackend(document, shards or 1)
+
+    def open_replacement(self, name: str, document: bytes, shards: int) -> Backend:
+        raise StoreError(_NOTHING_TO_REPLACE)
+
+    def replace(self, name: str, shards: int, generation: int) -> None:
+        raise StoreError(_NOTHING_TO_REPLACE)
 
     def drop(self, name: str) -> bool:
         return False

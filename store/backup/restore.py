@@ -1,7 +1,7 @@
-"""Making a new namespace from an export.
+"""Making a new namespace from an export, or rolling a live one back to it.
 
-Shard 0 carries a special mark from the first write to the last, so a namespace that is half imported cannot be opened,
-and the same import can be run again.
+A new namespace carries a special mark from the first write to the last. So one that is half imported cannot be used,
+and the same import can be run again. For a live one, a replacement is filled beside it and then takes its place.
 """
 
 import os
@@ -13,17 +13,17 @@ from typing import BinaryIO, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ...common.errors import InputError, StoreError, quote
+from ...common.errors import DataLost, InputError, NoNamespace, StoreError, quote
 from ...featurizer import Spec
 from ..backends.base import digest
 from ..base import Store
 from ..blobs import format_1_flags
-from ..open import IMPORTING, open_for_import
+from ..open import direct, drop_store, open_for_import, open_replacement, open_store
 from ..rows.layout import Layout
 from ..rows.stored import StoredRows
 from ..schema.document import Document, is_current_format
 from ..schema.schema import Schema
-from ..shard.metadata import EXPIRED, LABELLED, Metadata
+from ..shard.metadata import EXPIRED, IMPORTING, LABELLED, Metadata, combine
 from ..shard.scan import without_repeats
 from ..shard.write import ChangeMetadata, KeyedWrite
 from ..sharded import ShardedStore
@@ -96,10 +96,13 @@ class _Put(KeyedWrite):
         return self._records.take(self.routed)._replace(keys=stored.keys)
 
 
-def import_store(path: str | os.PathLike[str], url: str | os.PathLike[str], *, name: str | None = None) -> Store:
+def import_store(
+    path: str | os.PathLike[str], url: str | os.PathLike[str], *, name: str | None = None, replace: bool = False
+) -> Store:
     """Make a new namespace from an export, and return it open. The whole file is checked before anything is written.
 
-    `?shards=N` in the URL gives it that many shards, whatever the exported namespace had.
+    `?shards=N` in the URL gives it that many shards, whatever the exported namespace had. With `replace`, a namespace
+    that exists is rolled back to the export while it is in use. It keeps its spec and its number of shards.
     """
     if not Path(path).is_file():
         raise InputError(f"{path}: there is no such file.")
@@ -107,37 +110,70 @@ def import_store(path: str | os.PathLike[str], url: str | os.PathLike[str], *, n
         export = _Export(path, source)
         spec, history = Document.parse(export.document)
         document = Document(Spec.from_dict(spec.to_dict() | {"name": name or spec.name}), history)
-        layout = Schema(document.pack()).layout
-        metadata = export.check(layout)
+        schema = Schema(document.pack())
+        metadata = export.check(schema.layout)
 
-        store = open_for_import(url, document)
+        live = _open_live(url, document.spec.name) if replace else None
+        store = live or open_for_import(url, document)
         try:
-            _claim(store, Mark(IMPORTING, 0, export.id))
-            for kind in ("rows", "changes"):
-                for part in export.parts(kind):
-                    store.commit(_Put(layout.parse(part.data)))
-            _put_blobs(store, export)
-            _finish(store, metadata)
+            if live is None:
+                _claim(store, Mark(IMPORTING, 0, export.id))
+                _fill(store, export, {})
+                _finish(store, metadata._replace(generation=0))
+            else:
+                schema.require_compatible(live.schema)
+                _replace(live, url, export, metadata)
         except BaseException:
             store.close()
             raise
         return store
 
 
+def _open_live(url: str | os.PathLike[str], name: str) -> ShardedStore | None:
+    """Return the namespace to replace, or None if there is none that could be served meanwhile."""
+    try:
+        return direct(open_store(url, name=name), "replaced")
+    except NoNamespace:
+        return None
+    except DataLost:
+        drop_store(url, name)
+        return None
+
+
+def _replace(live: ShardedStore, url: str | os.PathLike[str], export: _Export, metadata: Metadata) -> None:
+    """Blobs get versions above the live ones, and the higher fence ends any trainer that is at work."""
+    with open_replacement(url, live) as replacement:
+        versions = {name: blob.version + 1 for name in live.blobs.names() if (blob := live.blobs.get(name))}
+        _fill(replacement, export, versions)
+        now, _ = combine(live.shard_metadata())
+        if live.spec != replacement.spec:
+            raise StoreError("The spec was changed during the import. Nothing was replaced; run it again.")
+        generation = now.generation + 1
+        fence = max(now.fence, metadata.fence) + 1
+        _finish(replacement, metadata.fitted_to(live.schema.layout)._replace(fence=fence, generation=generation))
+    live.replace(generation)
+
+
 def _claim(store: ShardedStore, mark: Mark) -> None:
     """Mark the namespace as half imported. One that has data is refused, unless it is this very import's."""
-    if store.shard_metadata()[0].mark != mark:
-        stats = store.stats()
-        if stats.rows or stats.waiting or store.blobs.names():
-            raise StoreError(f"The namespace {quote(store.spec.name)} already holds data. Import under another name.")
-    store.commit(ChangeMetadata([0], lambda shard, metadata, now: metadata._replace(mark=mark)))
+    shards = store.shard_metadata()
+    if shards[0].mark != mark and (any(metadata.records for metadata in shards) or store.blobs.names()):
+        raise StoreError(
+            f"The namespace {quote(store.spec.name)} already holds data. Import under another name, or give --replace."
+        )
+    for group in ([0], range(1, store.shards)):
+        store.commit(ChangeMetadata(group, lambda shard, metadata, now: metadata._replace(mark=mark)))
 
 
-def _put_blobs(store: ShardedStore, export: _Export) -> None:
+def _fill(store: ShardedStore, export: _Export, least_versions: dict[str, int]) -> None:
+    for kind in ("rows", "changes"):
+        for part in export.parts(kind):
+            store.commit(_Put(store.schema.layout.parse(part.data)))
     names = [blob.name for blob in export.parts(*_BLOB_FLAGS)]
     for blob in export.parts(*_BLOB_FLAGS):
         flags = _BLOB_FLAGS[blob.part] if is_current_format(export.document) else format_1_flags(blob.name, names)
-        store.blobs.put(blob.name, blob.data, flags, replaces=None, least_version=blob.version)
+        version = max(blob.version, least_versions.get(blob.name, 0))
+        store.blobs.put(blob.name, blob.data, flags, replaces=None, least_version=version)
 
 
 def _finish(store: ShardedStore, exported: Metadata) -> None:

@@ -61,6 +61,7 @@ class Cache:
         self._outage_at = 0.0
         self._outage = ""
         self.activity = Activity()
+        self.generation = 0
         self.replayed_at = 0.0  # when it last applied entries that it had read from a log
         self.schema = Schema(backend.document())
         self.digest = digest(self.schema.packed)
@@ -130,7 +131,9 @@ class Cache:
             packed, now = self._backend.metadata()
             self._clock_offset = now - time.time_ns() // 10**6
             self._adopt_stored_document()
-            return [Metadata.parse(each, self.schema.layout) for each in packed]
+            shards = [Metadata.parse(each, self.schema.layout) for each in packed]
+            is_settled = not self._meet_generation(shards)
+        return shards if is_settled else self.read_metadata()
 
     def advance(self, appended: Sequence[tuple[Append, Metadata]], all_records: Records | None = None) -> None:
         """Apply entries that this process has appended. `all_records` are those of all of them, if they are at hand."""
@@ -260,6 +263,8 @@ class Cache:
                     if not self._apply(read, reading, began):
                         self._drop()
                         return False
+            if self._meet_generation([self.logs[shard].metadata for shard in keys_by_shard]):
+                return False
             keys_by_shard = {shard: keys for shard, keys in keys_by_shard.items() if not self.logs[shard].caught_up}
         return True
 
@@ -286,6 +291,9 @@ class Cache:
         log.digest = reading.digest
         if reading.metadata is not None:
             log.set_metadata(Metadata.parse(reading.metadata, layout))
+            if log.metadata.generation > self.generation:  # no call may use it before `_meet_generation`
+                log.caught_up = False
+                return True
         if len(read.keys) and reading.continues:
             found = layout.parse(reading.rows)
             self._table.put_fetched(found)
@@ -295,6 +303,20 @@ class Cache:
             for stretch in compacted:
                 self._table.pin(stretch.keys, False)
             self._table.pin(log.uncompacted_keys(), True)
+        return True
+
+    def _meet_generation(self, shards: Sequence[Metadata]) -> bool:
+        """If the namespace has been replaced, see that all of it is, drop what is cached, and return True.
+
+        A Cluster is replaced shard by shard. This keeps a call from mixing old rows and new ones in the meantime.
+        """
+        generation = max(metadata.generation for metadata in shards)
+        if generation <= self.generation:
+            return False
+        with self._table_lock:
+            self._drop()
+        self._backend.finish_replacing(generation)
+        self.generation = generation
         return True
 
     def _adopt_stored_document(self) -> None:

@@ -65,6 +65,7 @@ class Committer:
     def _commit(self, writes: list[Write]) -> None:
         conflicts = 0
         fresh_since = time.monotonic_ns() if writes[0].needs_fresh_rows else ANY_TIME
+        generation = self._cache.generation
         while writes := [write for write in writes if not write.finished]:
             with suppress(SchemaChanged):
                 # Route each write to its keys and shards.
@@ -83,6 +84,11 @@ class Committer:
                     # Read their records, and compute the new ones.
                     with self._cache.read(schema, draft.keys, draft.shards, fresh_since) as cached:
                         is_complete = draft.compute(cached, self._cache.digest, is_fresh=fresh_since != ANY_TIME)
+                    if generation != self._cache.generation:  # the shards that had these writes have been replaced
+                        generation = self._cache.generation
+                        for write in writes:
+                            write.done.clear()
+                        continue
                     if not is_complete:  # a mark or a fence held a write back, and only a fresh read can settle that
                         fresh_since = time.monotonic_ns()
                         continue

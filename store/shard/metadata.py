@@ -1,7 +1,7 @@
 """Shard metadata: the small facts that are committed with every log entry.
 
 It is stored as int64 numbers and then JSON: the clock, the time of the last sweep, the number of updates, a row of
-`totals` for each region, and last the marks and the fence.
+`totals` for each region, and last the marks, the fence and the generation.
 """
 
 import hashlib
@@ -13,7 +13,7 @@ import numpy as np
 import orjson
 
 from ...common.arrays import Int32Array, Int64Array
-from ...common.errors import DamagedData
+from ...common.errors import DamagedData, StoreUnavailable
 from ...common.jit import kernel
 from ...featurizer.fids.hashing import HASH_BITS
 from ..rows.layout import Layout
@@ -21,6 +21,7 @@ from ..table.probing import size_of
 from ..table.records import HEADER, STAMP, Records
 from ..types import Mark
 
+IMPORTING = "fidstore import"  # the run in the mark of a namespace that is half imported
 REMEMBERED_RUNS = 100  # besides the one that wrote last
 
 # The columns of `Metadata.totals`: the region's id, its embedding rows, its FIDs that wait for `min_count`, the
@@ -35,7 +36,7 @@ class Metadata(NamedTuple):
 
     `totals` has a row for each region. `mark` is the last that was committed, and `earlier_runs` has the last sequence
     of other runs, oldest first. Every shard has its own copy of the clock, the marks, the fence and `LABELLED`, so an
-    update that moves one of them goes to all shards.
+    update that moves one of them goes to all shards. `generation` counts how often the namespace has been replaced.
     """
 
     clock: int
@@ -45,12 +46,13 @@ class Metadata(NamedTuple):
     mark: Mark | None
     earlier_runs: Mapping[str, int]
     fence: int
+    generation: int
 
     @classmethod
     def empty(cls, layout: Layout) -> "Metadata":
         totals = np.zeros((len(layout.regions), _COLUMNS), np.int64)
         totals[:, REGION] = layout.region_ids
-        return cls(0, 0, 0, totals, None, {}, 0)
+        return cls(0, 0, 0, totals, None, {}, 0, 0)
 
     @classmethod
     def parse(cls, data: bytes, layout: Layout) -> "Metadata":
@@ -67,7 +69,12 @@ class Metadata(NamedTuple):
 
     def pack(self) -> bytes:
         numbers = np.array([self.clock, self.swept, self.updates], np.int64)
-        rest = {"mark": self.mark, "earlier_runs": self.earlier_runs, "fence": self.fence}
+        rest = {
+            "mark": self.mark,
+            "earlier_runs": self.earlier_runs,
+            "fence": self.fence,
+            "generation": self.generation,
+        }
         return numbers.tobytes() + self.totals.tobytes() + orjson.dumps(rest)
 
     def fitted_to(self, layout: Layout) -> "Metadata":
@@ -85,6 +92,10 @@ class Metadata(NamedTuple):
         if self.mark is not None and self.mark.run == mark.run:
             return self.mark.sequence >= mark.sequence
         return self.earlier_runs.get(_short_name(mark.run), -1) >= mark.sequence
+
+    def require_imported(self) -> None:
+        if self.mark is not None and self.mark.run == IMPORTING:
+            raise StoreUnavailable("An import into this namespace has not finished. Wait for it, or run it again.")
 
     def with_mark(self, mark: Mark) -> "Metadata":
         if self.mark is None or self.mark.run == mark.run:
@@ -138,16 +149,17 @@ def combine(shards: Sequence[Metadata]) -> tuple[Metadata, Mark | None]:
         mark=settled.mark if settled else None,
         earlier_runs=(settled or shards[0]).earlier_runs,
         fence=max(metadata.fence for metadata in shards),
+        generation=max(metadata.generation for metadata in shards),
     )
     return whole, min(partial, key=lambda mark: (mark.sequence, mark.run), default=None)
 
 
-def _parse_json(data: bytes) -> tuple[Mark | None, dict[str, int], int]:
+def _parse_json(data: bytes) -> tuple[Mark | None, dict[str, int], int, int]:
     fields: Any = orjson.loads(data)
     if fields is None or "fence" not in fields:  # format 1 has only the mark
-        fields = {"mark": fields, "earlier_runs": {}, "fence": 0}
+        fields = {"mark": fields, "earlier_runs": {}, "fence": 0, "generation": 0}
     mark = None if fields["mark"] is None else Mark(**fields["mark"])
-    return mark, dict(fields["earlier_runs"]), int(fields["fence"])
+    return mark, dict(fields["earlier_runs"]), int(fields["fence"]), int(fields["generation"])
 
 
 @lru_cache(maxsize=1024)

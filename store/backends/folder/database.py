@@ -62,13 +62,15 @@ class Database:
             yield sql
 
     @contextmanager
-    def writing(self, size: int = 0) -> Iterator[sqlite3.Connection]:
+    def writing(self, size: int = 0, attached: Path | None = None) -> Iterator[sqlite3.Connection]:
         """Give a connection in a transaction, which commits unless the block raises.
 
         `size` is about how many bytes it will write. A connection keeps a copy of the last values that it was given, so
-        one that writes many is not used again.
+        one that writes many is not used again. Neither is one that has another database `attached`.
         """
-        with self.write_lock(), self._connection(keep=size < _LARGE_BYTES) as sql, sql:
+        with self.write_lock(), self._connection(keep=size < _LARGE_BYTES and not attached) as sql, sql:
+            if attached is not None:
+                sql.execute("ATTACH CAST(? AS TEXT) AS attached", (os.fsencode(attached),))
             sql.execute("BEGIN IMMEDIATE")
             yield sql
 

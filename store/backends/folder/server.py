@@ -8,7 +8,7 @@ from ....common.errors import StoreError
 from ..base import Backend, Server
 from .backend import FolderBackend
 from .database import Database, lock_path
-from .tables import create_tables, has_table
+from .tables import copy_attached_tables, create_tables, has_table
 
 _SUFFIX = ".fidstore"
 
@@ -39,8 +39,11 @@ class FolderServer(Server):
             return sql.execute("SELECT document FROM document").fetchone()[0]
 
     def open(self, name: str, document: bytes, shards: int | None) -> Backend:
-        self._create_private_file(self._file(name))
-        database = Database(self._file(name))
+        return self._open(self._file(name), document, shards)
+
+    def _open(self, file: Path, document: bytes, shards: int | None) -> Backend:
+        self._create_private_file(file)
+        database = Database(file)
         self._databases.append(database)
         with database.reading() as sql:
             is_new = not has_table(sql, "head")
@@ -61,6 +64,22 @@ class FolderServer(Server):
         except OSError as error:
             raise StoreError(f"{self} cannot be used as a store's folder: {error.strerror}.") from None
 
+    def _replacement(self, name: str) -> Path:
+        return self._file(name).with_suffix(f"{_SUFFIX}-replacement")
+
+    def open_replacement(self, name: str, document: bytes, shards: int) -> Backend:
+        _delete(self._replacement(name))
+        return self._open(self._replacement(name), document, shards)
+
+    def replace(self, name: str, shards: int, generation: int) -> None:
+        """It is one transaction, so every reader sees the old tables or the new."""
+        with closing(Database(self._file(name))) as database:
+            database.require_room(2 * self._replacement(name).stat().st_size)
+            with database.writing(attached=self._replacement(name)) as sql:
+                copy_attached_tables(sql)
+            database.shrink()
+        _delete(self._replacement(name))
+
     def drop(self, name: str) -> bool:
         self.close()
         file = self._file(name)
@@ -69,10 +88,15 @@ class FolderServer(Server):
         self.document(name)  # SQLite removes its write-ahead log when the last connection closes
         if file.with_name(f"{file.name}-wal").exists():
             raise StoreError(f"{file} is open in another process. Stop that one first.")
-        file.unlink()
-        lock_path(file).unlink(missing_ok=True)
+        _delete(self._replacement(name))
+        _delete(file)
         return True
 
     def close(self) -> None:
         for database in self._databases:
             database.close()
+
+
+def _delete(file: Path) -> None:
+    for path in (file, file.with_name(f"{file.name}-wal"), file.with_name(f"{file.name}-shm"), lock_path(file)):
+        path.unlink(missing_ok=True)

@@ -49,3 +49,11 @@ def create_tables(sql: sqlite3.Connection, document: bytes, shards: int) -> None
     for _ in range(shards):
         sql.execute("INSERT INTO head VALUES (?, 0, ?, 0, 0, x'')", (digest(document), new_token()))
         sql.execute("INSERT INTO lease VALUES (NULL, 0)")
+
+
+def copy_attached_tables(sql: sqlite3.Connection) -> None:
+    """Replace the contents of every table by those of the database that is attached."""
+    for table in ("document", "head", "lease", "holds", "log", "rows", "requests", "blobs", "blob_flags"):
+        sql.execute(f"DELETE FROM main.{table}")
+        order = " ORDER BY rowid" if table in ("head", "lease") else ""  # which gives each shard its rowid again
+        sql.execute(f"INSERT INTO main.{table} SELECT * FROM attached.{table}{order}")

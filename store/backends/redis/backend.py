@@ -199,6 +199,11 @@ class RedisBackend(Backend):
                 return True
             start = stop
 
+    def finish_replacing(self, generation: int) -> None:
+        """Shard 0 goes last. It has the model, so whoever reads the new model finds only new rows."""
+        for heads in (self._heads[1:], self._heads[:1]):
+            self._pipeline.run_all([Call(head, scripts.REPLACE, (generation, HASHES)) for head in heads])
+
     def hold_log(self, shard: int, holder: bytes, number: int | None) -> None:
         first_needed = "" if number is None else number
         self._pipeline.run(self._heads[shard], scripts.HOLD, holder, first_needed, HOLD_SECONDS * 1000)

@@ -35,6 +35,7 @@ APPEND = Script(("queue", "append"), _NEEDS_ROOM)
 APPEND_EVEN_IF_FULL = Script(("queue", "append"), _WRITES)
 LOCK = Script(("queue", "lock"), _WRITES)
 COMPACT = Script(("holds", "compact"), _WRITES)
+REPLACE = Script(("replace",), _WRITES)
 HOLD = Script(("holds", "hold"), _WRITES)
 
 

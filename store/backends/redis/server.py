@@ -15,7 +15,7 @@ from . import scripts
 from .backend import RedisBackend
 from .hashes import HASHES
 from .keys import NAMES, head_key, witness_keys
-from .pipeline import Call, Pipeline, lost_data
+from .pipeline import Call, Pipeline, lost_data, pack
 from .replicas import Replicas
 
 CLUSTER_SHARDS = 12
@@ -122,11 +122,34 @@ class RedisServer(Server):
                 described.append(result[-1][1:])
         return described
 
+    def open_replacement(self, name: str, document: bytes, shards: int) -> Backend:
+        heads = _replacements(_heads(name, shards))
+        self._delete(heads)
+        self._create(heads, document, shards)
+        return RedisBackend(self._connection, self._pipeline, heads, None)
+
+    def replace(self, name: str, shards: int, generation: int) -> None:
+        """Every shard is marked ready before any is replaced, so whoever meets a replaced one can finish the job."""
+        heads = _heads(name, shards)
+        ready = [Call(head, None, (), [pack(b"HSET", head, b"ready", generation)], 1) for head in _replacements(heads)]
+        self._pipeline.run_all(ready)
+        RedisBackend(self._connection, self._pipeline, heads, None).finish_replacing(generation)
+
     def drop(self, name: str) -> bool:
         """Shard 0 and the witnesses go last, so a drop that was cut off can be run again."""
         (first,) = self._describe(_heads(name, 1), "shards")
         shards = int(first[0]) if first else self._witnessed_shards(name)
         heads = _heads(name, shards or (CLUSTER_SHARDS if self._clustered else 1))
+        self._delete(_replacements(heads))
+        had_shards = self._delete(heads)
+        with self._connection.errors():
+            if self._clustered:
+                self._client.unlink(*witness_keys(name))
+            was_listed = self._client.srem(NAMES, name)
+        return bool(shards or was_listed or had_shards)
+
+    def _delete(self, heads: Sequence[bytes]) -> bool:
+        """Delete shards, the first one last. Return whether any existed."""
         logs = self._describe(heads, "first", "number")
         with self._connection.errors():
             for head, log in reversed(list(zip(heads, logs, strict=True))):
@@ -134,10 +157,7 @@ class RedisServer(Server):
                 entries = [b"%b:log:%d" % (head, number) for number in numbers]
                 rows = [b"%b:rows:%04d" % (head, number) for number in range(HASHES)]
                 self._client.unlink(head, head + b":requests", head + b":blobs", *entries, *rows)
-            if self._clustered:
-                self._client.unlink(*witness_keys(name))
-            was_listed = self._client.srem(NAMES, name)
-        return bool(shards or was_listed or any(logs))
+        return any(logs)
 
     def close(self) -> None:
         if self._replicas is not None:
@@ -147,3 +167,7 @@ class RedisServer(Server):
 
 def _heads(name: str, shards: int) -> list[bytes]:
     return [head_key(name, shard, shards).encode() for shard in range(shards)]
+
+
+def _replacements(heads: Sequence[bytes]) -> list[bytes]:
+    return [head + b":replacement" for head in heads]

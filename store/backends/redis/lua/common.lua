@@ -13,6 +13,7 @@
 --   :staged      a large entry on its way to the log, within one transaction. Lua would copy it three times.
 --   :requests    a sorted set: request id by time
 --   :blobs       a hash: the version, tag, flags and data of each blob. Only shard 0 has it.
+--   :replacement the head of a whole other shard, with keys of its own like these, while `import --replace` fills it
 -- Scripts do not roll back, so each checks everything before its first write.
 local HEAD = KEYS[1]
 local LOG = HEAD .. ":log:"
