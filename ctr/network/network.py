@@ -26,6 +26,7 @@ from ..numeric.scaler import Scaler
 from .base_rate import BaseRate
 from .core import Core, Inputs, LinearCore
 from .count_features import CountFeatures
+from .fade_in import FadeIn
 from .newton import NewtonLayer
 from .state import State, copied, load_into, prefixed, under
 
@@ -59,6 +60,7 @@ class Network:
         self.base_rate = BaseRate()
         self._scaler = Scaler(np.zeros((3, len(empty.number_slots))))
         self._count_features = CountFeatures(slots if self._counted else 0, len(spec.half_lives))
+        self._fade_in = FadeIn(slots)
 
         numbers = len(empty.number_slots) if self._groups else 0
         number_features = self._number_features(np.zeros((1, numbers), np.float32))
@@ -103,7 +105,8 @@ class Network:
         if counts is not None:
             by_slot = counts.reshape(self.shape.slots, len(batch), -1)
             dense.insert(0, self._count_features(by_slot, self.base_rate))
-        return Inputs(self.by_example(pooled), joined(dense, axis=1) if dense else nothing, numbers)
+        vectors = self.by_example(self._fade_in(pooled, self.base_rate.rows))
+        return Inputs(vectors, joined(dense, axis=1) if dense else nothing, numbers)
 
     def _number_features(self, numbers: Float32Array) -> list[Float32Array]:
         features = (group.encoder.dense_features(numbers.take(group.numbers, 1)) for group in self._groups)
@@ -139,8 +142,9 @@ class Network:
         return self.statistics() | {"wide.weights": self.last_layer.weights, "wide.curvature": self.last_layer.hessian}
 
     def state(self) -> State:
-        return copied(self._arrays()) | prefixed("core.", self.core.state())
+        return copied(self._arrays()) | self._fade_in.state() | prefixed("core.", self.core.state())
 
     def restore(self, state: State) -> None:
         load_into(self._arrays(), state)
+        self._fade_in.restore(state)
         self.core.restore(under("core.", state))
