@@ -45,6 +45,9 @@ class Core(Protocol):
 class Learner(ABC):
     """Trains a core: `backward`, then `step`, for each batch. The defaults suit a core that has no weights."""
 
+    ranks = 1
+    """How many ranks each train a copy of the core on their share of every batch, to be averaged."""
+
     @abstractmethod
     def backward(
         self,
@@ -65,6 +68,21 @@ class Learner(ABC):
 
     def undo(self) -> None:
         """Go back to before the last `backward`. A step since then must have been undoable."""
+        return
+
+    def weights(self) -> list[Float32Array]:
+        """Return the weights that ranks average, each flattened."""
+        return []
+
+    def load_weights(self, weights: Float32Array) -> None:
+        """Take `weights()`, joined end to end."""
+        return
+
+    def statistics(self) -> State:
+        """Return the statistics of the inputs that the encoders keep."""
+        return {}
+
+    def load_statistics(self, statistics: State) -> None:
         return
 
     def state(self) -> State:

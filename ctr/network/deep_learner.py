@@ -110,12 +110,29 @@ class DeepLearner(Learner):
     def _update_average(self, count: int) -> None:
         span = min(AVERAGE_EXAMPLES, self._base_rate.rows / 4)
         for average, latest in zip(self._averaged_parameters, self._parameters, strict=True):
-            average.lerp_(latest, min(1, count / span))
+            average.lerp_(latest, min(1, self.ranks * count / span))
         _copy(self._buffers, into=self._averaged_buffers)
 
     def undo(self) -> None:
         while self._undo_actions:
             self._undo_actions.pop()()
+
+    def weights(self) -> list[Float32Array]:
+        return [to_array(each).reshape(-1) for each in (*self._parameters, *self._averaged_parameters)]
+
+    @torch.no_grad()
+    def load_weights(self, weights: Float32Array) -> None:
+        parameters = [*self._parameters, *self._averaged_parameters]
+        parts = torch.from_numpy(weights).split([each.numel() for each in parameters])
+        for parameter, part in zip(parameters, parts, strict=True):
+            parameter.copy_(part.view_as(parameter))
+
+    def statistics(self) -> State:
+        return to_state(dict(self._layers.named_buffers()))
+
+    def load_statistics(self, statistics: State) -> None:
+        load_tensors(dict(self._layers.named_buffers()), statistics)
+        _copy(self._buffers, into=self._averaged_buffers)
 
     def _tensors(self) -> dict[str, Tensor]:
         layers = {f"layers.{name}": tensor for name, tensor in self._layers.state_dict().items()}

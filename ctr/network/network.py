@@ -118,7 +118,7 @@ class Network:
         return 1 / (1 + np.exp(-np.minimum(np.maximum(logits, -_MAX_LOGIT), _MAX_LOGIT)))
 
     def observe(self, batch: Batch, inputs: Inputs, labels: Float32Array, weights: Float32Array) -> None:
-        """Add a batch to the `statistics`. Nothing else changes them."""
+        """Add a batch to the `statistics`. `labels` and `weights` may be those of a larger batch that it is part of."""
         self.base_rate.observe(labels, weights)
         if self._groups:
             self._scaler.observe(batch.numbers)

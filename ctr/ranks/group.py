@@ -27,8 +27,11 @@ class Message(NamedTuple):
 
 
 class Ranks:
+    """Once a collective has failed, the ranks are out of step. `failure` keeps the error, and later calls raise it."""
+
     def __init__(self, process_group: Any) -> None:
-        self._group = process_group
+        self.process_group = process_group
+        self.failure: RankFailed | None = None
         self.rank: int = distributed.get_rank(process_group)
         self.size: int = distributed.get_world_size(process_group)
         on_cpu = "gloo" in distributed.get_backend(process_group)
@@ -39,8 +42,15 @@ class Ranks:
         source = torch.from_numpy(rows).to(self._device)
         received = source.new_empty((sum(expected), *rows.shape[1:]))
         with self._failures():
-            distributed.all_to_all_single(received, source, list(expected), list(sent), group=self._group)
+            distributed.all_to_all_single(received, source, list(expected), list(sent), group=self.process_group)
         return received.cpu().numpy()
+
+    def sum(self, values: np.ndarray) -> np.ndarray:
+        """Return the sum of every rank's values, which may be overwritten."""
+        total = torch.from_numpy(values).to(self._device)
+        with self._failures():
+            distributed.all_reduce(total, group=self.process_group)
+        return total.cpu().numpy()
 
     def gather(self, values: np.ndarray) -> np.ndarray:
         """Return every rank's values, stacked. All must have one shape."""
@@ -77,13 +87,16 @@ class Ranks:
 
     @contextmanager
     def _failures(self) -> Iterator[None]:
+        if self.failure is not None:
+            raise self.failure
         try:
             yield
         except RuntimeError as error:
             cause = str(error).splitlines()[0]
-            raise RankFailed(
+            self.failure = RankFailed(
                 f"Rank {self.rank} has lost another rank, which died or stopped answering: {cause}"
-            ) from None
+            )
+            raise self.failure from None
 
 
 def describe_error(error: FidstoreError | None) -> dict[str, Any]:

@@ -1,9 +1,6 @@
 """Online learning: predict a batch, then learn from it."""
 
-import secrets
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -15,10 +12,10 @@ from ...featurizer import Batch, Featurizer
 from ...store import Mark, Store
 from ..metrics import Metrics
 from ..models import DEFAULT_MODEL
-from ..network.core import LinearCore
 from ..network.network import Design, Network
-from ..network.state import State, copied, load_into, prefixed, under
+from ..network.state import State, prefixed, under
 from .history import History
+from .step import CallStore, Step
 from .weights import RecentWeights
 
 T = TypeVar("T")
@@ -49,6 +46,10 @@ class Trainer:
         """Sent with each update, so that the store can refuse a trainer that has been replaced."""
         self.bounded_weights = 0
         """How many examples had an absurd weight, and were learned with a typical one instead."""
+        self.learn_together: Callable[[CallStore, Batch, Mark | None], np.ndarray] | None = None
+        """If set, it learns each batch on several ranks, in place of `step`."""
+        self.restores = 0
+        """How often `restore` has replaced the dense model."""
         self.metrics = Metrics()
         self.history = History(store, call_store=self._call_store)
         self.featurizer = Featurizer(store.spec, slots=slots, outcomes="required")
@@ -57,6 +58,10 @@ class Trainer:
         self.network = Network(store.spec, design, device, seed)
         self.learner = self.network.core.learner(self.network.last_layer, self.network.base_rate, seed)
         self._recent_weights = RecentWeights()
+
+    @property
+    def step(self) -> Step:
+        return Step(self.network, self.learner)
 
     def predict(self, rows: Any) -> np.ndarray:
         """Return each example's probability, and learn nothing."""
@@ -73,71 +78,27 @@ class Trainer:
             return np.zeros(0)
         if given.labels is None:
             raise InputError(f"The rows have no labels: the spec's label column is {quote(self.store.spec.label)}.")
-        network = self.network
-        labels = given.labels
         batch = given.averaged()
         recent_weights = self._recent_weights
-        if given.weights is None:
-            weights = np.ones_like(labels)
+        if given.weights is not None:
+            recent_weights = recent_weights.with_batch(given.labels, given.weights)
+            batch = replace(batch, weights=recent_weights.bound(given.weights))
+
+        if self.learn_together is None:
+            predicted = self.step.learn(self.store, self._call_store, batch, mark, self.fence)
         else:
-            recent_weights = recent_weights.with_batch(labels, given.weights)
-            weights = recent_weights.bound(given.weights)
-            batch = replace(batch, weights=weights)
-
-        # Predict.
-        pooled, counts = self._call_store(partial(network.look_up, self.store, batch))
-        inputs = network.inputs(batch, pooled, counts)
-        terms = network.core(inputs)
-        predicted = network.probabilities(inputs, terms)
-
-        # Compute the gradients and update the store. An error on the way takes back every change to the model.
-        with ExitStack() as undo:
-            undo.callback(load_into, network.statistics(), copied(network.statistics()))
-            is_first_batch = network.base_rate.rows == 0
-            network.observe(batch, inputs, labels, weights)
-            if is_first_batch:  # there were no statistics to scale its inputs by
-                inputs = network.inputs(batch, pooled, counts)
-            loss_weights = weights / network.base_rate.mean_weight
-            derivatives = network.last_layer.derivatives(inputs.dense, terms, labels, loss_weights)
-
-            gradients = np.zeros_like(pooled)
-            undo.callback(self.learner.undo)
-            self.learner.backward(inputs, labels, loss_weights, derivatives.gradients, network.by_example(gradients))
-            self._update_and_step(batch, batch.unpool_matrix(gradients), mark)
-            undo.pop_all()
+            predicted = self.learn_together(self._call_store, batch, mark)
 
         # The store has the batch, so the rest may take it in too.
-        network.last_layer.learn(derivatives)
         self._recent_weights = recent_weights
         if given.weights is not None:
-            self.bounded_weights += int(np.count_nonzero(weights != given.weights))
+            self.bounded_weights += int(np.count_nonzero(batch.weights != given.weights))
         self._score(batch, predicted)
         return predicted
 
     def _call_store(self, call: Callable[[], T]) -> T:
         """Make one call to the store. A subclass may wait and repeat `call`: a repeated update is applied once."""
         return call()
-
-    def _update_and_step(self, batch: Batch, gradients: np.ndarray, mark: Mark | None) -> None:
-        """Send the vectors' gradients to the store, and step the dense weights."""
-        update = partial(
-            self.store.update,
-            batch,
-            gradients,
-            dim=self.network.shape.dim,
-            request_id=secrets.token_hex(16),
-            mark=mark,
-            fence=self.fence,
-        )
-        if self.store.in_process or isinstance(self.network.core, LinearCore):
-            self._call_store(update)
-            self.learner.step()
-            return
-        # The dense step fills the wait for the store. It must be undoable, since the store may yet refuse.
-        with ThreadPoolExecutor(1, "fidstore-update") as thread:
-            updated = thread.submit(self._call_store, update)
-            self.learner.step(undoable=True)
-        updated.result()
 
     def _score(self, batch: Batch, predicted: np.ndarray) -> None:
         assert batch.labels is not None
@@ -167,6 +128,7 @@ class Trainer:
         )
 
     def restore(self, state: State) -> None:
+        self.restores += 1
         self.network.restore(under("network.", state))
         self.learner.restore(under("learner.", state))
         self._recent_weights = RecentWeights.from_state(under("recent_weights.", state))

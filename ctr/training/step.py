@@ -1,0 +1,94 @@
+"""One step of online learning: predict some examples, then update the store and the dense model with their labels."""
+
+import secrets
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...common.arrays import Float32Array
+from ...featurizer import Batch
+from ...store import Mark, Store
+from ..network.core import Learner, LinearCore
+from ..network.network import Network
+from ..network.state import copied, load_into
+
+CallStore = Callable[[Callable[[], Any]], Any]
+"""Makes one call to the store. It may wait and repeat the call: a repeated update is applied once."""
+
+
+def weights_of(batch: Batch) -> Float32Array:
+    return np.ones(len(batch), np.float32) if batch.weights is None else batch.weights
+
+
+class Step(NamedTuple):
+    network: Network
+    learner: Learner
+
+    def learn(
+        self,
+        store: Store,
+        call_store: CallStore,
+        batch: Batch,
+        mark: Mark | None,
+        fence: int | None,
+        whole: tuple[Float32Array, Float32Array] | None = None,
+    ) -> np.ndarray:
+        """Learn an `averaged` batch, and return what was predicted beforehand. An error leaves the model as it was.
+
+        If the batch is one rank's share, `whole` has the labels and weights of all ranks.
+        """
+        network = self.network
+        labels = batch.labels
+        assert labels is not None
+        weights = weights_of(batch)
+
+        # Predict.
+        pooled, counts = call_store(partial(network.look_up, store, batch))
+        inputs = network.inputs(batch, pooled, counts)
+        terms = network.core(inputs)
+        predicted = network.probabilities(inputs, terms)
+
+        # Compute the gradients and update the store. An error on the way takes back every change to the model.
+        with ExitStack() as undo:
+            undo.callback(load_into, network.statistics(), copied(network.statistics()))
+            is_first_batch = network.base_rate.rows == 0
+            network.observe(batch, inputs, *(whole or (labels, weights)))
+            if is_first_batch:  # there were no statistics to scale its inputs by
+                inputs = network.inputs(batch, pooled, counts)
+            loss_weights = weights / network.base_rate.mean_weight
+            derivatives = network.last_layer.derivatives(inputs.dense, terms, labels, loss_weights)
+
+            gradients = np.zeros_like(pooled)
+            undo.callback(self.learner.undo)
+            self.learner.backward(inputs, labels, loss_weights, derivatives.gradients, network.by_example(gradients))
+            update = partial(
+                store.update,
+                batch,
+                batch.unpool_matrix(gradients),
+                dim=network.shape.dim,
+                request_id=secrets.token_hex(16),
+                mark=mark,
+                fence=fence,
+            )
+            self._update_and_step(partial(call_store, update), store.in_process)
+            undo.pop_all()
+
+        # The store has the batch, so the last layer may take it in too.
+        network.last_layer.learn(derivatives)
+        return predicted
+
+    def _update_and_step(self, update: Callable[[], Any], in_process: bool) -> None:
+        """Send the vectors' gradients to the store, and step the dense weights."""
+        if in_process or isinstance(self.network.core, LinearCore):
+            update()
+            self.learner.step()
+            return
+        # The dense step fills the wait for the store. It must be undoable, since the store may yet refuse.
+        with ThreadPoolExecutor(1, "fidstore-update") as thread:
+            updated = thread.submit(update)
+            self.learner.step(undoable=True)
+        updated.result()

@@ -1,0 +1,77 @@
+"""What every rank does with its share of a batch, and how the ranks' dense models are averaged."""
+
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from ....common.arrays import Float32Array
+from ....featurizer import Batch
+from ....store import Mark
+from ...network.state import State, load_into, prefixed, under
+from ...ranks.store import CollectiveStore
+from ..step import CallStore, Step
+
+
+def share_slices(examples: int, ranks: int) -> list[slice]:
+    """Return each rank's consecutive examples. Rank 0 has some if there are any.
+
+    >>> [(each.start, each.stop) for each in share_slices(2, 3)]
+    [(0, 1), (1, 2), (2, 2)]
+    """
+    return [slice(*ends) for ends in pairwise(-(-examples * rank // ranks) for rank in range(ranks + 1))]
+
+
+class Share:
+    """One rank's part in learning. Both methods are collective."""
+
+    def __init__(self, store: CollectiveStore) -> None:
+        self._store = store
+        self._ranks = store.ranks
+
+    def learn(
+        self,
+        step: Step,
+        call_store: CallStore,
+        own: Batch,
+        labels: Float32Array,
+        weights: Float32Array,
+        mark: Mark | None,
+        fence: int | None,
+    ) -> np.ndarray:
+        """Learn this rank's examples. `labels` and `weights` are of the whole batch, as are rank 0's predictions."""
+        if len(own):
+            predicted = step.learn(self._store, call_store, own, mark, fence, whole=(labels, weights))
+        else:  # it still owns shards
+            network = step.network
+            call_store(partial(network.look_up, self._store, own))
+            no_gradients = np.zeros((0, network.shape.dim), np.float32)
+            call_store(partial(self._store.update, own.fids, no_gradients, dim=network.shape.dim))
+            network.base_rate.observe(labels, weights)
+            predicted = np.zeros(0)
+        ranks = self._ranks
+        sizes = [each.stop - each.start if ranks.rank == 0 else 0 for each in share_slices(len(labels), ranks.size)]
+        return ranks.all_to_all(predicted, [len(own)] + [0] * (ranks.size - 1), sizes)
+
+    def average(self, step: Step, examples: list[int]) -> None:
+        """Replace the dense weights by the ranks' mean, each counted by the examples that it has learned."""
+        last_layer = step.network.last_layer.weights
+        weights = np.concatenate([last_layer, *step.learner.weights()])
+        weights *= examples[self._ranks.rank] / sum(examples)
+        weights = self._ranks.sum(weights)
+        last_layer[:] = weights[: len(last_layer)]
+        step.learner.load_weights(weights[len(last_layer) :])
+
+
+def statistics_of(step: Step) -> State:
+    """Return what is estimated, not learned. Any rank's examples are a fair sample, so all take rank 0's."""
+    return _network_statistics(step) | prefixed("learner.", step.learner.statistics())
+
+
+def load_statistics(step: Step, statistics: State) -> None:
+    load_into(_network_statistics(step), statistics)
+    step.learner.load_statistics(under("learner.", statistics))
+
+
+def _network_statistics(step: Step) -> State:
+    return step.network.statistics() | {"hessian": step.network.last_layer.hessian}
