@@ -14,6 +14,7 @@ from ..featurizer import Batch, Spec
 from ..featurizer.batch import as_floats
 from ..featurizer.parsing.outcomes import MAX_WEIGHT
 from .batches import join_batches
+from .impressions import ImpressionLog
 from .types import Applied, Blob, Explanation, Lookup, Mark, Stats, Update
 from .validation import check_codes, check_count, check_dim, check_fids, check_name, check_range, check_time
 
@@ -192,6 +193,11 @@ class Store(ABC):
         if replaces is not None and not 0 <= replaces < 2**53:
             raise InputError(f"There is no version {replaces}.")
         return self._put_blob(check_name(name, "A blob's name"), bytes(data), replaces, guarded, exported)
+
+    @property
+    def impressions(self) -> ImpressionLog:
+        """The log that joins what was shown with its feedback. It needs a `join_window`. Not over HTTP."""
+        raise StoreError("Over HTTP the service keeps the impressions. Send them to /v1/impressions or /v1/predict.")
 
     def __len__(self) -> int:
         """Return the number of embedding rows, with those that are forgotten but not yet swept."""

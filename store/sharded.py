@@ -16,6 +16,7 @@ from .backends.base import Backend, Server
 from .base import Store
 from .blobs import Blobs
 from .compute.explain import explain
+from .impressions import ImpressionLog
 from .maintenance.thread import Maintenance
 from .modes.base import CodedFids
 from .rows import vectors as row_vectors
@@ -54,6 +55,7 @@ class ShardedStore(Store):
         self._committer = Committer(backend, self._cache, self._compactor)
         self._maintenance = Maintenance(backend, self._cache, self._committer, self._compactor, max_staleness)
         self._activity = Activity()
+        self._impressions = server.impressions(self.spec.name)
         self._close = weakref.finalize(self, _close, self._maintenance, server)
 
     def close(self) -> None:
@@ -91,6 +93,11 @@ class ShardedStore(Store):
     def refresh_spec(self) -> Spec:
         self._require_open()
         return self._cache.refresh_schema().spec
+
+    @property
+    def impressions(self) -> ImpressionLog:
+        self._require_open()
+        return ImpressionLog(self._impressions, lambda: self.spec, self.refresh_spec)
 
     def shards_of(self, fids: Int64Array) -> Int64Array:
         """Return the shard that has all the records of each FID."""
@@ -184,6 +191,16 @@ class ShardedStore(Store):
         return _applied(assign, request_id, len(fids))
 
     def _erase(self, fids: Int64Array) -> int:
+        # The log comes first: a learner that commits after the rows are gone then learns of the erasure.
+        self._require_open()
+        Erase(self._planner, fids).route(
+            self._cache.refresh_schema(), self.shards, 0
+        )  # it refuses what cannot be erased
+        self.impressions.erase(fids)
+        return self.erase_rows(fids)
+
+    def erase_rows(self, fids: Int64Array) -> int:
+        """Do the part of `erase` that leaves the impression log alone."""
         erase = Erase(self._planner, fids)
         try:
             self.commit(erase)
@@ -276,6 +293,8 @@ class ShardedStore(Store):
         self.commit(ChangeSpec(new))
         # This takes the new document to the other shards, where running processes meet it, and makes a sweep due.
         self.commit(ChangeMetadata(range(self.shards), lambda shard, metadata, now: metadata._replace(swept=0)))
+        if new.join_window is not None:
+            self.impressions.poll()  # which gives the log its new window
         return list(map(str, changes))
 
 

@@ -107,6 +107,8 @@ class Spec(Options):
     time: Name | None = None
     time_format: Name | None = None
     decimal: Literal[",", "."] | None = None
+    join_window: Duration | None = None
+    join_budget: Size | None = None
     seed: Annotated[int, Field(ge=0, lt=2**53)] = 0
     init_scale: Annotated[float, Field(ge=0, le=1000)] = 0.01
 
@@ -179,6 +181,12 @@ class Spec(Options):
                 raise ValueError(f"slots.{feature.name}: reads the label column, which would give the answer away.")
         if self.time_format is not None and self.time is None:
             raise ValueError('"time_format" needs "time".')
+        if self.join_window == math.inf:
+            raise ValueError('"join_window" cannot be "never", since nothing would be learned. Write, say, "10m".')
+        if self.join_window is not None and self.label is None:
+            raise ValueError('"join_window" needs "label", which names what feedback gives, such as label = "click".')
+        if self.join_budget is not None and self.join_window is None:
+            raise ValueError('"join_budget" needs "join_window".')
         return self
 
     def _check_references(self, name: str, slot: Slot) -> None:

@@ -27,6 +27,7 @@ from ...common.arrays import Int64Array
 from ...common.errors import StoreError
 from ..table.records import NO_KEYS, Records
 from ..types import Blob, BlobFlags
+from .impressions import ImpressionBackend
 
 MAX_SHARDS = 1024
 REQUEST_ID_SECONDS = 600
@@ -217,6 +218,10 @@ class Server(ABC):
     @abstractmethod
     def replace(self, name: str, shards: int, generation: int) -> None:
         """Put the replacement, which is closed and has this generation, in the place of the namespace."""
+
+    @abstractmethod
+    def impressions(self, name: str) -> ImpressionBackend:
+        """Return the impression log of a namespace that is open. Nothing is stored until it is used."""
 
     @abstractmethod
     def drop(self, name: str) -> bool:

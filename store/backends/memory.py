@@ -22,11 +22,16 @@ from .base import (
     Status,
     digest,
 )
+from .folder.impressions import SqliteImpressions
+from .impressions import ImpressionBackend
 
 _NOTHING_TO_REPLACE = "A store in memory starts empty, so it has no namespace to replace."
 
 
 class MemoryServer(Server):
+    def __init__(self) -> None:
+        self._impressions = SqliteImpressions(None)
+
     def __str__(self) -> str:
         return "memory://"
 
@@ -45,11 +50,14 @@ class MemoryServer(Server):
     def replace(self, name: str, shards: int, generation: int) -> None:
         raise StoreError(_NOTHING_TO_REPLACE)
 
+    def impressions(self, name: str) -> ImpressionBackend:
+        return self._impressions
+
     def drop(self, name: str) -> bool:
         return False
 
     def close(self) -> None:
-        pass
+        self._impressions.close()
 
 
 class MemoryBackend(Backend):

@@ -11,7 +11,9 @@ from ..rows.layout import Layout
 from .document import Difference, Document, differences, listed
 
 # The keys that may change on live data, at the top level or in a slot.
-_CHANGEABLE_KEYS = frozenset(("ttl", "min_count", "label", "weight", "group", "time_format", "decimal", "column"))
+_CHANGEABLE_KEYS = frozenset(
+    ("ttl", "min_count", "label", "weight", "group", "time_format", "decimal", "column", "join_window", "join_budget")
+)
 
 
 class Schema:

@@ -6,8 +6,10 @@ from urllib.parse import quote, unquote
 
 from ....common.errors import StoreError
 from ..base import Backend, Server
+from ..impressions import ImpressionBackend
 from .backend import FolderBackend
 from .database import Database, lock_path
+from .impressions import SqliteImpressions
 from .tables import copy_attached_tables, create_tables, has_table
 
 _SUFFIX = ".fidstore"
@@ -19,13 +21,16 @@ class FolderServer(Server):
     def __init__(self, path: Path) -> None:
         self._shown = str(path)
         self._folder = path.expanduser().absolute()
-        self._databases: list[Database] = []
+        self._databases: list[Database | SqliteImpressions] = []
 
     def __str__(self) -> str:
         return self._shown
 
     def _file(self, name: str) -> Path:
         return self._folder / f"{quote(name, safe='')}{_SUFFIX}"
+
+    def _impressions_file(self, name: str) -> Path:
+        return self._file(name).with_suffix(".impressions")
 
     def names(self) -> list[str]:
         return sorted(unquote(path.name.removesuffix(_SUFFIX)) for path in self._folder.glob(f"*{_SUFFIX}"))
@@ -80,6 +85,11 @@ class FolderServer(Server):
             database.shrink()
         _delete(self._replacement(name))
 
+    def impressions(self, name: str) -> ImpressionBackend:
+        impressions = SqliteImpressions(self._impressions_file(name))
+        self._databases.append(impressions)
+        return impressions
+
     def drop(self, name: str) -> bool:
         self.close()
         file = self._file(name)
@@ -89,6 +99,7 @@ class FolderServer(Server):
         if file.with_name(f"{file.name}-wal").exists():
             raise StoreError(f"{file} is open in another process. Stop that one first.")
         _delete(self._replacement(name))
+        _delete(self._impressions_file(name))
         _delete(file)
         return True
 

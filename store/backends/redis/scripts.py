@@ -38,6 +38,15 @@ COMPACT = Script(("holds", "compact"), _WRITES)
 REPLACE = Script(("replace",), _WRITES)
 HOLD = Script(("holds", "hold"), _WRITES)
 
+RECORD_IMPRESSION = Script(("impressions", "impressions_record"), _NEEDS_ROOM)
+COUNT_LOST_IMPRESSION = Script(("impressions", "impressions_record"), _WRITES)
+FEEDBACK = Script(("impressions", "impressions_feedback"), _WRITES)  # or a full Redis would turn clicks into zeros
+POLL_IMPRESSIONS = Script(("impressions", "impressions_poll"), _WRITES)
+READ_IMPRESSIONS = Script(("impressions", "impressions_read"), _WRITES)
+ACKNOWLEDGE_IMPRESSIONS = Script(("impressions", "impressions_acknowledge"), _WRITES)
+ADD_ERASURE = Script(("impressions", "impressions_erase"), _WRITES)
+READ_ERASURES = Script(("impressions", "impressions_erasures"), _WRITES)
+
 
 @cache
 def source_of(script: Script) -> bytes:

@@ -11,9 +11,11 @@ from contextlib import suppress
 from ....common.errors import DataLost, StoreError, StoreFull
 from ....common.redis import RedisConnection
 from ..base import Backend, Server, digest, new_token
+from ..impressions import ImpressionBackend
 from . import scripts
 from .backend import RedisBackend
 from .hashes import HASHES
+from .impressions import RedisImpressions, impression_keys
 from .keys import NAMES, head_key, witness_keys
 from .pipeline import Call, Pipeline, lost_data, pack
 from .replicas import Replicas
@@ -30,6 +32,7 @@ class RedisServer(Server):
         self._clustered = self._connection.kind == "cluster"
         self._pipeline = Pipeline(self._connection)
         self._replicas = Replicas(self._connection) if use_replicas else None
+        self._maxmemory = 0
         try:
             self._check_settings()
         except BaseException:
@@ -45,6 +48,7 @@ class RedisServer(Server):
                 infos = [node.redis_connection.info() for node in self._client.get_primaries()]
             else:
                 infos = [self._client.info()]
+        self._maxmemory = min((info["maxmemory"] for info in infos if info["maxmemory"]), default=0)
         for info in infos:
             if int(str(info["redis_version"]).split(".")[0]) < 7:
                 raise StoreError(f"Redis at {self} is version {info['redis_version']}; fidstore needs 7 or later.")
@@ -135,6 +139,9 @@ class RedisServer(Server):
         self._pipeline.run_all(ready)
         RedisBackend(self._connection, self._pipeline, heads, None).finish_replacing(generation)
 
+    def impressions(self, name: str) -> ImpressionBackend:
+        return RedisImpressions(self._pipeline, _heads(name, 1)[0], self._maxmemory)
+
     def drop(self, name: str) -> bool:
         """Shard 0 and the witnesses go last, so a drop that was cut off can be run again."""
         (first,) = self._describe(_heads(name, 1), "shards")
@@ -143,6 +150,7 @@ class RedisServer(Server):
         self._delete(_replacements(heads))
         had_shards = self._delete(heads)
         with self._connection.errors():
+            self._client.unlink(*impression_keys(heads[0]))  # now that no service can make them anew
             if self._clustered:
                 self._client.unlink(*witness_keys(name))
             was_listed = self._client.srem(NAMES, name)
