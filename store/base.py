@@ -16,7 +16,16 @@ from ..featurizer.parsing.outcomes import MAX_WEIGHT
 from .batches import join_batches
 from .impressions import ImpressionLog
 from .types import Applied, Blob, Explanation, Lookup, Mark, Stats, Update
-from .validation import check_codes, check_count, check_dim, check_fids, check_name, check_range, check_time
+from .validation import (
+    MAX_NOTE_LENGTH,
+    check_codes,
+    check_count,
+    check_dim,
+    check_fids,
+    check_name,
+    check_range,
+    check_time,
+)
 
 MAX_BLOB_BYTES = 250_000_000
 
@@ -51,17 +60,26 @@ class Store(ABC):
         return (found.vectors, found.counts) if counts else found.vectors
 
     def read(
-        self, fids: Any, *, codes: Any = None, dim: int | None = None, counts: bool = False, asked_at: int | None = None
+        self,
+        fids: Any,
+        *,
+        codes: Any = None,
+        dim: int | None = None,
+        counts: bool = False,
+        asked_at: int | None = None,
+        renew: bool = True,
     ) -> Lookup:
         """Do the part of `lookup` that writes nothing, and so never waits for a writer.
 
         `asked_at` is when the request arrived, by `time.monotonic_ns`. A refresh of the cache that began after that
         time need not be repeated, so requests that wait together share one round trip.
+        With `renew=False` the FIDs do not count as seen, so their ttl runs on.
         """
         if counts and not self.spec.counted:
             raise InputError("No slot keeps counts. Put counts = true in the spec of a new namespace.")
         checked = check_fids(fids, self.spec.width)
-        return self._read(checked, check_codes(fids, codes, len(checked)), check_dim(dim, self.spec), counts, asked_at)
+        read = self._read if renew else self._peek
+        return read(checked, check_codes(fids, codes, len(checked)), check_dim(dim, self.spec), counts, asked_at)
 
     def update(
         self,
@@ -138,7 +156,7 @@ class Store(ABC):
             raise InputError(f"This store runs on event time, so an update needs its time ({quote(spec.time)}).")
         if mark is not None:
             check_name(mark.run, "A mark's run")
-            check_name(mark.note, "A mark's note", shortest=0)
+            check_name(mark.note, "A mark's note", shortest=0, longest=MAX_NOTE_LENGTH)
             check_count(mark.sequence, "A mark's sequence")
         if fence is not None:
             check_count(fence, "A fence")
@@ -249,6 +267,10 @@ class Store(ABC):
     def _read(
         self, fids: Int64Array, codes: Int64Array | None, dim: int, counts: bool, asked_at: int | None
     ) -> Lookup: ...
+
+    def _peek(self, fids: Int64Array, codes: Int64Array | None, dim: int, counts: bool, asked_at: int | None) -> Lookup:
+        """Do as `_read`, but renew nothing."""
+        raise StoreError("This store cannot read embedding rows without renewing them.")
 
     def _update_all(self, updates: Sequence[Update]) -> list[Applied | FidstoreError]:
         """Apply them one by one. A store that can commit several together overrides this."""

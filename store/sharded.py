@@ -112,7 +112,18 @@ class ShardedStore(Store):
             self._maintenance.shards = shards
             self._cache.clear()
 
-    def _read(self, fids: Int64Array, codes: Int64Array | None, dim: int, counts: bool, asked_at: int | None) -> Lookup:
+    def _peek(self, fids: Int64Array, codes: Int64Array | None, dim: int, counts: bool, asked_at: int | None) -> Lookup:
+        return self._read(fids, codes, dim, counts, asked_at, renews=False)
+
+    def _read(
+        self,
+        fids: Int64Array,
+        codes: Int64Array | None,
+        dim: int,
+        counts: bool,
+        asked_at: int | None,
+        renews: bool = True,
+    ) -> Lookup:
         self._require_open()
         fresh_since = (asked_at or time.monotonic_ns()) - self._staleness_ns
         while True:
@@ -128,7 +139,7 @@ class ShardedStore(Store):
                         found_counts = plan.counts(stored, offsets, labelled_so_far([log.metadata for log in logs]))
                     self._activity["read"] += len(offsets)
                     self._activity["unknown"] += int(np.count_nonzero(offsets < 0))
-                    renew = self._maintenance.renewals.note(schema, stored, due) if len(due) else None
+                    renew = self._maintenance.renewals.note(schema, stored, due) if renews and len(due) else None
                 return Lookup(vectors, found_counts, renew)
 
     def _explain(self, fids: Int64Array) -> Explanation:

@@ -15,6 +15,7 @@ from ..featurizer.parsing.columns import as_column
 
 MAX_FLOATS = 2**28  # in the vectors of one call
 MAX_NAME_LENGTH = 256
+MAX_NOTE_LENGTH = 16_384  # a mark's note may hold an offset for each partition of a Kafka topic
 CLOCK_SKEW_SECONDS = 300  # how far ahead of the wall clock an event time may be
 
 
@@ -95,9 +96,7 @@ def check_count(number: Any, what: str) -> None:
         raise InputError(f"{what} should be a 64-bit integer from 0 up.")
 
 
-def check_name(name: Any, what: str, shortest: int = 1) -> str:
-    if not (isinstance(name, str) and shortest <= len(name) <= MAX_NAME_LENGTH and name.isprintable()):
-        raise InputError(
-            f"{what} should be printable text of {shortest} to {MAX_NAME_LENGTH} characters: {quote(name)}"
-        )
+def check_name(name: Any, what: str, shortest: int = 1, longest: int = MAX_NAME_LENGTH) -> str:
+    if not (isinstance(name, str) and shortest <= len(name) <= longest and name.isprintable()):
+        raise InputError(f"{what} should be printable text of {shortest} to {longest:,} characters: {quote(name)}")
     return name
