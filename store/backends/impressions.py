@@ -20,6 +20,7 @@ the same rules, since Redis runs only Lua; tests/store/impressions runs on both.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -30,8 +31,7 @@ BEHIND_IMPRESSIONS = 100
 ID_BYTES = 300  # about what a backend spends on an impression besides its data and places
 CLEANED_PER_CALL = 2048
 
-Recorded = Literal["recorded", "repeated", "lost"]
-Heard = Literal["accepted", "early", "repeated", "late", "not shown"]
+Outcome = Literal["recorded", "lost", "accepted", "early", "late", "not shown", "repeated"]
 
 
 @dataclass
@@ -72,6 +72,22 @@ class Settings(NamedTuple):
     event_time: bool
 
 
+class Impression(NamedTuple):
+    """One that is ready to be written. `id` is a digest of 16 bytes, and `places` looks like ";0;4;2;"."""
+
+    id: bytes
+    places: bytes
+    rows: int
+    time: int
+    data: bytes
+
+
+class Feedback(NamedTuple):
+    id: bytes
+    place: int
+    label: float
+
+
 class StoredImpression(NamedTuple):
     """`rows_through` counts its examples and all earlier ones. `labels` has ";PLACE=LABEL" for each labelled row.
 
@@ -93,15 +109,15 @@ class Erasure(NamedTuple):
 
 
 class ImpressionBackend(ABC):
-    """The impression log of one namespace. Threads may share it. An `id` is a digest of 16 bytes."""
+    """The impression log of one namespace. Threads may share it."""
 
     @abstractmethod
-    def record(self, settings: Settings, id: bytes, data: bytes, places: bytes, rows: int, time: int) -> Recorded:
-        """Add an impression, unless its id is known or the budget is spent. `places` looks like ";0;4;2;"."""
+    def write(self, settings: Settings, writes: Sequence[Impression | Feedback]) -> list[Outcome]:
+        """Add impressions and feedback, in order.
 
-    @abstractmethod
-    def feedback(self, settings: Settings, id: bytes, place: int, label: float) -> Heard:
-        """Label a row. Of several labels for one row the highest stands, so their order does not matter."""
+        An impression is left out if its id is known or the budget is spent. Of several labels for one row the highest
+        stands, so their order does not matter.
+        """
 
     @abstractmethod
     def poll(self, settings: Settings) -> tuple[LogState, int]:

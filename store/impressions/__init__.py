@@ -4,6 +4,7 @@ A service records and labels through `store.impressions`. The learner reads thro
 `backends/impressions.py` explains how the log is kept.
 """
 
-from .log import ImpressionLog, LearningCounts, Progress
+from ..backends.impressions import Feedback, Impression, Outcome
+from .log import ImpressionLog, LearningCounts, Progress, not_shown
 
-__all__ = ["ImpressionLog", "LearningCounts", "Progress"]
+__all__ = ["Feedback", "Impression", "ImpressionLog", "LearningCounts", "Outcome", "Progress", "not_shown"]

@@ -13,7 +13,16 @@ from ...common.arrays import Int64Array
 from ...common.errors import InputError, LimitError, quote
 from ...featurizer import Batch, Spec
 from ...featurizer.batch import MAX_GROUP_ROWS
-from ..backends.impressions import Erasure, Heard, ImpressionBackend, LogState, Recorded, Settings, StoredImpression
+from ..backends.impressions import (
+    Erasure,
+    Feedback,
+    Impression,
+    ImpressionBackend,
+    LogState,
+    Outcome,
+    Settings,
+    StoredImpression,
+)
 from ..validation import check_name, refuse_future
 from .encoding import encode
 
@@ -98,14 +107,19 @@ class ImpressionLog:
 
     def record(
         self, id: str, batch: Batch, places: Sequence[int] | np.ndarray | None = None, probabilities: Any = None
-    ) -> Recorded:
+    ) -> Outcome:
         """Record that rows of a request were shown, in one round trip. Return "recorded", "repeated" or "lost".
 
         `batch` is the whole request, and `probabilities`, if any, has one for each of its rows. `places` are the rows
         that were shown, in order; by default all. Under event time the batch must have its `times`. Its labels and
         groups are ignored. An impression is "lost", and counted, if the log is full.
         """
-        settings = self._settings()
+        return self.write_all([self.check_impression(id, batch, places, probabilities)])[0]
+
+    def check_impression(
+        self, id: str, batch: Batch, places: Sequence[int] | np.ndarray | None = None, probabilities: Any = None
+    ) -> Impression:
+        """Check the arguments of `record`, and return them as `write_all` takes them. It does no I/O."""
         digest = _digest(id)
         checked = None if places is None else _check_places(places, len(batch))
         shown = range(len(batch)) if checked is None else checked.tolist()
@@ -117,10 +131,9 @@ class ImpressionLog:
             probabilities = np.asarray(probabilities, np.float32)
             if probabilities.shape != (len(batch),):
                 raise InputError("Give one probability for each row of the request.")
-        event_time = self._event_time(batch) if settings.event_time else 0
+        event_time = self._event_time(batch) if self._spec().time else 0
         place_text = f";{';'.join(map(str, shown))};".encode()
-        data = encode(batch, checked, probabilities)
-        return self._backend.record(settings, digest, data, place_text, len(shown), event_time)
+        return Impression(digest, place_text, len(shown), event_time, encode(batch, checked, probabilities))
 
     def _event_time(self, batch: Batch) -> int:
         """Return the lower median of the rows' times, in milliseconds."""
@@ -130,20 +143,31 @@ class ImpressionLog:
         refuse_future(batch.times, time.time())
         return round(float(np.sort(batch.times)[(len(batch) - 1) // 2]) * 1000)
 
-    def feedback(self, id: str, row: int, label: float = 1.0) -> Heard:
+    def feedback(self, id: str, row: int, label: float = 1.0) -> Outcome:
         """Label the row at a place of an impression's request, in one round trip. The highest label of a row stands.
 
         It returns "accepted"; "early" if the impression has not come yet; "repeated" if it changes nothing; or "late"
         if the window has closed. A row that the impression did not show raises `InputError`.
         """
+        (outcome,) = self.write_all([self.check_feedback(id, row, label)])
+        if outcome == "not shown":
+            raise not_shown(id, row)
+        return outcome
+
+    def check_feedback(self, id: str, row: int, label: float = 1.0) -> Feedback:
+        """Check the arguments of `feedback`, and return them as `write_all` takes them. It does no I/O."""
         if isinstance(row, bool) or not isinstance(row, int | np.integer) or not 0 <= row < MAX_PLACE:
             raise InputError(f"row should be a place in the request's rows, counted from 0, not {quote(row)}.")
         if not isinstance(label, int | float | np.integer | np.floating) or not 0 <= label <= 1:
             raise InputError(f"A label should be a number from 0 to 1, not {quote(label)}.")
-        heard = self._backend.feedback(self._settings(), _digest(id), int(row), float(label))
-        if heard == "not shown":
-            raise InputError(f"Impression {quote(id)} did not show row {row}. Rows count from 0 in its request.")
-        return heard
+        return Feedback(_digest(id), int(row), float(label))
+
+    def write_all(self, writes: Sequence[Impression | Feedback]) -> list[Outcome]:
+        """Write checked impressions and feedback in order, in one round trip or transaction. Return their outcomes.
+
+        Feedback for a row that its impression did not show has the outcome "not shown", and changes nothing.
+        """
+        return self._backend.write(self._settings(), writes)
 
     def counts(self) -> LearningCounts:
         """Return the counts as they are now, whether or not a learner runs."""
@@ -197,6 +221,10 @@ class ImpressionLog:
                 'Add join_window = "10m" to the spec, and run fidstore apply.'
             )
         return Settings(round(spec.join_window * 1000), spec.join_budget or DEFAULT_BUDGET, spec.time is not None)
+
+
+def not_shown(id: str, row: int) -> InputError:
+    return InputError(f"Impression {quote(id)} did not show row {row}. Rows count from 0 in its request.")
 
 
 def _digest(id: str) -> bytes:

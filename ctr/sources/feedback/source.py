@@ -59,9 +59,10 @@ class FeedbackSource(Source):
     waits for a store that is away. It owns the learner's position in the log, which `resume` takes from the marks, and
     the `served` scores.
 
-    To skip a batch, commit its mark with no examples and call `learned` with no predictions. A batch that `learned` is
-    not called for is yielded again, and stays in the log for as long as it takes.
+    A batch that is neither `learned` nor passed over is yielded again, and stays in the log for as long as it takes.
     """
+
+    replays_after_rollback = True
 
     def __init__(
         self,
@@ -183,19 +184,33 @@ class FeedbackSource(Source):
     def learned(self, predictions: np.ndarray) -> None:
         assert self._yielded is not None
         (batch, served), mark = self._yielded
-        note = _Note.of(mark)
+        if not len(predictions):
+            self.pass_over(0)
+            return
+        assert batch.labels is not None
+        was_predicted = np.isfinite(served)
+        weights = None if batch.weights is None else batch.weights[was_predicted]
+        self.served.add(served[was_predicted], batch.labels[was_predicted], weights)
+        self._labels.add(np.full(len(batch), 0.5), batch.labels, batch.weights)
+        self._is_scored = False
+        self._reports.predictions(predictions)
+        self._committed(mark, _Note.of(mark))
+
+    def pass_over(self, examples: int) -> None:
+        assert self._yielded is not None
+        _, mark = self._yielded
+        self._reports.predictions(np.full(examples, np.nan))
+        progress = self._progress
+        self._committed(mark, _Note.of(mark)._replace(learned=progress.learned, positives=progress.positives))
+
+    def lag(self) -> tuple[int | None, float | None]:
+        counts = self._log.counts()
+        return counts.backlog, counts.lag_seconds
+
+    def _committed(self, mark: Mark, note: _Note) -> None:
         self._yielded = None
         self._partial = None
         self._sequence = mark.sequence
-        if len(predictions) and batch.labels is not None:
-            was_predicted = np.isfinite(served)
-            weights = None if batch.weights is None else batch.weights[was_predicted]
-            self.served.add(served[was_predicted], batch.labels[was_predicted], weights)
-            self._labels.add(np.full(len(batch), 0.5), batch.labels, batch.weights)
-            self._is_scored = False
-            self._reports.predictions(predictions)
-        else:
-            note = note._replace(learned=self._progress.learned, positives=self._progress.positives)
         self._progress = self._progress_at(note)
         self._erase_again(note.erasure)
         self._call(partial(self._acknowledge, is_idle=False))

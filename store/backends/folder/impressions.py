@@ -8,7 +8,7 @@ import sqlite3
 import threading
 import time
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -16,7 +16,16 @@ import orjson
 
 from .. import impressions as rules
 from ..base import new_token
-from ..impressions import Erasure, Heard, ImpressionBackend, LogState, Recorded, Settings, StoredImpression
+from ..impressions import (
+    Erasure,
+    Feedback,
+    Impression,
+    ImpressionBackend,
+    LogState,
+    Outcome,
+    Settings,
+    StoredImpression,
+)
 from .database import Database
 from .tables import has_table
 
@@ -85,14 +94,13 @@ class SqliteImpressions(ImpressionBackend):
         with self._transaction() as sql:
             yield sql if has_table(sql, "state") else None
 
-    def record(self, settings: Settings, id: bytes, data: bytes, places: bytes, rows: int, time: int) -> Recorded:
+    def write(self, settings: Settings, writes: Sequence[Impression | Feedback]) -> list[Outcome]:
         with self._step(settings) as step:
             has_room = self._file is None or self._file.free_bytes() > _RESERVED_DISK_BYTES
-            return step.record(settings.budget if has_room else 0, id, data, places, rows, time)
-
-    def feedback(self, settings: Settings, id: bytes, place: int, label: float) -> Heard:
-        with self._step(settings) as step:
-            return step.feedback(id, place, label)
+            budget = settings.budget if has_room else 0
+            return [
+                step.feedback(*each) if isinstance(each, Feedback) else step.record(budget, *each) for each in writes
+            ]
 
     def poll(self, settings: Settings) -> tuple[LogState, int]:
         with self._step(settings) as step:
@@ -166,7 +174,7 @@ class _Step:
         found = self._one("SELECT clock FROM impressions WHERE number = ?", number + self._event_time)
         return self.state.clock - found[0] - self.state.window if found else -1
 
-    def record(self, budget: int, id: bytes, data: bytes, places: bytes, rows: int, time: int) -> Recorded:
+    def record(self, budget: int, id: bytes, places: bytes, rows: int, time: int, data: bytes) -> Outcome:
         state = self.state
         if self._one("SELECT 1 FROM impressions WHERE id = ?", id):
             return "repeated"
@@ -207,7 +215,7 @@ class _Step:
         self.state.unmatched += len(early) - len(kept)
         return b"".join(kept)
 
-    def feedback(self, id: bytes, place: int, label: float) -> Heard:
+    def feedback(self, id: bytes, place: int, label: float) -> Outcome:
         state = self.state
         impression = self._one("SELECT labels, number, places FROM impressions WHERE id = ?", id)
         if impression and b";%d;" % place not in impression[2]:

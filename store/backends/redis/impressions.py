@@ -1,6 +1,7 @@
 """The impression log in Redis. Each call is one script, and `lua/impressions.lua` says what the keys hold."""
 
 import struct
+from collections.abc import Sequence
 from typing import Any
 
 import orjson
@@ -8,7 +9,16 @@ import orjson
 from ....common.errors import StoreFull
 from .. import impressions as rules
 from ..base import new_token
-from ..impressions import Erasure, Heard, ImpressionBackend, LogState, Recorded, Settings, StoredImpression
+from ..impressions import (
+    Erasure,
+    Feedback,
+    Impression,
+    ImpressionBackend,
+    LogState,
+    Outcome,
+    Settings,
+    StoredImpression,
+)
 from . import scripts
 from .pipeline import Pipeline
 from .scripts import Script
@@ -42,16 +52,16 @@ class RedisImpressions(ImpressionBackend):
         leading = (settings.window, budget, int(settings.event_time), new_state)
         return self._pipeline.run(self._head, script, *leading, *arguments)
 
-    def record(self, settings: Settings, id: bytes, data: bytes, places: bytes, rows: int, time: int) -> Recorded:
-        arguments = (id, places, rows, time, rules.ID_BYTES, rules.BEHIND_IMPRESSIONS)
+    def write(self, settings: Settings, writes: Sequence[Impression | Feedback]) -> list[Outcome]:
+        arguments: list[Any] = [rules.ID_BYTES, rules.BEHIND_IMPRESSIONS]
+        arguments += (rules.SHORTEST_MEMORY_MS, rules.MAX_EARLY_FEEDBACK)
+        for write in writes:
+            arguments += (type(write).__name__, *write)
         try:
-            return self._run(scripts.RECORD_IMPRESSION, settings, *arguments, data).decode()
-        except StoreFull:
-            return self._run(scripts.COUNT_LOST_IMPRESSION, settings._replace(budget=0), *arguments, b"").decode()
-
-    def feedback(self, settings: Settings, id: bytes, place: int, label: float) -> Heard:
-        limits = (rules.SHORTEST_MEMORY_MS, rules.MAX_EARLY_FEEDBACK)
-        return self._run(scripts.FEEDBACK, settings, id, place, repr(label), *limits).decode()
+            outcomes = self._run(scripts.WRITE_IMPRESSIONS, settings, *arguments)
+        except StoreFull:  # the loss is still counted, and feedback still taken, or clicks would be learned as zeros
+            outcomes = self._run(scripts.WRITE_IMPRESSIONS_EVEN_IF_FULL, settings._replace(budget=0), *arguments)
+        return [outcome.decode() for outcome in outcomes]
 
     def poll(self, settings: Settings) -> tuple[LogState, int]:
         limits = (rules.SHORTEST_MEMORY_MS, rules.MAX_EARLY_FEEDBACK)

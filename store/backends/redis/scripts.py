@@ -38,9 +38,9 @@ COMPACT = Script(("holds", "compact"), _WRITES)
 REPLACE = Script(("replace",), _WRITES)
 HOLD = Script(("holds", "hold"), _WRITES)
 
-RECORD_IMPRESSION = Script(("impressions", "impressions_record"), _NEEDS_ROOM)
-COUNT_LOST_IMPRESSION = Script(("impressions", "impressions_record"), _WRITES)
-FEEDBACK = Script(("impressions", "impressions_feedback"), _WRITES)  # or a full Redis would turn clicks into zeros
+_WRITE_IMPRESSIONS = ("impressions", "impressions_record", "impressions_feedback", "impressions_write")
+WRITE_IMPRESSIONS = Script(_WRITE_IMPRESSIONS, _NEEDS_ROOM)
+WRITE_IMPRESSIONS_EVEN_IF_FULL = Script(_WRITE_IMPRESSIONS, _WRITES)
 POLL_IMPRESSIONS = Script(("impressions", "impressions_poll"), _WRITES)
 READ_IMPRESSIONS = Script(("impressions", "impressions_read"), _WRITES)
 ACKNOWLEDGE_IMPRESSIONS = Script(("impressions", "impressions_acknowledge"), _WRITES)

@@ -1,8 +1,4 @@
-local budget = tonumber(ARGV[2])
-local id, places, rows, time = ARGV[5], ARGV[6], tonumber(ARGV[7]), tonumber(ARGV[8])
-local id_bytes, most_behind, data = tonumber(ARGV[9]), tonumber(ARGV[10]), ARGV[11]
-
-local function follow_event_time(state)
+local function follow_event_time(state, time, most_behind)
     local times = state.times
     times[#times + 1] = time
     if #times > 3 then
@@ -21,7 +17,7 @@ local function follow_event_time(state)
     state.clock = math.max(state.clock, median + state.offset)
 end
 
-local function adopt_early_feedback(state)
+local function adopt_early_feedback(state, id, places)
     local kept = {}
     for text, place in string.gmatch(redis.call("HGET", LABELS, id), "(;(%d+)=[^;]*)") do
         state.early = state.early - 1
@@ -34,33 +30,28 @@ local function adopt_early_feedback(state)
     redis.call("HSET", LABELS, id, table.concat(kept))
 end
 
-if redis.call("HEXISTS", IDS, id) == 1 then
-    return "repeated"
-end
-local now = now_ms()
-local state = load_state(now)
-if not state then
-    return gone()
-end
-if EVENT_TIME then -- also for an impression that is lost, or a log full of open windows would stay full
-    follow_event_time(state)
-end
-local size = #data + #places + id_bytes
-if state.bytes + size > budget then
-    state.lost = state.lost + rows
-    save_state(state)
-    return "lost"
-end
+local function record(state, now, limits, id, places, rows, time, data)
+    if redis.call("HEXISTS", IDS, id) == 1 then
+        return "repeated"
+    end
+    if EVENT_TIME then -- also for an impression that is lost, or a log full of open windows would stay full
+        follow_event_time(state, tonumber(time), limits.most_behind)
+    end
+    local size = #data + #places + limits.id_bytes
+    if state.bytes + size > limits.budget then
+        state.lost = state.lost + rows
+        return "lost"
+    end
 
-state.recorded = state.recorded + 1
-state.recorded_rows = state.recorded_rows + rows
-state.bytes = state.bytes + size
-local number = digits(state.recorded)
-redis.call("HSET", INDEX, number, struct.pack("<ddd", state.clock, now, state.recorded_rows) .. id)
-redis.call("HSET", DATA, number, data)
-redis.call("HSET", IDS, id, number .. places)
-if state.early > 0 and redis.call("ZREM", EARLY, id) == 1 then
-    adopt_early_feedback(state)
+    state.recorded = state.recorded + 1
+    state.recorded_rows = state.recorded_rows + rows
+    state.bytes = state.bytes + size
+    local number = digits(state.recorded)
+    redis.call("HSET", INDEX, number, struct.pack("<ddd", state.clock, now, state.recorded_rows) .. id)
+    redis.call("HSET", DATA, number, data)
+    redis.call("HSET", IDS, id, number .. places)
+    if state.early > 0 and redis.call("ZREM", EARLY, id) == 1 then
+        adopt_early_feedback(state, id, places)
+    end
+    return "recorded"
 end
-save_state(state)
-return "recorded"
