@@ -13,6 +13,7 @@ import scale_out
 import serving
 import steps
 import training
+import tricks
 
 BENCHMARKS = {
     "steps": steps.main,
@@ -42,6 +43,7 @@ BENCHMARKS = {
     "cluster": scale_out.cluster,
     "callers": scale_out.callers,
     "sizes": scale.sizes,
+    "tricks": tricks.main,
 }
 
 if __name__ == "__main__":
