@@ -11,7 +11,8 @@ from fidstore.store import open_store
 
 def sizes(count: int = 10_000_000) -> None:
     """Sixteen weights and row-wise Adagrad. Redis's slow log sees the filling, cold lookups, a sweep and a scan."""
-    rows, gradients = [], np.full((10_000, workload.DIM), 0.01, np.float32)
+    rows = []
+    gradients = np.full((10_000, workload.DIM), 0.01, np.float32)
     for dtype, total in (("float32", count), ("float16", count // 5)):
         with fresh_redis() as url, redis.Redis.from_url(url) as client:
             client.config_set("slowlog-log-slower-than", 2000, "slowlog-max-len", 100_000)

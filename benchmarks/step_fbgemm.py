@@ -18,7 +18,8 @@ def main(url: str, file: str) -> None:
     sizes = [min(count, MOST_ROWS) for count in workload.CARDINALITIES]
     tables = [(size, workload.DIM, EmbeddingLocation.HOST, ComputeDevice.CPU) for size in sizes]
     module = SplitTableBatchedEmbeddingBagsCodegen(tables, optimizer=EmbOptimType.EXACT_ADAGRAD, learning_rate=0.05)
-    moduli, offsets = torch.tensor(sizes).repeat_interleave(rows), torch.arange(len(sizes) * rows + 1)
+    moduli = torch.tensor(sizes).repeat_interleave(rows)
+    offsets = torch.arange(len(sizes) * rows + 1)
     gradients = torch.from_numpy(workload.gradients(batches)).view(rows, -1)
     workload.measure(
         lambda ids: module(ids, offsets).backward(gradients),

@@ -34,7 +34,8 @@ _CACHED_ROW_BYTES = 176
 
 
 def _run(batches: np.ndarray, name: str, on_redis: bool, more: list[str]) -> dict[str, float]:
-    python, ids = sys.executable if name == "fidstore" else peer_python(name), len(np.unique(batches))
+    python = sys.executable if name == "fidstore" else peer_python(name)
+    ids = len(np.unique(batches))
     more = [each.format(tenth=ids * _CACHED_ROW_BYTES // 10) for each in more]
     with tempfile.NamedTemporaryFile(suffix=".npy") as file, fresh_redis() if on_redis else nullcontext() as url:
         np.save(file.name, batches)

@@ -9,6 +9,7 @@ import pytest
 
 from fidstore.ctr import Predictor, PublishingTrainer
 from fidstore.ctr.serving import published
+from fidstore.featurizer import InputError
 from fidstore.store import StoreError, export_store, import_store, open_store
 from fidstore.store.schema import document
 
@@ -58,3 +59,17 @@ def test_newer_export_and_model_are_refused(monkeypatch, stack):
     assert not Path("data").exists()
     with pytest.raises(StoreError, match="Upgrade"):
         Predictor(store)([{}])
+
+
+def test_first_write_marks_format_1_as_the_present_one_and_reading_does_not(stack):
+    with open_store(shutil.copytree(HERE / "1" / "folder", "data")) as store:
+        store._maintenance.stop()
+        store.lookup([1 << 48])
+        assert json.loads(store._backend.document())["format"] == 1
+        with pytest.raises(InputError, match="guarded"):
+            store.put_blob("model", b"mine")
+        store.update([], [])
+        assert json.loads(store._backend.document())["format"] == document.FORMAT
+        export_store(store, "export.parquet")
+    with import_store("export.parquet", "memory://") as copy:
+        assert (copy.get_blob("trainer"), copy.get_blob("model").version) == (None, 2)
