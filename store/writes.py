@@ -60,9 +60,10 @@ class OptimizerStep(Write):
         updates = max(each.updates for each in before)
         labelled = None
         if self._new_counts is not None:
-            labelled = labelled_so_far(before)
+            # The least, since a shard that is ahead may have had this very update from an earlier try.
+            labelled = labelled_so_far(before, np.minimum)
             labelled[schema.layout.region_of[self._new_counts.slot_ids]] += self._new_counts.labelled
-        records = self._plan.step(stored, self._sums, labelled, noise=updates)
+        records = self._plan.step(stored, self._sums, labelled, updates)
 
         for shard, new in metadata.items():
             if labelled is not None:

@@ -32,7 +32,8 @@ class Purger:
             self._wanted = set()
         try:
             for shard in sorted(shards):
-                # Another compaction may have covered the erasure, and kept its entries. An empty entry calls for ours.
+                # Another compaction may have covered the erasure and kept its entries. Append an empty entry, so that
+                # ours runs and trims the log.
                 self._committer.commit(ChangeMetadata([shard], lambda shard, metadata, now: metadata))
                 if self._compactor.compact(shard, keep_entries=False):
                     shards.remove(shard)

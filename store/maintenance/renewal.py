@@ -2,13 +2,11 @@
 
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 
 import numpy as np
 
 from ...common.arrays import Int64Array
-from ...common.errors import StoreFull
 from ..rows import ttl
 from ..rows.stored import StoredRows
 from ..schema.schema import Schema
@@ -84,6 +82,8 @@ class Renewals:
     def _renew(self, keys: Int64Array, seen_at: int) -> None:
         keys = deduplicate(keys).keys
         most = max(1, _WORDS_AT_ONCE // self._cache.schema.layout.largest_size)
-        with suppress(StoreFull):  # lookups go on when the disk is full
-            for start in range(0, len(keys), most):
-                self._committer.commit(_Renew(keys[start : start + most], seen_at))
+        for start in range(0, len(keys), most):
+            renew = _Renew(keys[start : start + most], seen_at)
+            self._committer.commit_all([renew])
+            if renew.error is not None and not renew.met_full_backend:  # lookups go on when a disk is full
+                raise renew.error

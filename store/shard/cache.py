@@ -93,7 +93,7 @@ class Cache:
                 return
         with self._refreshing():
             self._load(keys, shards, fresh_since)
-            with self._table_lock:  # the search for missing keys has counted their use, if there was one
+            with self._table_lock:  # `_missing` has already counted these uses, unless it was skipped
                 yield self._cached(schema, keys, shards, count_use=self._has_every_record())
 
     def _cached(self, schema: Schema, keys: Int64Array, shards: Sequence[int], count_use: bool) -> Cached:
@@ -132,7 +132,7 @@ class Cache:
             self._clock_offset = now - time.time_ns() // 10**6
             self._adopt_stored_document()
             shards = [Metadata.parse(each, self.schema.layout) for each in packed]
-            is_settled = not self._meet_generation(shards)
+            is_settled = not self._drop_if_replaced(shards)
         return shards if is_settled else self.read_metadata()
 
     def advance(self, appended: Sequence[tuple[Append, Metadata]], all_records: Records | None = None) -> None:
@@ -263,7 +263,7 @@ class Cache:
                     if not self._apply(read, reading, began):
                         self._drop()
                         return False
-            if self._meet_generation([self.logs[shard].metadata for shard in keys_by_shard]):
+            if self._drop_if_replaced([self.logs[shard].metadata for shard in keys_by_shard]):
                 return False
             keys_by_shard = {shard: keys for shard, keys in keys_by_shard.items() if not self.logs[shard].caught_up}
         return True
@@ -291,7 +291,7 @@ class Cache:
         log.digest = reading.digest
         if reading.metadata is not None:
             log.set_metadata(Metadata.parse(reading.metadata, layout))
-            if log.metadata.generation > self.generation:  # no call may use it before `_meet_generation`
+            if log.metadata.generation > self.generation:  # no call may use it before `_drop_if_replaced`
                 log.caught_up = False
                 return True
         if len(read.keys) and reading.continues:
@@ -300,12 +300,12 @@ class Cache:
             if len(found.keys) < len(read.keys):
                 self._table.put_fetched(Records.absent(read.keys))
         if compacted := log.pop_compacted(reading.compacted):
-            for stretch in compacted:
-                self._table.pin(stretch.keys, False)
+            for entry_range in compacted:
+                self._table.pin(entry_range.keys, False)
             self._table.pin(log.uncompacted_keys(), True)
         return True
 
-    def _meet_generation(self, shards: Sequence[Metadata]) -> bool:
+    def _drop_if_replaced(self, shards: Sequence[Metadata]) -> bool:
         """If the namespace has been replaced, see that all of it is, drop what is cached, and return True.
 
         A Cluster is replaced shard by shard. This keeps a call from mixing old rows and new ones in the meantime.

@@ -10,7 +10,6 @@ for those others alone. Its request id or its mark keeps a shard from applying i
 import time
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 
 from ...common.errors import FidstoreError, StoreError, StoreFull, StoreUnavailable
 from ..backends.base import Backend, Outcome, Repeated, Status
@@ -64,47 +63,53 @@ class Committer:
 
     def _commit(self, writes: list[Write]) -> None:
         conflicts = 0
-        fresh_since = time.monotonic_ns() if writes[0].needs_fresh_rows else ANY_TIME
         generation = self._cache.generation
+        fresh_since = time.monotonic_ns() if writes[0].needs_fresh_rows else ANY_TIME
         while writes := [write for write in writes if not write.finished]:
-            with suppress(SchemaChanged):
-                # Route each write to its keys and shards.
+            try:
+                # 1. Route each write to its keys and shards.
                 schema = self._cache.schema
                 routes = self._route(writes, schema, fresh_since)
                 if not routes:
                     return
                 draft = Draft(schema, routes, self._backend.shards)
-                first_shard = draft.shards[0]
-
-                with self._backend.write_lock(first_shard, conflicts) as must_refresh:
+                locked_shard = draft.shards[0]
+                with self._backend.write_lock(locked_shard, conflicts) as must_refresh:
                     if must_refresh:
                         fresh_since = time.monotonic_ns()
                     if draft.needs_room:
                         self._backend.ask_for_room(draft.shards)
-                    # Read their records, and compute the new ones.
+
+                    # 2. Read their records, and compute the new ones.
                     with self._cache.read(schema, draft.keys, draft.shards, fresh_since) as cached:
-                        is_complete = draft.compute(cached, self._cache.digest, is_fresh=fresh_since != ANY_TIME)
-                    if generation != self._cache.generation:  # the shards that had these writes have been replaced
+                        is_computed = draft.compute(cached, self._cache.digest, is_fresh=fresh_since != ANY_TIME)
+                    if generation != self._cache.generation:  # a rollback has undone whatever they had written
                         generation = self._cache.generation
                         for write in writes:
                             write.done.clear()
                         continue
-                    if not is_complete:  # a mark or a fence held a write back, and only a fresh read can settle that
+                    if not is_computed:  # a mark or a fence stands in the way, and only a fresh read can settle that
                         fresh_since = time.monotonic_ns()
                         continue
-                    # Append them, on condition that no head has moved.
-                    outcomes = {} if writes[0].is_rehearsal else self._append(draft)
 
-                # Go round again for the shards that did not take their entry.
-                draft.settle(outcomes)
-                conflicted = [shard for shard, outcome in outcomes.items() if outcome is Status.CONFLICT]
-                if conflicted and not any(isinstance(outcome, Repeated) for outcome in outcomes.values()):
-                    self.activity["conflicts"] += 1
-                    conflicts = conflicts + 1 if first_shard in conflicted else 1
-                if conflicts > MOST_CONFLICTS:
-                    raise StoreUnavailable("Other writers came first each time, as this update is so slow. Send less.")
-                if conflicted:
-                    fresh_since = time.monotonic_ns()
+                    # 3. Append them, on condition that no head has moved.
+                    outcomes = {} if writes[0].is_rehearsal else self._append(draft)
+            except SchemaChanged:
+                continue
+
+            # 4. Go round again, with the write lock, for the shards that did not take their entry.
+            draft.settle(outcomes)
+            conflicted = [shard for shard, outcome in outcomes.items() if outcome is Status.CONFLICT]
+            if conflicted:
+                fresh_since = time.monotonic_ns()
+            if conflicted and not any(isinstance(outcome, Repeated) for outcome in outcomes.values()):
+                self.activity["conflicts"] += 1
+                # If the locked shard took its entry, that is progress, and the count starts again for the next one.
+                conflicts = conflicts + 1 if locked_shard in conflicted else 1
+            if conflicts > MOST_CONFLICTS:
+                raise StoreUnavailable(
+                    f"Gave up after {conflicts} write conflicts. Try again, or send smaller updates."
+                )
 
     def _route(self, writes: list[Write], schema: Schema, fresh_since: int) -> list[Route]:
         """Return the routes of the writes that have something left to do. The others are finished."""

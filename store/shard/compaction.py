@@ -15,25 +15,25 @@ from .log import FollowedLog
 COMPACT_AT_BYTES = 32_000_000
 COMPACT_AT_ENTRIES = 4096
 _KEEP_BYTES = 2_000_000  # of compacted entries, so that a reader who is a little behind keeps its cache
-_MOST_DIVIDED = 8  # both sizes are divided among the shards, but no further: short logs have few repeats to drop
+_MAX_SHARD_DIVISOR = 8  # both sizes are divided among the shards, but no further: short logs have few repeats to drop
 _ENTRY_BYTES = 100  # what an entry costs besides its records
 _LONGEST_BACKLOG = 3
-_LOSER_PATIENCE = 2.0
+_THRESHOLD_AFTER_LOSING = 2.0
 
 
 class Compactor:
     def __init__(self, backend: Backend, cache: Cache) -> None:
         self._backend = backend
         self._cache = cache
-        self._divisor = min(backend.shards, _MOST_DIVIDED)
+        self._divisor = min(backend.shards, _MAX_SHARD_DIVISOR)
         self._lock = threading.Lock()
-        self._patience = 1.0
+        self._threshold = 1.0
 
     def backlog(self, shard: int) -> float:
         """Return the length of a shard's uncompacted log, where 1 is due for compaction."""
         log = self._cache.logs[shard]
         by_bytes = log.uncompacted_bytes * self._divisor / COMPACT_AT_BYTES
-        return max(by_bytes, log.uncompacted_entries / COMPACT_AT_ENTRIES) / self._patience
+        return max(by_bytes, log.uncompacted_entries / COMPACT_AT_ENTRIES) / self._threshold
 
     def longest_backlog(self) -> float:
         return max(map(self.backlog, range(self._backend.shards)))
@@ -41,7 +41,7 @@ class Compactor:
     def keep_up(self) -> None:
         """If background compaction has fallen far behind, make a writer help with it or wait for it."""
         for shard in range(self._backend.shards):
-            while self.backlog(shard) * self._patience > _LONGEST_BACKLOG:
+            while self.backlog(shard) * self._threshold > _LONGEST_BACKLOG:
                 if not self.compact(shard, at_least=1):  # another process is at it
                     time.sleep(0.02)
 
@@ -57,7 +57,7 @@ class Compactor:
                 keep_from = _first_entry_within(log, _KEEP_BYTES // self._divisor if keep_entries else 0)
             done = self._backend.compact(shard, head, records, keep_from)
             # Preparing a compaction is costly. So a process that finds another at it lets that one go first next time.
-            self._patience = 1.0 if done else _LOSER_PATIENCE
+            self._threshold = 1.0 if done else _THRESHOLD_AFTER_LOSING
             self._cache.refresh([shard])  # which unpins what was compacted
             if records.words.nbytes > COMPACT_AT_BYTES:  # a huge update has grown the table past its usual size
                 self._cache.shrink()
@@ -67,9 +67,9 @@ class Compactor:
 def _first_entry_within(log: FollowedLog, size: int) -> int:
     """Return the number of the first of the last entries that together take no more than `size` bytes."""
     first = log.head.number + 1
-    for stretch in reversed(log.uncompacted):
-        size -= stretch.size + _ENTRY_BYTES * stretch.entries
+    for entry_range in reversed(log.uncompacted):
+        size -= entry_range.size + _ENTRY_BYTES * entry_range.entries
         if size < 0:
             break
-        first = stretch.last - stretch.entries + 1
+        first = entry_range.last - entry_range.entries + 1
     return first

@@ -69,10 +69,19 @@ class Draft:
             scratch.write(stored.records())
 
         for route in self._routes:
-            if not self._may_proceed(route, is_fresh):
+            write = route.write
+            is_fenced = write.fence is not None and any(
+                self.metadata[each].fence > write.fence for each in route.shards
+            )
+            passed = [each for each in route.shards if write.mark and self.metadata[each].has_passed(write.mark)]
+            if (is_fenced or passed) and not is_fresh:  # the backend may have lost that fence or mark since
                 return False
-            if route.write.finished:
+            if is_fenced:
+                write.fail(VersionConflict("Another writer has taken this namespace over, and has raised its fence."))
                 continue
+            if passed:
+                write.done.update(passed)
+                return False
             if scratch is not None:
                 stored = StoredRows(route.keys, scratch.find(route.keys), scratch.arena, stored.now)
             try:
@@ -80,7 +89,7 @@ class Draft:
             except FidstoreError as error:
                 if not is_fresh and self._schema.spec.time is not None:  # the cached clock may be to blame
                     return False
-                route.write.fail(error)
+                write.fail(error)
                 continue
             if scratch is None:
                 self.all_records = records
@@ -96,23 +105,6 @@ class Draft:
             metadata = self.metadata[shard].pack()
             self.appends.append(Append(shard, log.head, log.head.next(), records, metadata, requests, document))
         return True
-
-    def _may_proceed(self, route: Route, is_fresh: bool) -> bool:
-        """Check a write's fence and mark. Return False if the writes must be routed again.
-
-        A stale cache may hold a fence or a mark that the backend has since lost, so only a fresh one decides.
-        """
-        write = route.write
-        if write.fence is not None and any(self.metadata[shard].fence > write.fence for shard in route.shards):
-            if is_fresh:
-                write.fail(VersionConflict("Another writer has taken this namespace over, and has raised its fence."))
-            return is_fresh
-        if write.mark is None:
-            return True
-        passed = [shard for shard in route.shards if self.metadata[shard].has_passed(write.mark)]
-        if is_fresh:
-            write.done.update(passed)
-        return not passed
 
     def _compute_one(self, route: Route, stored: StoredRows) -> Records:
         write = route.write
@@ -163,7 +155,8 @@ class Draft:
                         errors[write] = outcome
                 else:
                     refused.add(write)
-        for write, *_ in self._routes:
+        for write, _, _, shards in self._routes:
+            write.done.update(shard for shard in shards if shard not in outcomes)  # it had nothing to change there
             error = errors.get(write)
             if isinstance(error, StoreFull) and write.written and self.needs_room:
                 continue  # the next round finishes it, room or not

@@ -11,7 +11,7 @@ from ..table.records import NO_KEYS, Records
 from .metadata import Metadata
 
 
-class Stretch(NamedTuple):
+class EntryRange(NamedTuple):
     """Consecutive log entries that were applied together: the last one's number, how many, their keys and bytes."""
 
     last: int
@@ -34,7 +34,7 @@ class FollowedLog:
         self.digest = b""
         self.metadata = metadata
         self.records = 0
-        self.uncompacted: deque[Stretch] = deque()
+        self.uncompacted: deque[EntryRange] = deque()
         self.uncompacted_bytes = 0
         self.uncompacted_entries = 0
 
@@ -47,19 +47,19 @@ class FollowedLog:
 
     def extend(self, head: LogPosition, records: Records, entries: int) -> None:
         self.head = head
-        self.uncompacted.append(Stretch(head.number, entries, records.keys.copy(), records.words.nbytes))
+        self.uncompacted.append(EntryRange(head.number, entries, records.keys.copy(), records.words.nbytes))
         self.uncompacted_bytes += records.words.nbytes
         self.uncompacted_entries += entries
 
     def uncompacted_keys(self) -> Int64Array:
-        return np.concatenate([NO_KEYS, *(stretch.keys for stretch in self.uncompacted)])
+        return np.concatenate([NO_KEYS, *(entry_range.keys for entry_range in self.uncompacted)])
 
-    def pop_compacted(self, compacted: int) -> list[Stretch]:
+    def pop_compacted(self, compacted: int) -> list[EntryRange]:
         """Forget the entries up to this number, and return them."""
         popped = []
         while self.uncompacted and self.uncompacted[0].last <= compacted:
-            stretch = self.uncompacted.popleft()
-            self.uncompacted_bytes -= stretch.size
-            self.uncompacted_entries -= stretch.entries
-            popped.append(stretch)
+            entry_range = self.uncompacted.popleft()
+            self.uncompacted_bytes -= entry_range.size
+            self.uncompacted_entries -= entry_range.entries
+            popped.append(entry_range)
         return popped

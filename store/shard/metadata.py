@@ -124,11 +124,11 @@ class Metadata(NamedTuple):
         return self._replace(totals=totals), more_rows
 
 
-def labelled_so_far(shards: Sequence[Metadata]) -> Int64Array:
+def labelled_so_far(shards: Sequence[Metadata], pick: np.ufunc = np.maximum) -> Int64Array:
     """Return each region's labelled FIDs, by which its counts decay. Shards agree, unless an update is under way."""
     labelled = shards[0].totals[:, LABELLED].copy()
     for metadata in shards[1:]:
-        np.maximum(labelled, metadata.totals[:, LABELLED], out=labelled)
+        pick(labelled, metadata.totals[:, LABELLED], out=labelled)
     return labelled
 
 

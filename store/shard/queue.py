@@ -1,4 +1,4 @@
-"""PoolFids commit: writes that wait together share one log entry, one round trip and one sync to disk.
+"""Group commit: writes that wait together share one log entry, one round trip and one sync to disk.
 
 Threads put their writes in a queue. One of them at a time takes a group from its front and commits it, for the others
 too. Each write is still its own optimizer step, with its own request id and its own error.
@@ -16,8 +16,8 @@ _GROUP_FIDS = 50_000
 
 
 class WriteQueue:
-    def __init__(self, commit: Callable[[list[Write]], None]) -> None:
-        self._commit = commit
+    def __init__(self, commit_group: Callable[[list[Write]], None]) -> None:
+        self._commit_group = commit_group
         self._changed = threading.Condition(threading.Lock())
         self._waiting: deque[Write] = deque()
         self._committing: list[Write] = []
@@ -61,7 +61,7 @@ class WriteQueue:
     def _run_group(self, group: list[Write]) -> None:
         failure: FidstoreError = StoreUnavailable("The commit that this write shared was cut off.")
         try:
-            self._commit(group)
+            self._commit_group(group)
         except FidstoreError as error:
             failure = error
         finally:

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from ...common.arrays import BoolArray, Int64Array
-from ...common.errors import FidstoreError, InputError, StoreFull, StoreUnavailable
+from ...common.errors import FidstoreError, InputError, StoreFull, StoreUnavailable, VersionConflict
 from ...featurizer import Spec
 from ..compute.partition import Partition
 from ..rows.stored import StoredRows
@@ -30,7 +30,7 @@ class Write(ABC):
     needs_room: ClassVar[bool] = False
     """Whether a backend that is full should refuse it."""
     needs_fresh_rows: ClassVar[bool] = False
-    """Whether its result must be right even if it finds nothing to append, which would have shown a stale cache up."""
+    """Whether to read fresh rows first. With nothing to append, no conflict would reveal a stale cache."""
 
     def __init__(
         self,
@@ -47,7 +47,7 @@ class Write(ABC):
         self.mark = mark
         self.fence = fence
         self.shared_size: int | None = None
-        """Its FIDs, if it may share a log entry with other writes."""
+        """Its number of FIDs, if it may share a log entry with other writes; None if it must commit alone."""
         self.is_rehearsal = False
         """Whether it is only computed, to see if it would fail."""
         self.document = b""
@@ -57,20 +57,24 @@ class Write(ABC):
         self.written = False
         self.more_rows = 0
         self.finished = False
+        self.met_full_backend = False
         self.error: FidstoreError | None = None
 
     @abstractmethod
     def route(self, schema: Schema, shard_count: int, fresh_since: int) -> tuple[Int64Array, Partition]:
-        """Return the distinct keys whose records it needs, leaving out the shards that are `done`."""
+        """Do what needs no records, and return the distinct keys to read, leaving out the shards that are `done`."""
 
     @abstractmethod
     def compute(self, schema: Schema, stored: StoredRows, metadata: dict[int, Metadata]) -> Records:
         """Return new records for some of those keys. It may replace the metadata of the shards that it goes to."""
 
     def fail(self, error: FidstoreError) -> None:
-        """End the write with an error. One that says that nothing was written must not follow a part that was."""
+        """End the write with an error. After a partial write, never report that nothing was written."""
+        self.met_full_backend = isinstance(error, StoreFull)
         if self.written and isinstance(error, StoreFull | InputError):
             error = StoreUnavailable(f"This write reached only some shards. The others refused it: {error}")
+        elif self.written and isinstance(error, VersionConflict):
+            error = VersionConflict(f"{error} This update had already reached some shards.")
         self.error = error
         self.finished = True
 

@@ -1,11 +1,14 @@
 """Marks, fences, and updates that share a commit."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
 from fidstore.featurizer import InputError
-from fidstore.store import Mark, StoreError, VersionConflict, open_store
+from fidstore.store import Mark, StoreError, StoreFull, StoreUnavailable, VersionConflict, open_store
 from fidstore.store.backends.base import Status
+from fidstore.store.shard.commit import MOST_CONFLICTS
 from fidstore.store.shard.metadata import REMEMBERED_RUNS
 
 from ...conftest import make_spec
@@ -88,7 +91,8 @@ def test_updates_that_wait_together_are_one_log_entry(stack):
 
 
 @pytest.mark.parametrize("reached", [[0], [1, 3], [0, 1, 2]])
-def test_update_that_reached_any_shards_is_finished_by_its_mark(reached, shared_redis, stack, monkeypatch):
+@pytest.mark.parametrize("named", [{"mark": Mark("new", 1)}, {"request_id": "new"}])
+def test_update_that_reached_any_shards_is_finished_by_its_mark_or_id(reached, named, shared_redis, stack, monkeypatch):
     spec = make_spec(counts=True, half_lives=[50], **EXACT)
     store, whole = (stack.enter_context(open_store(url, spec, shards=4)) for url in (shared_redis.url, "memory://"))
     real = store._backend.append
@@ -101,11 +105,36 @@ def test_update_that_reached_any_shards_is_finished_by_its_mark(reached, shared_
         push(each, FIDS, labels=FIDS % 2, mark=Mark("old", 9))
     monkeypatch.setattr(store._backend, "append", append)
     with pytest.raises(StoreError, match="cut off"):
-        push(store, FIDS, labels=FIDS % 2, mark=Mark("new", 1))
+        push(store, FIDS, labels=FIDS % 2, **named)
     store = stack.enter_context(open_store(shared_redis.url, spec))
-    assert (store.stats().mark, store.stats().partial_mark) == (Mark("old", 9), Mark("new", 1))
+    assert (store.stats().mark, store.stats().partial_mark) == (Mark("old", 9), named.get("mark"))
     for each in (store, whole):
-        push(each, FIDS, labels=FIDS % 2, mark=Mark("new", 1))
-    assert (store.stats().mark, store.stats().partial_mark) == (Mark("new", 1), None)
+        push(each, FIDS, labels=FIDS % 2, **named)
+    assert (store.stats().mark, store.stats().partial_mark) == (named.get("mark", Mark("old", 9)), None)
     for got, wanted in zip(store.lookup(FIDS, counts=True), whole.lookup(FIDS, counts=True), strict=True):
         np.testing.assert_array_equal(got, wanted)
+
+
+def test_write_that_changes_nothing_in_its_first_shard_locks_the_one_that_conflicts(shared_redis, stack, monkeypatch):
+    store, locked = stack.enter_context(open_store(shared_redis.url, make_spec(), shards=2)), []
+    push(store, FIDS[store.shards_of(FIDS) == 1])
+    store._maintenance.stop()
+    monkeypatch.setattr(store._backend, "append", lambda appends, needs_room: [Status.CONFLICT] * len(appends))
+    monkeypatch.setattr(
+        store._backend, "write_lock", lambda shard, conflicts: locked.append(shard) or nullcontext(True)
+    )
+    with pytest.raises(StoreUnavailable, match="write conflicts"):
+        store.erase(FIDS)
+    assert locked == [0] + [1] * MOST_CONFLICTS
+
+
+def test_lookup_goes_on_when_only_some_shards_can_take_its_renewal(shared_redis, stack, monkeypatch):
+    store = stack.enter_context(open_store(shared_redis.url, make_spec(time="t", ttl="100s", **EXACT), shards=2))
+    push(store, FIDS, time=1000)
+    push(store, [], time=1050)
+    real = store._backend.append
+    monkeypatch.setattr(
+        store._backend, "append", lambda appends, room: [*real(appends[:1], room), StoreFull("MISCONF")]
+    )
+    assert set(level(store, FIDS)) == {1}
+    monkeypatch.undo()
