@@ -11,7 +11,23 @@ import sys
 import typer
 
 from ..common.errors import FidstoreError
-from . import apply, compare, demo, drop, export, fids, fit, import_, init, inspect, predict, serve, simulate, widths
+from . import (
+    apply,
+    compare,
+    demo,
+    drop,
+    export,
+    fids,
+    fit,
+    import_,
+    init,
+    inspect,
+    learner,
+    predict,
+    serve,
+    simulate,
+    widths,
+)
 from .options import escape_bytes
 from .train import command as train
 
@@ -21,6 +37,7 @@ COMMANDS = {
     "fit": fit.fit,
     "fids": fids.fids,
     "train": train.train,
+    "learner": learner.learner,
     "predict": predict.predict,
     "serve": serve.serve,
     "simulate": simulate.simulate,

@@ -8,4 +8,3 @@ FINGERPRINTS_BLOB = "fingerprints"  # what identifies the files that those runs 
 LEASE_BLOB = "trainer"  # which trainer is at work
 STATUS_BLOB = "status"  # the trainer's health, rewritten every second
 PAUSE_BLOB = "pause"  # why the learner has stopped learning; empty while it learns
-ORDER_BLOB = "order"  # what an operator has asked the learner to do; empty once it is done

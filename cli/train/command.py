@@ -15,9 +15,11 @@ _URL = re.compile(r"[a-z][a-z0-9+.-]+:/|[^/]*:[^/]*@", re.IGNORECASE)  # also on
 
 def train(
     sources: Annotated[
-        list[str],
-        Argument(metavar="FILE...", help="Files, in order; - for JSON Lines on stdin; or redis:// with --stream."),
-    ],
+        list[str] | None,
+        Argument(
+            metavar="FILE...", help="Files, in order; - for JSON Lines on stdin; kafka://; or redis:// with --stream."
+        ),
+    ] = None,
     spec: options.OptionalSpec = None,
     label: options.Label = None,
     time: options.Time = None,
@@ -38,6 +40,11 @@ def train(
     predictions: Annotated[Path | None, Option(help="Write each row's prediction here, one per line.")] = None,
     negative_rate: Annotated[float | None, Option(help="The share of negatives that down-sampling kept.")] = None,
     stream: Annotated[str | None, Option(help="The key of the Redis Stream to consume.")] = None,
+    feedback: Annotated[bool, Option("--feedback", help="Learn the service's impressions and feedback.")] = False,
+    standby: Annotated[bool, Option("--standby", help="Wait for the lease, and go on after a rollback.")] = False,
+    label_guard: Annotated[bool, Option(help="Pause live input whose labels turn implausible.")] = True,
+    snapshots: Annotated[Path | None, Option(file_okay=False, help="Keep the last few exports in this folder.")] = None,
+    snapshot_every: Annotated[str, Option(metavar="DURATION", help="The time between two snapshots.")] = "30m",
     skip_bad_rows: Annotated[bool, Option("--skip-bad-rows", help="Report unreadable rows and go on.")] = False,
     again: Annotated[bool, Option("--again", help="Learn rows that this store has learned before.")] = False,
     workers: Annotated[int, Option(min=1, max=MAX_WORKERS, help="Processes that learn together, a batch each.")] = 1,
@@ -47,7 +54,13 @@ def train(
     as_json: options.Json = False,
 ) -> None:
     """Learn online: predict each batch, then learn from it, and publish the model to the store."""
-    _check_sources(sources, stream, spec)
+    sources = sources or []
+    if feedback:
+        _check_feedback(sources, stream, again, [label, time, group, weight, ignore])
+    else:
+        _check_sources(sources, stream)
+    if spec is not None and _is_url(str(spec)):
+        raise BadParameter("--spec takes a TOML file, not a URL.")
     _check_predictions(predictions, [*map(Path, sources), spec])
 
     if follow_under_torchrun(store, device):
@@ -73,7 +86,14 @@ def train(
             predictions=predictions,
             skip_bad_rows=skip_bad_rows,
             again=again,
+            feedback=feedback,
+            standby=standby,
+            label_guard=label_guard,
+            snapshots=snapshots,
+            snapshot_seconds=_seconds(snapshot_every),
         )
+        if snapshots is not None and not job.is_live:
+            raise BadParameter("--snapshots is for live input. After training on files, run fidstore export.")
         result = run(job, ranks)
     print_result(result, job.store, as_json)
     if result.whole.rows:
@@ -82,8 +102,28 @@ def train(
         raise Exit(130)
 
 
-def _check_sources(sources: list[str], stream: str | None, spec: Path | None) -> None:
+def _seconds(duration: str) -> float:
+    from ...common.units import parse_duration
+
+    try:
+        return parse_duration(duration)
+    except ValueError as error:
+        raise BadParameter(f"--snapshot-every: {error}") from None
+
+
+def _check_feedback(sources: list[str], stream: str | None, again: bool, column_options: list[object]) -> None:
+    if sources or stream is not None or again:
+        raise BadParameter("--feedback reads the store's own impressions, and takes no FILE, --stream or --again.")
+    if any(column_options):
+        raise BadParameter("--feedback takes its columns from the spec. Leave out --label and the like.")
+
+
+def _check_sources(sources: list[str], stream: str | None) -> None:
     """Refuse a URL in the place of a file or a key without repeating it, since it may hold a password."""
+    if not sources:
+        raise BadParameter("say what to learn: give a FILE, or --feedback.")
+    if len(sources) == 1 and stream is None and sources[0].lower().startswith("kafka://"):
+        return
     if (stream is not None) != sources[0].lower().startswith(("redis://", "rediss://")):
         raise BadParameter("to consume a Redis Stream, give its server's redis:// URL and its key with --stream.")
     if len(sources) > 1 and (stream is not None or "-" in sources):
@@ -91,9 +131,7 @@ def _check_sources(sources: list[str], stream: str | None, spec: Path | None) ->
     if stream is not None and stream.lower().startswith(("redis://", "rediss://")):
         raise BadParameter("--stream takes the stream's key, not a URL.")
     if stream is None and any(map(_is_url, sources)):
-        raise BadParameter("the input should be files, - for stdin, or a redis:// URL with --stream.")
-    if spec is not None and _is_url(str(spec)):
-        raise BadParameter("--spec takes a TOML file, not a URL.")
+        raise BadParameter("the input should be files, - for stdin, one kafka:// URL, or a redis:// URL with --stream.")
 
 
 def _is_url(text: str) -> bool:

@@ -35,10 +35,19 @@ class Job:
     predictions: Path | None = None
     skip_bad_rows: bool = False
     again: bool = False
+    feedback: bool = False
+    standby: bool = False
+    label_guard: bool = True
+    snapshots: Path | None = None
+    snapshot_seconds: float = 1800.0
 
     @property
     def is_live(self) -> bool:
-        return self.stream is not None or self.sources == ["-"]
+        return self.feedback or self.is_kafka or self.stream is not None or self.sources == ["-"]
+
+    @property
+    def is_kafka(self) -> bool:
+        return any(source.lower().startswith("kafka://") for source in self.sources)
 
     @property
     def files(self) -> list[Path]:
@@ -52,6 +61,10 @@ class Job:
             return Spec.load(self.spec).name
         if self.roles.label is None or is_service(self.store):
             return None
+        if self.is_kafka:
+            from ...ctr.sources.live.kafka import topic_of
+
+            return namespace_of(Path(topic_of(self.sources[0])))
         return namespace_of(Path(self.stream or "stdin") if self.is_live else self.files[0])
 
     def open_existing_store(self) -> Store | None:
@@ -60,6 +73,8 @@ class Job:
             try:
                 return open_store(self.store, name=self.name)
             except NoNamespace:
+                if self.feedback:
+                    raise InputError("There is no such namespace yet. Give --spec, to create it.") from None
                 raise InputError("Say what to learn: give --label, to have a spec inferred, or --spec.") from None
         with suppress(NoNamespace):
             return open_store(self.store, name=self.namespace())
@@ -91,6 +106,18 @@ class Job:
         if rows and isinstance(rows[0], InputError) and not (self.skip_bad_rows and good):
             raise rows[0]
         return good
+
+    def check_spec(self, spec: Spec) -> None:
+        """Refuse a spec that this job cannot learn with."""
+        self.reading_spec(spec).slots_but(self.hide)
+        if self.feedback and spec.join_window is None:
+            raise InputError(
+                f'The spec of {quote(spec.name)} has no join_window. Add one, such as join_window = "10m".'
+            )
+        if is_service(self.store) and (self.feedback or self.snapshots):
+            raise InputError(
+                "--feedback and --snapshots need the folder or the Redis that the service uses as --store."
+            )
 
     def reading_spec(self, spec: Spec) -> Spec:
         """Return the spec with the columns that options add to it. An option that contradicts it is refused."""

@@ -29,6 +29,7 @@ class Result:
     learned_before: int
     skipped: int
     trimmed: int
+    bounded_weights: int
     stored_rows: int
     seconds: float
     interrupted: bool
@@ -68,7 +69,10 @@ def summary(result: Result) -> str:
     skipped = f" Skipped {result.skipped:,} bad rows." if result.skipped else ""
     trimmed = f" {result.trimmed:,} entries were trimmed before they were read." if result.trimmed else ""
     learned = f"Learned {result.model} in {result.seconds:.1f} s; the store has {result.stored_rows:,} embedding rows."
-    return learned + skipped + trimmed
+    bounded = (
+        f" {result.bounded_weights:,} absurd weights were taken as typical ones." if result.bounded_weights else ""
+    )
+    return learned + skipped + trimmed + bounded
 
 
 def how_to_predict(result: Result, store: str) -> str:

@@ -1,21 +1,26 @@
 """Runs a training job: first everything that may refuse it, then the learning, with progress and a clean stop."""
 
-import signal
+import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
+from pathlib import Path
 
-from ...common.errors import StoreUnavailable
+from ...common.errors import VersionConflict
 from ...ctr import PublishingTrainer, Trainer
 from ...ctr.blobs import MODEL_BLOB
 from ...ctr.serving.published import Published
 from ...ctr.sources import Reports, Source, StoredProgress
 from ...ctr.sources.examples import ExampleFeaturizer
+from ...ctr.sources.feedback import FeedbackSource
 from ...ctr.sources.files import FileSource
 from ...ctr.sources.live import Feed, LiveSource, StandardInput
 from ...ctr.sources.waiting import OutageWaiter
-from ...ctr.training.loop import BATCH_ROWS, batch_size_for_files, learn_all, learn_through_rollbacks
+from ...ctr.training.live import LiveLearner, NeedsNewTrainer, Surroundings
+from ...ctr.training.loop import BATCH_ROWS, batch_size_for_files, learn_all
+from ...ctr.training.new_slots import added_slots
+from ...ctr.training.snapshots import Snapshots
 from ...featurizer import InputError, Spec
 from ...store import Store, open_store
 from ...store.open import is_in_memory
@@ -23,140 +28,191 @@ from .job import Job
 from .predictions import PredictionsFile
 from .progress import Progress
 from .reporting import Result
+from .signals import stopping_on_signal
+from .trainers import Trainers
 from .workers import Workers
 
 
 def run(job: Job, workers: Workers | None = None) -> Result:
-    workers = workers or Workers()
-    stop = threading.Event()
-    workers.join(stop)
-    progress = Progress()
-    waiter = OutageWaiter(stop, progress.notice) if job.is_live else None
-    with _explaining_locked_folder(job.store), ExitStack() as stack:
-        store = job.open_existing_store()
-        if store is not None:
-            stack.enter_context(store)
-        stored_spec = store.spec if store else None
-        feed = stack.enter_context(closing(_open_feed(job, stored_spec, waiter, progress))) if waiter else None
-        spec = job.find_spec(stored_spec, feed)
-        slots = spec.slots_but(job.hide) if job.hide else _published_slots(job, store)
-        featurizer = ExampleFeaturizer(job.reading_spec(spec), slots, now=None if job.is_live else time.time())
-        _check_trainer_options(job, spec)
+    with ExitStack() as stack:
+        training = _Training(job, workers or Workers(), stack)
+        return training.learn_live() if job.is_live else training.learn_files()
 
-        predictions = stack.enter_context(closing(PredictionsFile(job.predictions)))
-        reports = Reports(predictions.write, progress.skip if job.skip_bad_rows else None, progress.notice)
-        if feed is not None:
-            source = LiveSource(feed, featurizer, reports, stop)
-        else:
-            source = FileSource(
-                job.files,
-                featurizer,
-                reports,
-                stop,
-                again=job.again,
-                throwaway=is_in_memory(job.store),
-                helpers=workers.helpers,
+
+class _Training:
+    """Owns what one job has open, on `stack`. Nothing is written to the store before `_start`."""
+
+    def __init__(self, job: Job, workers: Workers, stack: ExitStack) -> None:
+        self._job = job
+        self._workers = workers
+        self._stack = stack
+        self._stop = threading.Event()
+        workers.join(self._stop)
+        self._progress = Progress()
+        self._waiter = OutageWaiter(self._stop, self._progress.notice) if job.is_live else None
+        self._existing_store = job.open_existing_store()
+        if self._existing_store is not None:
+            stack.enter_context(self._existing_store)
+        stored_spec = self._existing_store.spec if self._existing_store else None
+        self._feed = self._open_feed(stored_spec)
+        if self._feed is not None:
+            stack.callback(self._feed.close)
+        self._spec = job.find_spec(stored_spec, self._feed)
+        job.check_spec(self._spec)
+        _check_trainer_options(job, self._spec)
+        self._predictions = stack.enter_context(closing(PredictionsFile(job.predictions)))
+        skip = self._progress.skip if job.skip_bad_rows else None
+        self._reports = Reports(self._predictions.write, skip, self._progress.notice)
+        self._started = 0.0
+
+    def _open_feed(self, stored_spec: Spec | None) -> Feed | None:
+        job = self._job
+        if self._waiter is None or job.feedback:
+            return None
+        if job.is_kafka:
+            from ...ctr.sources.live.kafka import KafkaTopic
+
+            return KafkaTopic(job.sources[0], self._waiter, self._progress.notice, again=job.again)
+        if job.stream is None:
+            return StandardInput()
+        from ...ctr.sources.live.redis_stream import RedisStream
+
+        namespace = stored_spec.name if stored_spec else job.namespace() or "default"
+        return RedisStream(job.sources[0], job.stream, namespace, self._waiter, self._progress.notice, again=job.again)
+
+    def _start(self) -> tuple[Store, Trainers]:
+        """Create the store if there is none. From now on a signal asks for a clean stop."""
+        self._predictions.open()
+        store = self._existing_store
+        if store is None:
+            store = self._stack.enter_context(open_store(self._job.store, self._spec, shards=self._workers.shards))
+        self._stack.enter_context(stopping_on_signal(self._stop))
+        self._started = time.perf_counter()
+        return store, Trainers(self._job, store, self._waiter, self._stop, self._progress.notice)
+
+    def learn_files(self) -> Result:
+        job = self._job
+        existing = self._existing_store
+        slots = self._spec.slots_but(job.hide) if job.hide else _slots_to_go_on_with(job, existing)
+        source = self._open_files(self._spec, slots)
+        source.resume(StoredProgress.read(existing) if existing else StoredProgress())  # this checks the files
+
+        store, trainers = self._start()
+        with trainers.next() as trainer:
+            self._started = time.perf_counter()
+            if trainer.network.design.slots != list(slots or self._spec.features.names):  # they changed during a wait
+                source = self._open_files(store.spec, trainer.network.design.slots)
+                source.resume(StoredProgress.read(store))
+            self._workers.lead(trainer, self._progress.notice)
+            if source.learned_before:
+                self._progress.notice(
+                    f"This store has already learned {source.learned_before:,} of these rows, and passes over them."
+                )
+            count = self._workers.count
+            learning = learn_all(trainer, source, lambda: count * (job.batch_size or batch_size_for_files(trainer)))
+            self._show(learning, trainer, source)
+            if not (self._progress.learned or self._progress.skipped or source.learned_before or self._stop.is_set()):
+                raise InputError(f"{job.sources[0]} has no rows.")
+            return self._result(trainer, source)
+
+    def _open_files(self, spec: Spec, slots: list[str] | None) -> FileSource:
+        job = self._job
+        source = FileSource(
+            job.files,
+            ExampleFeaturizer(job.reading_spec(spec), slots, now=time.time()),
+            self._reports,
+            self._stop,
+            again=job.again,
+            throwaway=is_in_memory(job.store),
+            helpers=self._workers.helpers,
+        )
+        return self._stack.enter_context(closing(source))
+
+    def learn_live(self) -> Result:
+        job = self._job
+        notice = self._progress.notice
+        if job.snapshots is not None:
+            job.snapshots.mkdir(parents=True, exist_ok=True)
+        store, trainers = self._start()
+        snapshots = None
+        if job.snapshots is not None:
+            snapshots = self._stack.enter_context(
+                closing(Snapshots(store, job.snapshots, job.snapshot_seconds, notice))
             )
-            stack.enter_context(closing(source))
-            source.resume(StoredProgress.read(store) if store else StoredProgress())  # this checks the files
-        predictions.open()
+        # Nothing is served from memory://, and no operator could reach it to end a pause.
+        guards_labels = job.label_guard and not is_in_memory(job.store)
+        surroundings = Surroundings(self._stop, notice, lambda: self._progress.skipped, guards_labels, snapshots)
+        while True:
+            try:
+                with trainers.next() as trainer:
+                    return self._learn_live_with(trainer, surroundings)
+            except NeedsNewTrainer:
+                continue
+            except VersionConflict as error:
+                if not job.standby:
+                    self._set_standard_input_aside()
+                    raise
+                notice(str(error))
 
-        # Up to here, nothing has been written to the store.
-        store = store or stack.enter_context(open_store(job.store, spec, shards=workers.shards))
-        slots = featurizer.features.names
-        trainer = PublishingTrainer(store, new=job.new_model, waiter=waiter, slots=slots, **job.trainer_options)
-        stack.enter_context(trainer)
-        trainer.saves_resume_state = not is_in_memory(job.store)
-        workers.lead(trainer, progress.notice)
-        stack.enter_context(_stopping_on_signal(stop))
-        started = time.perf_counter()
-        _learn(job, trainer, source, progress, workers.count)
+    def _learn_live_with(self, trainer: PublishingTrainer, surroundings: Surroundings) -> Result:
+        featurizer = ExampleFeaturizer(self._job.reading_spec(trainer.featurizer.spec), trainer.network.design.slots)
+        if self._feed is None:
+            source = FeedbackSource(trainer.store, featurizer, self._reports, self._stop, self._waiter)
+        else:
+            source = LiveSource(self._feed, featurizer, self._reports, self._stop)
+        self._workers.lead(trainer, self._progress.notice)
+        learner = LiveLearner(trainer, source, surroundings)
+        self._show(learner.learn(lambda: self._workers.count * (self._job.batch_size or BATCH_ROWS)), trainer, source)
+        if learner.pause is not None:
+            self._set_standard_input_aside()
+        return self._result(trainer, source)
+
+    def _set_standard_input_aside(self) -> None:
+        """It cannot be read again, so what was not learned goes to a new file in the current folder."""
+        if not isinstance(self._feed, StandardInput):
+            return
+        with tempfile.NamedTemporaryFile(prefix="fidstore-unlearned-", suffix=".jsonl", dir=".", delete=False) as file:
+            count = self._feed.set_aside(file.file)
+        if count:
+            self._progress.notice(f"{count:,} lines of standard input were not learned. They are in {file.name}.")
+        else:
+            Path(file.name).unlink()
+
+    def _show(self, learning: Iterator[int], trainer: PublishingTrainer, source: Source) -> None:
+        with self._progress.showing(source.examples_to_learn):
+            for examples in learning:
+                self._progress.advance(examples, trainer.metrics)
+
+    def _result(self, trainer: PublishingTrainer, source: Source) -> Result:
+        trainer.report_health(skipped=self._progress.skipped)
         return Result(
-            name=spec.name,
+            name=self._spec.name,
             model=trainer.network.design.model,
             model_version=trainer.publish(),
             whole=trainer.metrics.whole(),
             recent=trainer.metrics.recent(),
             learned_before=source.learned_before,
-            skipped=progress.skipped,
+            skipped=self._progress.skipped,
             trimmed=source.trimmed,
-            stored_rows=len(store),
-            seconds=time.perf_counter() - started,
-            interrupted=stop.is_set(),
+            bounded_weights=trainer.bounded_weights,
+            stored_rows=len(trainer.store),
+            seconds=time.perf_counter() - self._started,
+            interrupted=self._stop.is_set(),
             charts=trainer.describe(trainer.network.design.model),
-            example=spec.example_row(),
+            example=trainer.featurizer.spec.example_row(),
         )
 
 
-def _open_feed(job: Job, stored_spec: Spec | None, waiter: OutageWaiter, progress: Progress) -> Feed:
-    if job.stream is None:
-        return StandardInput()
-    from ...ctr.sources.live.redis_stream import RedisStream
-
-    namespace = stored_spec.name if stored_spec else job.namespace() or "default"
-    return RedisStream(job.sources[0], job.stream, namespace, waiter, progress.notice, again=job.again)
-
-
-def _published_slots(job: Job, store: Store | None) -> list[str] | None:
-    """Return the slots of the model that training goes on from, or None for all the spec's."""
+def _slots_to_go_on_with(job: Job, store: Store | None) -> list[str] | None:
+    """Return the published model's slots and those added since, or None for all the spec's."""
     blob = store.get_blob(MODEL_BLOB) if store and not job.new_model else None
-    return Published.parse(blob.data).design.slots if blob else None
+    if store is None or blob is None:
+        return None
+    design = Published.parse(blob.data).design
+    return list(store.spec.pick([*design.slots, *added_slots(store, design)]).names)
 
 
 def _check_trainer_options(job: Job, spec: Spec) -> None:
     """Build a trainer on a scratch store, so that a bad option creates no lasting one."""
     with open_store("memory://", spec) as scratch:
         Trainer(scratch, **{key: value for key, value in job.trainer_options.items() if value is not None})
-
-
-def _learn(job: Job, trainer: PublishingTrainer, source: Source, progress: Progress, workers: int) -> None:
-    if job.is_live:
-        learning = learn_through_rollbacks(
-            trainer, source, lambda: workers * (job.batch_size or BATCH_ROWS), progress.notice
-        )
-    else:
-        learning = learn_all(trainer, source, lambda: workers * (job.batch_size or batch_size_for_files(trainer)))
-    if source.learned_before:
-        progress.notice(
-            f"This store has already learned {source.learned_before:,} of these rows, and passes over them."
-        )
-    with progress.showing(source.examples_to_learn):
-        for examples in learning:
-            progress.advance(examples, trainer.metrics)
-    if not (job.is_live or progress.learned or progress.skipped or source.learned_before):
-        raise InputError(f"{job.sources[0]} has no rows.")
-
-
-@contextmanager
-def _explaining_locked_folder(store: str) -> Iterator[None]:
-    """A folder is unavailable only when another process keeps its SQLite write lock, which cannot be taken from it."""
-    try:
-        yield
-    except StoreUnavailable as error:
-        if "://" in store or "locked" not in str(error):
-            raise
-        raise StoreUnavailable(
-            f"Another process holds the write lock of the folder {store} and does not release it. It may be a trainer "
-            "that was paused, as with Ctrl-Z or SIGSTOP. Let it continue or end it, and run this command again."
-        ) from None
-
-
-@contextmanager
-def _stopping_on_signal(stop: threading.Event) -> Iterator[None]:
-    """The first Ctrl-C or SIGTERM sets `stop`, so the batch is finished and published. A second one stops at once."""
-    earlier_handlers = {}
-
-    def restore_handlers() -> None:
-        for number, handler in earlier_handlers.items():
-            signal.signal(number, handler)
-
-    def ask_to_stop(number: int, frame: object) -> None:
-        stop.set()
-        restore_handlers()
-
-    for number in (signal.SIGINT, signal.SIGTERM):
-        earlier_handlers[number] = signal.signal(number, ask_to_stop)
-    try:
-        yield
-    finally:
-        restore_handlers()

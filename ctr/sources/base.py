@@ -42,6 +42,8 @@ class Source(ABC):
     """How many examples are passed over because an earlier run learned them."""
     trimmed = 0
     """How many examples were deleted from a stream before they could be read."""
+    replays_after_rollback = False
+    """Whether it gives the examples again that were learned after an export, once the store is back at that export."""
 
     @abstractmethod
     def resume(self, progress: StoredProgress) -> dict[str, bytes]:
@@ -57,3 +59,11 @@ class Source(ABC):
     @abstractmethod
     def learned(self, predictions: np.ndarray) -> None:
         """Note that the last batch has been committed, and take its predictions."""
+
+    def pass_over(self, examples: int) -> None:
+        """Note, instead of `learned`, that the last batch's mark has been committed without learning it."""
+        self.learned(np.full(examples, np.nan))
+
+    def lag(self) -> tuple[int | None, float | None]:
+        """Return how many examples wait to be learned, and for how many seconds the oldest has. Any thread may ask."""
+        return None, None

@@ -1,11 +1,13 @@
-"""The training loop: take batches from a source, and have a trainer learn and publish them."""
+"""The training loop: take batches from a source, and have a trainer learn and publish them.
+
+This one is for input that ends. `live.py` has the loop for input that does not.
+"""
 
 from collections.abc import Callable, Iterator
 
 from ..network.core import LinearCore
 from ..sources import Source
 from .publisher import PublishingTrainer
-from .rollback import RolledBack
 
 BATCH_ROWS = 256
 _EXAMPLES_PER_GROWTH = 16_384
@@ -19,22 +21,10 @@ def learn_all(trainer: PublishingTrainer, source: Source, next_size: Callable[[]
     for marked in source.batches(next_size):
         if marked is None:
             trainer.check_for_rollback()
-            trainer.publish()
+            trainer.publish_if_ready()
         else:
             source.learned(trainer.learn(marked.batch, mark=marked.mark))
             yield len(marked.batch)
-
-
-def learn_through_rollbacks(
-    trainer: PublishingTrainer, source: Source, next_size: Callable[[], int], notice: Callable[[str], None]
-) -> Iterator[int]:
-    """Do as `learn_all`, and if the store loses its newest updates, go on from those that it has kept."""
-    while True:
-        try:
-            yield from learn_all(trainer, source, next_size)
-            return
-        except RolledBack as error:
-            notice(f"{error} Their rows are learned again.")
 
 
 def batch_size_for_files(trainer: PublishingTrainer) -> int:

@@ -18,18 +18,22 @@ import safetensors.numpy
 
 from ...common.errors import InputError, LimitError, StoreError, StoreFull, VersionConflict, quote
 from ...featurizer import Batch
-from ...store import Mark, Store
-from ..blobs import HISTORY_BLOB, MODEL_BLOB, RESUME_BLOB, RUNS_BLOB
+from ...store import Mark, Stats, Store
+from ..blobs import HISTORY_BLOB, MODEL_BLOB, RESUME_BLOB, RUNS_BLOB, STATUS_BLOB
 from ..serving.published import Published
 from ..sources.progress import StoredProgress, read_marks
 from ..sources.waiting import OutageWaiter
 from .heartbeat import HeartbeatWriter
+from .label_rate import LabelRate
 from .lease import HEARTBEAT_SECONDS, Lease, commit_nothing
+from .new_slots import HIDDEN_BLOB, hidden_blob, with_new_slots
 from .rollback import CommittedMarks
 from .slot_shares import SlotSampler
+from .status import Position, read_json
 from .trainer import Trainer
 
 PUBLISH_SECONDS = 5.0
+NEW_MODEL_EXAMPLES = 20_000  # a new model learns this many before it replaces the one in service
 _RESTART_SECONDS = 0.1  # in a pause this long between two calls, Redis may have restarted unnoticed
 
 T = TypeVar("T")
@@ -38,8 +42,9 @@ T = TypeVar("T")
 class PublishingTrainer(Trainer):
     """Publishes after its first batch, every few seconds, and when closed. A second one on a namespace is refused.
 
-    It goes on from the published model, whose `model`, `slots` and `negative_rate` cannot change. With `new` it starts
-    another over the same vectors. With a `waiter` it waits for a store that is away, instead of raising at once.
+    It goes on from the published model, whose `model` and `negative_rate` cannot change, and whose `slots` can only
+    grow. With `new` it starts another over the same vectors, which it publishes once that has learned enough.
+    With a `waiter` it waits for a store that is away, instead of raising at once.
     The other options are those of `Trainer`.
     """
 
@@ -57,23 +62,36 @@ class PublishingTrainer(Trainer):
         self._publish_at = 0.0
         self._lease = Lease(store)
         try:
+            predecessor = Position(**read_json(store, STATUS_BLOB))
             fence = self._lease.raise_fence()
             blob = store.get_blob(MODEL_BLOB)
-            published = Published.parse(blob.data) if blob and not new else None
-            super().__init__(store, **_options_to_go_on_with(store, published, options))
+            stored = Published.parse(blob.data) if blob and not new else None
+            published = with_new_slots(store, stored, options.get("slots")) if stored else None
+            super().__init__(store, **_resume_options(store, published, options))
             self.fence = fence
-            if blob and published:
+            if published:
                 self.restore(published.state)
+            if blob and published and published is stored:
                 self._load_resume_state(model_digest=hashlib.sha256(blob.data).digest())
+            self.label_rate = LabelRate(*read_json(store, HISTORY_BLOB).get("label_rate", ()))
+            position = Position(fence=fence, mark=store.stats().mark)
         except BaseException:
             self._lease.release()
             raise
         self.version = blob.version if blob else 0
         self._blob_versions[MODEL_BLOB] = self.version
-        self._has_unpublished_batches = False
+        self.new_slots = [slot for slot in self.network.design.slots if stored and slot not in stored.design.slots]
+        """The slots that this trainer has added to the published model."""
+        self.has_published = False
+        self.withholds_model = False
+        """While this is set, only `publish` and `close` publish the model."""
+        self.mark_before_replace = predecessor.mark if predecessor.fence != fence - 1 else None
+        """The last trainer's last mark, if the fence has been raised since, as `import --replace` does."""
+        self._examples_before_publishing = NEW_MODEL_EXAMPLES if new and blob else 0
+        self._has_unpublished_batches = bool(self.new_slots)
         self._slot_sampler = SlotSampler(store)
         self._report_at = 0.0
-        self.heartbeat = HeartbeatWriter(store, self._lease)
+        self.heartbeat = HeartbeatWriter(store, self._lease, position)
 
     def _load_resume_state(self, model_digest: bytes) -> None:
         """The blob starts with a digest of its model. After a crash it is of an older model, and is not loaded."""
@@ -87,11 +105,32 @@ class PublishingTrainer(Trainer):
     def _call_store(self, call: Callable[[], T]) -> T:
         return call() if self._waiter is None else self._waiter.call(call, before_retry=self._rejoin)
 
+    def call_store(self, call: Callable[[], T]) -> T:
+        """Make a call to the store, and wait out an outage as the trainer's own calls do."""
+        return self._call_store(call)
+
+    def check_fence(self) -> None:
+        """Raise `VersionConflict` if another trainer or a rollback has shut this trainer out."""
+        self._check_fence(self._call_store(self.store.stats))
+
+    def _check_fence(self, stats: Stats) -> None:
+        if self.fence is not None and stats.fence > self.fence:
+            self._lease.renew()  # which raises if it was another trainer
+            raise VersionConflict(
+                f"{quote(self.store.spec.name)} was rolled back by fidstore import --replace, so this trainer's model "
+                "is out of date. Start it again to go on from the restored state; with --standby it does so itself."
+            )
+
+    def _newest_mark(self) -> Mark | None:
+        stats = self.store.stats()
+        self._check_fence(stats)
+        return stats.mark
+
     def _rejoin(self) -> None:
         """Check, after an outage, that the namespace is still this trainer's and as it left it."""
         self._lease.renew()
         if self._mark_in_flight is not None and self._committed is not None:
-            self._committed.check(self.store.stats().mark)
+            self._committed.check(self._newest_mark())
 
     def read_progress(self) -> StoredProgress:
         """Return how far earlier runs came. From now on, `check_for_rollback` compares the store with that."""
@@ -101,8 +140,9 @@ class PublishingTrainer(Trainer):
 
     def check_for_rollback(self) -> None:
         """Raise `RolledBack` if the store has lost an update that this trainer committed with a mark."""
+        newest = self._call_store(self._newest_mark)
         if self._committed is not None and self._current_run is not None:
-            self._committed.check(self._call_store(self.store.stats).mark)
+            self._committed.check(newest)
 
     def learn(self, rows: Any, *, mark: Mark | None = None) -> np.ndarray:
         """Learn as `Trainer` does, and publish if that is due. A mark is committed even if there are no rows."""
@@ -118,13 +158,20 @@ class PublishingTrainer(Trainer):
             predictions = super().learn(rows, mark=mark)
             if mark is not None and not len(predictions):
                 self._call_store(lambda: commit_nothing(self.store, self.fence, mark))
+        except VersionConflict:
+            self.check_fence()  # which says why
+            raise
         finally:
             self._mark_in_flight = None
+        if mark is not None:
+            self.heartbeat.position = Position(fence=self.fence, mark=mark)
         if mark is not None and self._committed is not None:
             self._committed.add(mark)
         self._committed_at = time.monotonic()
-        if len(predictions):
+        if len(predictions) and rows.labels is not None:
             self._has_unpublished_batches = True
+            self._examples_before_publishing -= len(predictions)
+            self.label_rate = self.label_rate.with_labels(rows.labels)
         self.publish_if_due()
         if time.monotonic() >= self._report_at:
             self.report_health()
@@ -163,19 +210,35 @@ class PublishingTrainer(Trainer):
 
         def put() -> int:
             self._lease.renew()
+            self._check_fence(self.store.stats())
             try:
                 return self.store.put_blob(name, data, replaces=self._blob_versions.get(name, 0), guarded=True)
             except VersionConflict:  # this trainer has not seen the newest version, or the store has rolled back
                 newest = self.store.get_blob(name)
                 self._lease.renew()
+                self._check_fence(self.store.stats())
                 return self.store.put_blob(name, data, replaces=newest.version if newest else 0, guarded=True)
 
         self._blob_versions[name] = self._call_store(put)
         return self._blob_versions[name]
 
+    @property
+    def is_ready_to_publish(self) -> bool:
+        return not self.withholds_model and self._examples_before_publishing <= 0
+
     def publish_if_due(self) -> None:
         if time.monotonic() >= self._publish_at:
+            self.publish_if_ready()
+
+    def publish_if_ready(self) -> None:
+        if self.is_ready_to_publish:
             self.publish()
+
+    def discard_unpublished(self) -> None:
+        """Make `close` leave the published model as it is."""
+        if self._has_unpublished_batches:
+            self._has_unpublished_batches = False
+            self._model_digest = b""  # the resume state would not be that model's
 
     def publish(self) -> int:
         """Publish the model if it has learned since the last time, and return its version."""
@@ -183,7 +246,12 @@ class PublishingTrainer(Trainer):
             data = Published(self.network.design, self.state()).pack()
             self.version = self.put_blob(MODEL_BLOB, data)
             self._model_digest = hashlib.sha256(data).digest()
-            history = {"title": "", "curve": self.history.curve(), "published_at": time.time()}
+            if not self.has_published:
+                self.put_blob(HIDDEN_BLOB, hidden_blob(self.featurizer.spec, self.network.design))
+            self.has_published = True
+            self._examples_before_publishing = 0
+            history = {"title": "", "curve": self.history.curve()}
+            history |= {"published_at": time.time(), "label_rate": list(self.label_rate)}
             self.put_blob(HISTORY_BLOB, orjson.dumps(history))
             self.report_health()
             self._has_unpublished_batches = False
@@ -199,9 +267,9 @@ class PublishingTrainer(Trainer):
                     self.put_blob(RESUME_BLOB, self._model_digest + safetensors.numpy.save(self.resume_state()))
                 self._model_digest = b""
         finally:
-            self._give_up()
+            self._release()
 
-    def _give_up(self) -> None:
+    def _release(self) -> None:
         self.heartbeat.stop()
         self._slot_sampler.close()
         self._lease.release()
@@ -211,12 +279,12 @@ class PublishingTrainer(Trainer):
 
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
         if isinstance(error, StoreError):  # publishing would fail too, and hide the cause
-            self._give_up()
+            self._release()
         else:
             self.close()
 
 
-def _options_to_go_on_with(store: Store, published: Published | None, options: dict[str, Any]) -> dict[str, Any]:
+def _resume_options(store: Store, published: Published | None, options: dict[str, Any]) -> dict[str, Any]:
     """Return the options that are not None, with the published design's for the rest. Refuse any that contradict it."""
     given = {name: value for name, value in options.items() if value is not None}
     if "slots" in given:

@@ -13,7 +13,7 @@ from typing import Any
 import orjson
 from pydantic import BaseModel
 
-from ...store import Store
+from ...store import Mark, Store
 from ..blobs import HISTORY_BLOB, PAUSE_BLOB, STATUS_BLOB
 
 DEAD_AFTER_SECONDS = 15.0  # a trainer that has not written its status for this long is taken for dead
@@ -48,6 +48,13 @@ class Heartbeat(BaseModel):
     label_rate: float | None = None
     mean_prediction: float | None = None
     slots: dict[str, SlotShares] = {}
+
+
+class Position(BaseModel):
+    """The rest of the blob: the trainer's fence and its last mark. After a rollback they tell how far it had read."""
+
+    fence: int | None = None
+    mark: Mark | None = None
 
 
 class Status(Heartbeat):

@@ -23,6 +23,8 @@ class Feed(ABC):
     """Messages in the order of their arrival. A feed that cannot be read again needs only the abstract methods."""
 
     can_be_read_again = False
+    order_is_repeatable = True
+    """Whether messages come in the same order when they are read again."""
     trimmed = 0
     """How many messages were deleted before they could be read."""
 
@@ -51,6 +53,10 @@ class Feed(ABC):
 
     def acknowledge(self, cursor: Cursor) -> None:  # noqa: B027
         """Note that the store has committed everything that this cursor covers."""
+
+    def lag(self) -> tuple[int | None, float | None]:
+        """Return how many messages are not yet acknowledged, and the oldest one's age. Any thread may ask."""
+        return None, None
 
     def close(self) -> None:  # noqa: B027
         pass

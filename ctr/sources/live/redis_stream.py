@@ -82,6 +82,7 @@ class RedisStream(Feed):
         self._partial = partial
         self._last_read = place
         self._learned = place
+        self._acknowledged = place
         self._unacknowledged: deque[_Place] = deque()
 
     def _call(self, call: Callable[[], T]) -> T:
@@ -203,7 +204,21 @@ class RedisStream(Feed):
         return cursor, _Place(cursor.all_through, count)
 
     def acknowledge(self, cursor: Cursor) -> None:
+        self._acknowledged = self._learned
         self._call(self._move_group)
+
+    def lag(self) -> tuple[int | None, float | None]:
+        """An entry's id starts with the time of its arrival, unless its writer chose another id."""
+        place = self._acknowledged
+        with self._connection.errors():
+            oldest: Any = self._client.xrange(self._key, f"({_format_id(place.id)}", count=1)
+            if not oldest:
+                return 0, 0.0
+            stream: Any = self._client.xinfo_stream(self._key)
+        seconds = max(time.time() - (_parse_id(oldest[0][0]) >> 64) / 1000, 0.0)
+        if oldest[0][0] == stream["first-entry"][0]:
+            return stream["length"], seconds
+        return None if place.entries_added is None else stream["entries-added"] - place.entries_added, seconds
 
     def _move_group(self) -> None:
         last_id = _format_id(self._learned.id)

@@ -52,8 +52,9 @@ class Cut(NamedTuple):
 class ReorderBuffer:
     """Owns the examples that have arrived and are not yet learned. Whole groups must be added at a time."""
 
-    def __init__(self, lateness: Lateness, cursor: Cursor) -> None:
+    def __init__(self, lateness: Lateness, cursor: Cursor, order_is_repeatable: bool = True) -> None:
         self._lateness = lateness
+        self._order_is_repeatable = order_is_repeatable
         self._arrived: deque[Example] = deque()
         self._heap: list[tuple[SortKey, int, Example]] = []  # one that has waited too long stays in it, batched
         self._since_oldest_held: deque[Example] = deque()  # in input order; empty if nothing is held
@@ -124,8 +125,8 @@ class ReorderBuffer:
                 self._hold(example)
 
     def _give_group_key(self, example: Example) -> None:
-        """Consecutive examples of one group all sort by the time of the first."""
-        if example.group is not None:
+        """Consecutive examples of one group all sort by the time of the first, if they would be consecutive again."""
+        if example.group is not None and self._order_is_repeatable:
             if self._previous is not None and self._previous.group == example.group:
                 example.key = self._previous.key
             self._previous = example

@@ -33,6 +33,7 @@ class LiveSource(Source):
         self._featurizer = featurizer
         self._reports = reports
         self._stop = stop
+        self.replays_after_rollback = feed.can_be_read_again
         self._last_cut: Cut | None = None
         self._start_at(Cursor(), None)
 
@@ -46,7 +47,7 @@ class LiveSource(Source):
         self._seen_through = (partial or cursor).seen_through
         self._lateness = Lateness()
         self._intake = Intake(self._feed, self._featurizer, self._lateness, self._reports.skip, self._seen_through)
-        self._buffer = ReorderBuffer(self._lateness, cursor)
+        self._buffer = ReorderBuffer(self._lateness, cursor, self._feed.order_is_repeatable)
         self._quiet_seconds = 0.0
         self._has_ended = False
 
@@ -130,6 +131,9 @@ class LiveSource(Source):
         self._last_cut = cut
         yield MarkedBatch(self._intake.batch_of(cut.examples), self._feed.mark(cut.cursor))
         self._feed.acknowledge(cut.cursor)
+
+    def lag(self) -> tuple[int | None, float | None]:
+        return self._feed.lag()
 
     def learned(self, predictions: np.ndarray) -> None:
         assert self._last_cut is not None

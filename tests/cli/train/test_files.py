@@ -1,7 +1,6 @@
+import fcntl
 import json
-import sqlite3
 import subprocess
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from fidstore.featurizer.batch import MAX_GROUP_ROWS
 from fidstore.simulation import ClickStream
+from fidstore.store.backends.folder import database
 
 from ...servers import FIDSTORE, ROOT, served
 from .runs import SPEC, shows, train
@@ -124,13 +124,8 @@ def test_misplaced_url_does_not_show_its_password(fidstore, clicks, arguments):
 def test_folder_whose_write_lock_is_never_released_says_what_to_do(fidstore, clicks, counting, monkeypatch):
     clicks[:10].write_csv("start.csv")
     train(fidstore, "start.csv", *counting)
-    connect = sqlite3.connect
-
-    def connect_impatiently(path, *arguments, **options):
-        return connect(path, *(0.05, *arguments[1:]), **{key: options[key] for key in options.keys() - {"timeout"}})
-
-    with closing(connect("fidstore-data/counting.fidstore", isolation_level=None)) as paused:
-        paused.execute("BEGIN IMMEDIATE")
-        monkeypatch.setattr(sqlite3, "connect", connect_impatiently)
-        assert "Let it continue or end it" in fidstore("train", "clicks.csv", *counting, fails=True).err
+    monkeypatch.setattr(database, "BUSY_SECONDS", 0.05)
+    with Path(database.lock_path(Path("fidstore-data/counting.fidstore"))).open() as paused:
+        fcntl.flock(paused, fcntl.LOCK_EX)
+        assert "end it or let it go on" in fidstore("train", "clicks.csv", *counting, fails=True).err
     assert train(fidstore, "clicks.csv", *counting)["rows"] == 2990
