@@ -244,7 +244,7 @@ def _importances(store: Store, network: Network, batches: Iterator[Batch], sampl
 
 def _with_slot_of(others: _Values, slot: str, batch: Batch, values: _Values) -> _Values:
     """Return a copy of `values` in which one slot has the values of other examples."""
-    mixed = _Values(*(array.copy() for array in values))
+    mixed = _Values(values.vectors.copy(), values.counts.copy(), values.numbers.copy())
     index = batch.slots.index(slot)
     mixed.vectors[index] = others.vectors[index]
     mixed.counts[index] = others.counts[index]

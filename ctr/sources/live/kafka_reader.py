@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import OFFSET_INVALID, Consumer, KafkaError, KafkaException, TopicPartition
 
 from ....common.errors import InputError, LimitError, StoreUnavailable, quote
 from .kafka_url import KafkaUrl
@@ -121,8 +121,8 @@ class TopicReader:
         named = map(self._named, range(len(self._partitions)))
         return [self._consumer.get_watermark_offsets(each, cached=True)[1] for each in named]
 
-    def _named(self, number: int, *offset: int) -> TopicPartition:
-        return TopicPartition(self._url.topic, number, *offset)
+    def _named(self, number: int, offset: int = OFFSET_INVALID) -> TopicPartition:
+        return TopicPartition(self._url.topic, number, offset)
 
     def start_at(self, offsets: Sequence[int]) -> None:
         """Forget what has been read, and go on from these offsets. Further partitions are read from 0."""
