@@ -60,6 +60,8 @@ def plan_erasure(spec: Spec, given: list[tuple[str, str]], whole_buckets: bool) 
         columns = [spec.slots[part].column or part for part in slot.cross or [name] if part in spec.slots]
         if slot.retired and values.keys() & columns:
             erasure.remains.append(f"The rows of the retired slot {quote(name)}, until a sweep has removed them.")
+    if spec.join_window is not None:
+        erasure.remains.append("The values' FIDs in the impression log, until it has moved on. They are not learned.")
     return erasure
 
 
