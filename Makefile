@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: demo test browser-test soak lint package benchmark
+.PHONY: demo test browser-test soak namespaces lint package benchmark
 
 demo: .venv/installed
 	@$(BIN)/fidstore demo
@@ -17,6 +17,10 @@ browser-test: .venv/installed-dev
 soak: .venv/installed-dev
 	scripts/ensure-redis.sh
 	SOAK_EXAMPLES=500 $(BIN)/pytest -n auto tests/store/test_machine.py
+
+namespaces: .venv/installed
+	scripts/ensure-redis.sh
+	scripts/namespaces.sh $(BIN)/python
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
