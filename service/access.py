@@ -7,11 +7,16 @@ from typing import NamedTuple
 
 from starlette.datastructures import Headers
 
+from ..common.errors import FidstoreError
 from ..store.http.loopback import is_loopback
 
 _HEALTH_PATHS = ("/healthz", "/readyz")
 _PAGES = ("/", "/docs", "/openapi.json")  # they hold no data
 _READING_POSTS = ("/v1/fids", "/v1/embeddings", "/v1/predict", "/v1/explain")
+
+
+class AccessDenied(FidstoreError):
+    """The body asks for a write, and the token only reads."""
 
 
 class Refusal(NamedTuple):
@@ -44,6 +49,10 @@ class Access:
         if path in _PAGES:
             return None
         return self._check_token(method, path, headers.get("authorization", ""))
+
+    def may_write(self, headers: Headers) -> bool:
+        """Whether a request that was allowed may also write."""
+        return not self.read_token or _bears(headers.get("authorization", ""), self.token)
 
     def _check_host(self, headers: Headers) -> Refusal | None:
         host = headers.get("host", "localhost").lower()

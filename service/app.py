@@ -1,7 +1,8 @@
 """Puts the FastAPI app together.
 
 A request passes through `protocol.py` (HTTP), `gate.py` (access and metrics) and `routes.py`. A batch call then goes
-through `uploads.py` (its body), `dispatch.py` (a thread), `bodies.py` (parsing), `calls.py` and `replies.py`.
+through `uploads.py` (its body), `dispatch.py` (a thread), `bodies.py` (parsing), `calls.py` or `model_calls.py`, and
+`replies.py`. An impression or feedback then goes through `log_lane.py`.
 """
 
 from collections.abc import AsyncIterator
@@ -16,12 +17,13 @@ from ..store import Store
 from . import openapi, problems, routes, schemas
 from .access import Access
 from .blobs import add_blob_calls
-from .calls import Calls
 from .console import add_console
 from .dispatch import Dispatcher
 from .gate import Gate
 from .json_body import compile_scanner
+from .learning import Learning
 from .metrics import Meters
+from .model_calls import ModelCalls
 from .shortcut import Shortcut
 from .uploads import Uploads
 
@@ -36,7 +38,7 @@ def create_app(store: Store, access: Access | None = None, *, closes_store: bool
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        with store if closes_store else nullcontext(), meters.flushing():
+        with store if closes_store else nullcontext(), meters.flushing(), meters.traffic.sampling():
             yield
 
     app = FastAPI(
@@ -53,7 +55,7 @@ def create_app(store: Store, access: Access | None = None, *, closes_store: bool
     api = APIRouter(responses=openapi.problems(problems.MEANINGS))
     # Anyone may read the OpenAPI document, so behind a token its examples do not show the spec's columns.
     example_spec = None if access.has_token else store.spec
-    batch_endpoints = routes.add_batch_calls(api, Calls(store, meters), uploads, dispatcher, example_spec)
+    batch_endpoints = routes.add_batch_calls(api, ModelCalls(store, meters), uploads, dispatcher, example_spec)
     routes.add_store_calls(api, store)
     add_blob_calls(api, store, uploads, dispatcher)
     add_console(api, store, meters)
@@ -75,6 +77,11 @@ def _add_monitoring(api: APIRouter, store: Store, meters: Meters) -> None:
         meters.flush()
         text = prometheus_client.generate_latest(meters.registry)
         return PlainTextResponse(text, media_type="text/plain; version=0.0.4")
+
+    @api.get("/v1/learning")
+    def learning() -> Learning:
+        """How many rows wait and have been learned, and the health of the model and its learner."""
+        return meters.health.read()
 
     @api.get("/healthz")
     async def healthz() -> schemas.Status:

@@ -1,16 +1,16 @@
-"""The batch calls, each from a parsed request to its reply.
+"""The batch calls that need no model, each from a parsed request to its reply.
 
 A call takes memory from its ticket before it allocates, and takes all of it before it writes to the store.
 """
 
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from ..common.arrays import Float32Array, Int64Array
 from ..common.errors import InputError
-from ..ctr import Predictor
+from ..ctr.serving.generations import in_one_generation
 from ..featurizer import Batch, Featurizer
 from ..featurizer.batch import as_floats
 from ..featurizer.featurizer import Outcomes
@@ -25,12 +25,13 @@ from .metrics import Meters
 from .replies import Reply, columns_reply, fids_reply, json_reply, slots_reply
 
 MAX_VALUE_LENGTH = 65_536
-_PAGE_BYTES = 24_000_000  # of scratch memory in one read from the store, which holds the GIL and the cache's lock
-_PREDICTED_ROWS = 2048  # at a time
+PAGE_BYTES = 24_000_000  # of scratch memory in one read from the store, which holds the GIL and the cache's lock
+
+_Outcomes = Outcomes | Literal["shown"]  # rows that were shown may have a time and a weight, but no label or group yet
 
 
 class Calls:
-    """Owns the featurizers for the current spec, and the predictor. Threads may share one.
+    """Owns the featurizers for the current spec. Threads may share one.
 
     In each call, `arrow` says whether the caller accepts an Arrow reply.
     """
@@ -38,7 +39,6 @@ class Calls:
     def __init__(self, store: Store, meters: Meters) -> None:
         self.store = store
         self._meters = meters
-        self._predictor = Predictor(store)
         self._spec = store.spec
         self._featurizer = lru_cache(maxsize=256)(self._make_featurizer)
 
@@ -48,14 +48,14 @@ class Calls:
     def embeddings(self, request: schemas.EmbeddingsRequest, arrow: bool, ticket: Ticket) -> Reply:
         if request.rows is None:
             fids = check_fids(request.fids, 1)
-            vectors, counts = self._read(fids, check_codes(fids, request.codes, len(fids)), request.counts, ticket)
+            vectors, counts = self._read(fids, check_codes(fids, request.codes, len(fids)), request, ticket)
             columns = {"embeddings": vectors} if counts is None else {"embeddings": vectors, "counts": counts}
             reply = columns_reply(columns, {}, arrow, ticket)
         else:
             batch = self._batch(request, request.slots, ticket)
             fids = batch.fids
             ticket.take(costs.pooling(batch, self._floats_per_fid(request.counts)))
-            vectors, counts = self._read(fids, check_codes(batch, request.codes, len(fids)), request.counts, ticket)
+            vectors, counts = self._read(fids, check_codes(batch, request.codes, len(fids)), request, ticket)
             parts = {"embeddings": batch.pool(vectors), "lengths": batch.sequence_lengths}
             if counts is not None:
                 parts["counts"] = _pool_counts(batch, counts)
@@ -104,27 +104,14 @@ class Calls:
         ticket.take(costs.explanations(len(spec.features) * (MAX_EXPLAINED if may_have_many else 1), spec))
         return json_reply(explain_row(self.store, request.row))
 
-    def predict(self, request: schemas.PredictRequest, arrow: bool, ticket: Ticket) -> Reply:
-        network, version = self._predictor.newest()
-        batch = self._batch(request, network.design.slots, ticket)
+    def _make_featurizer(self, slots: frozenset[str] | None, outcomes: _Outcomes) -> Featurizer:
         spec = self.store.spec
-        longest_row = int(batch.lengths.sum(axis=0).max(initial=0))
-        row_bytes = costs.prediction(longest_row, len(batch.slots), spec)
-        rows_each = max(1, min(_PAGE_BYTES // row_bytes, _PREDICTED_ROWS))
-        ticket.take(min(rows_each, len(batch)) * row_bytes)
-        if len(batch) <= rows_each:
-            probabilities = self._predictor.predict(network, batch)
-        else:
-            pages = (batch[start : start + rows_each] for start in range(0, len(batch), rows_each))
-            probabilities = np.concatenate([self._predictor.predict(network, page) for page in pages])
-        reply = columns_reply({"probabilities": probabilities}, {"model_version": version}, arrow, ticket)
-        self._meters.count_values(batch.fids)
-        return reply
+        if outcomes == "shown":
+            spec = spec.model_copy(update={"label": None, "group": None})
+            outcomes = "optional"
+        return Featurizer(spec, slots=slots, outcomes=outcomes, longest_value=MAX_VALUE_LENGTH)
 
-    def _make_featurizer(self, slots: frozenset[str] | None, outcomes: Outcomes) -> Featurizer:
-        return Featurizer(self.store.spec, slots=slots, outcomes=outcomes, longest_value=MAX_VALUE_LENGTH)
-
-    def _batch(self, request: Any, slots: list[str] | None, ticket: Ticket, outcomes: Outcomes = "ignored") -> Batch:
+    def _batch(self, request: Any, slots: list[str] | None, ticket: Ticket, outcomes: _Outcomes = "ignored") -> Batch:
         if self._spec is not self.store.spec:  # a change has been applied
             self._spec = self.store.spec
             self._featurizer.cache_clear()
@@ -136,31 +123,43 @@ class Calls:
         return spec.width + (costs.count_floats(spec) if with_counts else 0)
 
     def _read(
-        self, fids: Int64Array, codes: Int64Array | None, with_counts: bool, ticket: Ticket
+        self, fids: Int64Array, codes: Int64Array | None, request: schemas.EmbeddingsRequest, ticket: Ticket
     ) -> tuple[Float32Array, Float32Array | None]:
         """Return vectors and counts. A read of one page leaves its renewal, which may block, to the dispatcher."""
         spec = self.store.spec
-        page_fids = max(1, _PAGE_BYTES // costs.read(1, spec))
+        with_counts = request.counts
+        page_fids = max(1, PAGE_BYTES // costs.read(1, spec))
         if len(fids) <= page_fids:
             ticket.take(costs.read(len(fids), spec))
-            found = self.store.read(fids, codes=codes, counts=with_counts, asked_at=ticket.asked_at)
+            found = self.store.read(
+                fids, codes=codes, counts=with_counts, asked_at=ticket.asked_at, renew=request.renew
+            )
             ticket.renew = found.renew
             return found.vectors, found.counts
 
-        ticket.take(costs.floats(len(fids) * self._floats_per_fid(with_counts)) + _PAGE_BYTES)
+        ticket.take(costs.floats(len(fids) * self._floats_per_fid(with_counts)) + PAGE_BYTES)
         vectors = np.empty((len(fids), spec.width), np.float32)
         counts = np.empty((len(fids), 2, len(spec.half_lives)), np.float32) if with_counts and spec.counted else None
-        for start in range(0, len(fids), page_fids):
-            page = slice(start, start + page_fids)
-            page_codes = None if codes is None else codes[page]
-            found = self.store.read(
-                fids[page], codes=page_codes, dim=spec.width, counts=with_counts, asked_at=ticket.asked_at
-            )
-            if found.renew is not None:
-                found.renew()
-            vectors[page] = found.vectors
-            if counts is not None:
-                counts[page] = found.counts
+
+        def read_pages() -> None:
+            for start in range(0, len(fids), page_fids):
+                page = slice(start, start + page_fids)
+                page_codes = None if codes is None else codes[page]
+                found = self.store.read(
+                    fids[page],
+                    codes=page_codes,
+                    dim=spec.width,
+                    counts=with_counts,
+                    asked_at=ticket.asked_at,
+                    renew=request.renew,
+                )
+                if found.renew is not None:
+                    found.renew()
+                vectors[page] = found.vectors
+                if counts is not None:
+                    counts[page] = found.counts
+
+        in_one_generation(self.store, read_pages)
         return vectors, counts
 
 

@@ -76,6 +76,16 @@ def prediction(fids: int, slots: int, spec: Spec) -> int:
     return read(fids, spec) + 2000 + 2 * floats(slots * (spec.width + count_floats(spec)))
 
 
+def ranking(rows: int) -> int:
+    """For the probabilities, their order, and the reply's copy of both."""
+    return 64 * rows
+
+
+def impression(rows: Batch) -> int:
+    """For encoding an impression, and for the copies on its way to the backend."""
+    return 4 * batch(rows)
+
+
 def explanations(count: int, spec: Spec) -> int:
     """For explanations as Python objects, and then as JSON."""
     return count * (2000 + 64 * (spec.width + count_floats(spec)))

@@ -25,6 +25,7 @@ from ..store import Store
 from ..store.types import Update
 from . import admission
 from .admission import Outgrown, Overloaded, Ticket
+from .log_lane import LogLane, LogWrite
 from .quick_lane import QuickLane
 from .replies import Reply
 from .update_lane import UpdateLane, commit_updates
@@ -32,6 +33,8 @@ from .update_lane import UpdateLane, commit_updates
 QUEUE_SECONDS = 30  # how long a call may wait for a thread
 _MEDIUM_BYTES = 32_000_000
 _SMALL_BODY_BYTES = 100_000
+
+Answer = Reply | Update | LogWrite
 
 
 class Kind(Enum):
@@ -54,6 +57,7 @@ class Dispatcher:
 
     def __init__(self, store: Store) -> None:
         self._write_threads = _threads("write", 32)
+        self._log_lane = LogLane(store)
         quick = QuickLane(fallback=_threads("lookup", 32))
         small_lookups = Lane(quick.run, admission.SMALL_BYTES, _SMALL_BODY_BYTES, waits_for_room=False)
         small_writes = Lane(self._write_threads, admission.SMALL_BYTES, _SMALL_BODY_BYTES, waits_for_room=False)
@@ -68,7 +72,7 @@ class Dispatcher:
             Kind.BLOB_READ: [Lane(_threads("blob", 1), admission.WORK_BUDGET_BYTES)],
         }
 
-    async def run(self, call: Callable[[], Reply | Update], kind: Kind, ticket: Ticket, body_bytes: int) -> Reply:
+    async def run(self, call: Callable[[], Answer], kind: Kind, ticket: Ticket, body_bytes: int) -> Reply:
         """Run a call that takes its memory from `ticket`. Afterwards the ticket holds only what the reply needs."""
         ticket.asked_at = time.monotonic_ns()
         needed_bytes = body_bytes
@@ -83,6 +87,8 @@ class Dispatcher:
                 break
             needed_bytes = outcome.needed_bytes
             ticket.release()
+        if isinstance(outcome, LogWrite):
+            outcome = await self._log_lane.run(outcome)
         if not isinstance(outcome, Reply):
             ticket.release()
             try:
@@ -100,7 +106,7 @@ def _committing(lane: Lane, store: Store) -> Lane:
     return lane._replace(run=lambda job: lane.run(lambda: commit_updates(store, [job])[0]))
 
 
-def _outcome_of(call: Callable[[], Reply | Update]) -> Reply | Update | Exception:
+def _outcome_of(call: Callable[[], Answer]) -> Answer | Exception:
     try:
         return call()
     except (Outgrown, FidstoreError) as error:

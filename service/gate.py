@@ -8,7 +8,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ..store import Store
-from ..store.http.spec_tag import SPEC_TAG_HEADER, spec_tag
+from ..store.http.spec_tag import GENERATION_HEADER, SPEC_TAG_HEADER, spec_tag
 from . import problems
 from .access import Access
 from .admission import WORK_BUDGET_BYTES, Budget, Overloaded, Ticket
@@ -46,14 +46,17 @@ class Gate:
         started = time.perf_counter()
         status = 0
         path = scope["path"].removeprefix(scope.get("root_path", ""))
-        refusal = self._access.refusal(scope["method"], path, Headers(scope=scope))
+        headers = Headers(scope=scope)
+        refusal = self._access.refusal(scope["method"], path, headers)
+        scope["may_write"] = self._access.may_write(headers)
 
         async def watched_send(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
                 if refusal is None and path.startswith("/v1/"):
-                    message["headers"] = [*message["headers"], self._spec_header()]
+                    generation = (GENERATION_HEADER.encode(), b"%d" % self._store.generation)
+                    message["headers"] = [*message["headers"], self._spec_header(), generation]
             await send(message)
 
         ticket = Ticket(self._budget)

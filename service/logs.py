@@ -34,6 +34,7 @@ def log_settings(every_request: bool) -> dict[str, Any]:
         "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
         "loggers": {
             "fidstore": {"handlers": ["stderr"], "level": "INFO" if every_request else "WARNING"},
+            "fidstore.learner": {"level": "INFO"},
             "uvicorn": {"handlers": ["stderr"], "level": "WARNING"},
         },
     }

@@ -15,11 +15,13 @@ from prometheus_client.registry import Collector
 
 from ..common.arrays import Int64Array
 from ..common.jit import kernel
-from ..featurizer import FidstoreError, fid
+from ..featurizer import Batch, FidstoreError, fid
 from ..featurizer.fids.hashing import HASH_BITS, HASH_MASK
 from ..featurizer.spec.spec import MAX_SLOT_ID
 from ..store import Store
 from ..store.sharded import ShardedStore
+from .learning import Health
+from .traffic import Traffic
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 _FLUSH_SECONDS = 0.25
@@ -48,6 +50,9 @@ class Meters:
         self._flushed_activity = collections.Counter[str]()
         self.registry = CollectorRegistry()
         self.registry.register(_StoreCollector(store))
+        self.traffic = Traffic(store)
+        self.health = Health(store, self.traffic)
+        self.registry.register(self.health)
         registry = self.registry
         if SHARED_FOLDER in os.environ:  # the counters write to files, which this collector adds up
             MultiProcessCollector(self.registry)
@@ -59,6 +64,9 @@ class Meters:
         self._values = Counter("fidstore_values", "FIDs looked up.", ["slot"], registry=registry)
         self._missing = Counter("fidstore_missing_values", "Of those, the missing values.", ["slot"], registry=registry)
         self._activity = {key: Counter(name, text, registry=registry) for key, (name, text) in _ACTIVITY.items()}
+        self._predicted = Counter("fidstore_predicted_rows", "Rows predicted; with top, the best.", registry=registry)
+        self._clicks = Counter("fidstore_predicted_clicks", "The sum of their probabilities.", registry=registry)
+        self.unrecorded = Counter("fidstore_unrecorded_rows", "Rows shown, but not recorded.", registry=registry)
         self.count_values(np.zeros(0, np.int64))  # compiles the kernel ahead of the first request
 
     def count_request(self, route: str, status: int, seconds: float) -> None:
@@ -67,6 +75,13 @@ class Meters:
     def count_values(self, fids: Int64Array) -> None:
         with self._lock:
             _count(self._by_slot, fids, _MISSING_HASH)
+
+    def count_prediction(self, batch: Batch, shown_probabilities: np.ndarray) -> None:
+        expected_clicks = float(shown_probabilities.sum())
+        self.count_values(batch.fids)
+        self._predicted.inc(len(shown_probabilities))
+        self._clicks.inc(expected_clicks)
+        self.traffic.add(batch, len(shown_probabilities), expected_clicks)
 
     def flush(self) -> None:
         """Bring the Prometheus counters up to date."""

@@ -43,6 +43,10 @@ def _example(spec: Spec, request: type[Options]) -> dict[str, Any]:
         return fids
     if request is schemas.ExplainRequest:
         return {"row": spec.example_row()}
+    if request is schemas.FeedbackRequest:
+        return {"id": "page-1", "row": 0}
+    if request is schemas.ImpressionsRequest:
+        return {"id": "page-1", "rows": [spec.example_row() | ({spec.time: 1} if spec.time else {})]}
     if request not in (schemas.GradientsRequest, schemas.AssignRequest):
         return {"rows": [spec.example_row()]}
     vectors = {"gradients" if request is schemas.GradientsRequest else "embeddings": [[0.0] * spec.width]}

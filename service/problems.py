@@ -8,12 +8,13 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from ..common import errors
-from .access import Refusal
+from .access import AccessDenied, Refusal
 from .replies import json_reply
 from .uploads import SlowBody
 
 EXPECTED = (errors.FidstoreError, RequestValidationError, HTTPException, ClientDisconnect)
 _STATUSES: dict[type[Exception], int] = {  # the first that matches
+    AccessDenied: 403,
     SlowBody: 408,
     errors.LimitError: 413,
     errors.InputError: 422,

@@ -11,13 +11,12 @@ from ..common.options import Options
 from ..featurizer import Spec
 from ..store import Applied, Explanation, Stats, Store
 from ..store.http.arrow import ARROW
-from ..store.types import Update
 from . import bodies, openapi, schemas
+from .access import AccessDenied
 from .admission import Ticket
-from .calls import Calls
-from .dispatch import Dispatcher, Kind
+from .dispatch import Answer, Dispatcher, Kind
 from .gate import ticket_of
-from .replies import Reply
+from .model_calls import ModelCalls
 from .shortcut import Endpoint
 from .uploads import Uploads
 
@@ -27,7 +26,7 @@ _REPLIES_IN_ARROW = (schemas.EmbeddingsReply, schemas.PredictReply, schemas.Fids
 class BatchCall(NamedTuple):
     route: str
     summary: str
-    answer: Callable[[Calls, Any, bool, Ticket], Reply | Update]
+    answer: Callable[[ModelCalls, Any, bool, Ticket], Answer]
     kind: Kind
     request: type[Options]
     reply: type
@@ -35,26 +34,30 @@ class BatchCall(NamedTuple):
 
 # fmt: off
 BATCH_CALLS = (
-    BatchCall("POST /v1/embeddings", "Look vectors up", Calls.embeddings, Kind.LOOKUP,
+    BatchCall("POST /v1/embeddings", "Look vectors up", ModelCalls.embeddings, Kind.LOOKUP,
               schemas.EmbeddingsRequest, schemas.EmbeddingsReply),
-    BatchCall("POST /v1/gradients", "Learn from gradients", Calls.gradients, Kind.UPDATE,
+    BatchCall("POST /v1/gradients", "Learn from gradients", ModelCalls.gradients, Kind.UPDATE,
               schemas.GradientsRequest, Applied),
-    BatchCall("POST /v1/predict", "Predict clicks", Calls.predict, Kind.OTHER,
+    BatchCall("POST /v1/predict", "Predict clicks", ModelCalls.predict, Kind.OTHER,
               schemas.PredictRequest, schemas.PredictReply),
-    BatchCall("POST /v1/fids", "Turn rows into FIDs", Calls.fids, Kind.LOOKUP,
+    BatchCall("POST /v1/impressions", "Record what was shown", ModelCalls.impressions, Kind.OTHER,
+              schemas.ImpressionsRequest, schemas.ImpressionsReply),
+    BatchCall("POST /v1/feedback", "Label a row that was shown", ModelCalls.feedback, Kind.WRITE,
+              schemas.FeedbackRequest, schemas.FeedbackReply),
+    BatchCall("POST /v1/fids", "Turn rows into FIDs", ModelCalls.fids, Kind.LOOKUP,
               schemas.FidsRequest, schemas.FidsReply),
-    BatchCall("PUT /v1/embeddings", "Assign vectors", Calls.assign, Kind.WRITE,
+    BatchCall("PUT /v1/embeddings", "Assign vectors", ModelCalls.assign, Kind.WRITE,
               schemas.AssignRequest, Applied),
-    BatchCall("POST /v1/explain", "Explain raw values", Calls.explain_row, Kind.OTHER,
+    BatchCall("POST /v1/explain", "Explain raw values", ModelCalls.explain_row, Kind.OTHER,
               schemas.ExplainRequest, list[schemas.ExplainedValue]),
-    BatchCall("POST /v1/erase", "Forget FIDs", Calls.erase, Kind.WRITE,
+    BatchCall("POST /v1/erase", "Forget FIDs", ModelCalls.erase, Kind.WRITE,
               schemas.EraseRequest, schemas.Erased),
 )
 # fmt: on
 
 
 def add_batch_calls(
-    api: APIRouter, calls: Calls, uploads: Uploads, dispatcher: Dispatcher, example_spec: Spec | None
+    api: APIRouter, calls: ModelCalls, uploads: Uploads, dispatcher: Dispatcher, example_spec: Spec | None
 ) -> dict[str, Endpoint]:
     """Add the calls that take rows or FIDs in bulk. Return their endpoints by method and path."""
     endpoints = {}
@@ -74,15 +77,17 @@ def add_batch_calls(
     return endpoints
 
 
-def _batch_endpoint(call: BatchCall, calls: Calls, uploads: Uploads, dispatcher: Dispatcher) -> Endpoint:
+def _batch_endpoint(call: BatchCall, calls: ModelCalls, uploads: Uploads, dispatcher: Dispatcher) -> Endpoint:
     async def endpoint(request: Request) -> Response:
         ticket = ticket_of(request)
         content_type = request.headers.get("content-type", "")
         accepts_arrow = ARROW in request.headers.get("accept", "")
         async with uploads.body_of(request, binary=bodies.is_arrow(content_type)) as body:
 
-            def answer() -> Reply | Update:
+            def answer() -> Answer:
                 parsed = bodies.parse(call.request, body, content_type, calls.store.spec, ticket)
+                if getattr(parsed, "id", None) is not None and not request.scope["may_write"]:
+                    raise AccessDenied('This token only reads, and "id" records an impression.')
                 return call.answer(calls, parsed, accepts_arrow, ticket)
 
             return await dispatcher.run(answer, call.kind, ticket, len(body))

@@ -4,9 +4,9 @@ The bulk of a request, its rows, FIDs and gradients, is checked once, by the fea
 """
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, SkipValidation, model_validator
+from pydantic import AfterValidator, BaseModel, Field, SkipValidation, model_validator
 
 from ..common.options import Options
 from ..store import Explanation, Stats
@@ -15,6 +15,7 @@ Fid = Annotated[str, Field(pattern=r"^[0-9]{1,19}$", description="A decimal stri
 Vector = list[float]
 Counts = Annotated[list[list[float]], Field(description="Shows, then clicks, each at every half-life.")]
 BySlot = dict[str, list[Vector] | list[list[Vector]]]
+ImpressionId = Annotated[str | int, AfterValidator(str), Field(description="Yours, and unique to one showing.")]
 
 _ROWS = "Input rows, as objects of column and value. An absent column is missing."
 
@@ -46,6 +47,7 @@ class EmbeddingsRequest(_RowsOrFids):
     """Give either `rows` or `fids`."""
 
     counts: bool = Field(False, description="Also return the decayed shows and clicks.")
+    renew: bool = Field(True, description="If false, the FIDs do not count as seen, so their ttl runs on.")
 
 
 class MarkBody(Options):
@@ -95,11 +97,36 @@ class EraseRequest(Options):
 class PredictRequest(Options):
     rows: SkipValidation[list[dict[str, Any]]] = Field(description=_ROWS)
     context: dict[str, Any] | None = Field(None, description="Values that all rows have in common.")
+    top: int | None = Field(None, ge=1, description="Also reply with the places of so many best rows.")
+    id: ImpressionId | None = Field(None, description="Also record an impression of the `top` rows, or of all.")
 
 
 class PredictReply(BaseModel):
     probabilities: list[float]
-    model_version: int
+    model_version: int = Field(description="0 for the prior, before the first model.")
+    order: list[int] | None = Field(None, description="With `top`: the places of the best rows, the best first.")
+    recorded: bool | None = Field(None, description="With `id`: whether the impression log is known to have it.")
+
+
+class ImpressionsRequest(Options):
+    id: ImpressionId
+    rows: SkipValidation[list[dict[str, Any]]] = Field(description=_ROWS)
+    context: dict[str, Any] | None = Field(None, description="Values that all rows have in common.")
+
+
+class ImpressionsReply(BaseModel):
+    recorded: bool = Field(description="False if the impression log is full.")
+    repeated: bool
+
+
+class FeedbackRequest(Options):
+    id: ImpressionId
+    row: int = Field(ge=0, description="Its place in the `rows` of the impression's request, from 0.")
+    labels: dict[str, bool | float] | None = Field(None, description="The spec's label, and a value from 0 to 1.")
+
+
+class FeedbackReply(BaseModel):
+    status: Literal["accepted", "early", "repeated", "late"]
 
 
 class ExplainRequest(Options):

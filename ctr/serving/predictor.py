@@ -12,6 +12,7 @@ from ...store import Store
 from ..blobs import MODEL_BLOB
 from ..network.network import Network
 from ..network.state import under
+from .generations import in_one_generation
 from .published import Published
 
 _EXAMPLES_AT_ONCE = 2048  # bounds the memory of one pass through the network
@@ -34,6 +35,9 @@ class Predictor:
 
     def __call__(self, rows: Any, *, context: Mapping[str, Any] | None = None) -> Prediction:
         """Take anything that a `Featurizer` takes."""
+        return in_one_generation(self._store, lambda: self._predict_rows(rows, context))
+
+    def _predict_rows(self, rows: Any, context: Mapping[str, Any] | None) -> Prediction:
         network, version = self.newest()
         return Prediction(self.predict(network, network.featurizer(rows, context=context)), version)
 
@@ -44,6 +48,8 @@ class Predictor:
             if blob is None:
                 raise NoModel(f"{quote(self._store.spec.name)} has no model yet. Run fidstore train on this store.")
             if self._network is None or blob.tag != self._tag:
+                # The model may have come with a rollback, which a cache with `max_staleness` has not met yet.
+                self._store.stats()
                 self._network = self._load(blob.data)
                 self._tag = blob.tag
             return self._network, blob.version

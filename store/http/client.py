@@ -1,11 +1,12 @@
 """A service's store, over HTTP."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import httpx2
+import numpy as np
 from pydantic import TypeAdapter
 
 from ...common.arrays import Float32Array, Float64Array, Int64Array, joined, padded
@@ -18,11 +19,23 @@ from ..table.deduplicate import deduplicate_coded
 from ..types import Applied, Blob, Explanation, Lookup, Stats, Update
 from .arrow import ARROW, column_array, read_arrow, write_arrow
 from .connection import TIMEOUT, Connection
-from .spec_tag import SPEC_TAG_HEADER
+from .json_rows import write_json
+from .spec_tag import GENERATION_HEADER, SPEC_TAG_HEADER
 
 _SPEC_SECONDS = 1  # after this long without a call, `spec` asks the service whether it has changed
 _PAGE_BYTES = 64_000_000  # of FIDs and vectors in one lookup, which is well within what a service admits
 _STATS = TypeAdapter(Stats)
+
+Rows = Sequence[Mapping[str, Any]]
+
+
+class Ranking(NamedTuple):
+    """The reply of /v1/predict. `order` is None without `top`, and `recorded` is None without `id`."""
+
+    probabilities: Float64Array
+    model_version: int
+    order: list[int] | None
+    recorded: bool | None
 
 
 class HttpStore(Store):
@@ -71,6 +84,32 @@ class HttpStore(Store):
     def apply(self, spec: Spec) -> list[str]:
         raise not_over_http("changed")
 
+    def predict(
+        self, rows: Rows, *, context: Mapping[str, Any] | None = None, top: int | None = None, id: str | None = None
+    ) -> Ranking:
+        """Predict with the service's model. With `top`, also rank the best rows. With `id`, record those as shown."""
+        reply = self._post_json("/v1/predict", {"rows": rows, "context": context, "top": top, "id": id})
+        probabilities = np.array(reply["probabilities"], np.float64)
+        return Ranking(probabilities, reply["model_version"], reply.get("order"), reply.get("recorded"))
+
+    def impressions(  # pyright: ignore[reportIncompatibleMethodOverride]
+        self, id: str, rows: Rows, *, context: Mapping[str, Any] | None = None
+    ) -> dict[str, Any]:
+        """Record that these rows were shown, and return the reply of /v1/impressions. It is safe to repeat."""
+        return self._post_json("/v1/impressions", {"id": id, "rows": rows, "context": context})
+
+    def feedback(self, id: str, row: int, *, labels: Mapping[str, float] | None = None) -> dict[str, Any]:
+        """Label a row of an impression: 1, unless `labels` says otherwise. It is safe to repeat."""
+        return self._post_json("/v1/feedback", {"id": id, "row": row, "labels": labels})
+
+    def learning(self) -> dict[str, Any]:
+        """Return the reply of /v1/learning: the counts of the impression log, and the health of model and learner."""
+        return self._call("GET", "/v1/learning").json()
+
+    def _post_json(self, path: str, fields: dict[str, Any]) -> dict[str, Any]:
+        body = write_json({name: value for name, value in fields.items() if value is not None})
+        return self._call("POST", path, content=body, headers={"content-type": "application/json"}).json()
+
     def _explain(self, fids: Int64Array) -> Explanation:
         return Explanation(**self._call("GET", f"/v1/fids/{fids[0]}").json())
 
@@ -78,17 +117,29 @@ class HttpStore(Store):
         return self._send_arrow("POST", "/v1/erase", {"fids": fids}).json()["erased"]
 
     def _read(self, fids: Int64Array, codes: Int64Array | None, dim: int, counts: bool, asked_at: int | None) -> Lookup:
-        """The service renews the embedding rows itself. Each distinct FID is sent once."""
+        """The service renews the embedding rows itself."""
+        return self._fetch(fids, codes, dim, {"counts": counts})
+
+    def _peek(self, fids: Int64Array, codes: Int64Array | None, dim: int, counts: bool, asked_at: int | None) -> Lookup:
+        return self._fetch(fids, codes, dim, {"counts": counts, "renew": False})
+
+    def _fetch(self, fids: Int64Array, codes: Int64Array | None, dim: int, fields: dict[str, bool]) -> Lookup:
+        """Each distinct FID is sent once."""
         distinct, codes = deduplicate_coded(fids, codes)
         page_fids = _PAGE_BYTES // (80 + 4 * self._spec.width)
+        pages = [slice(start, start + page_fids) for start in range(0, max(len(distinct.keys), 1), page_fids)]
         tables = []
-        for start in range(0, max(len(distinct.keys), 1), page_fids):
-            page = slice(start, start + page_fids)
+        generation = self.generation
+        while len(tables) < len(pages):
+            page = pages[len(tables)]
             columns = {"fids": distinct.keys[page], "codes": None if codes is None else codes[page]}
-            table, _ = read_arrow(self._send_arrow("POST", "/v1/embeddings", columns, {"counts": counts}).content)
+            table, _ = read_arrow(self._send_arrow("POST", "/v1/embeddings", columns, fields).content)
             tables.append(table)
+            if len(pages) > 1 and self.generation != generation:  # a rollback may have come between the pages
+                generation = self.generation
+                tables.clear()
         vectors = joined([column_array(table, "embeddings")[:, :dim] for table in tables]).take(distinct.inverse, 0)
-        if not counts:
+        if not fields["counts"]:
             return Lookup(vectors, None)
         return Lookup(vectors, joined([column_array(table, "counts") for table in tables]).take(distinct.inverse, 0))
 
@@ -129,6 +180,7 @@ class HttpStore(Store):
     def _call(self, method: str, path: str, **options: Any) -> httpx2.Response:
         reply = self._connection.request(method, path, **options)
         self._heard_at = time.monotonic()
+        self.generation = int(reply.headers.get(GENERATION_HEADER, self.generation))
         if reply.headers.get(SPEC_TAG_HEADER, self._spec_tag) != self._spec_tag:
             with suppress(StoreError):  # the call itself is done, and the next reply brings the tag again
                 self._fetch_spec()

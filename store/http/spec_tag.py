@@ -6,6 +6,7 @@ import json
 from ...featurizer import Spec
 
 SPEC_TAG_HEADER = "fidstore-spec"
+GENERATION_HEADER = "fidstore-generation"  # `Store.generation`, which changes with a rollback
 
 
 def spec_tag(spec: Spec) -> str:

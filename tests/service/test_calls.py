@@ -171,9 +171,11 @@ def test_predictions_follow_the_trainer_without_a_restart(connect, stack):
     assert version == 4
 
 
-def test_every_documented_example_is_accepted(http, store):
+def test_every_documented_example_is_accepted(connect, memory_store):
+    store = memory_store(SLOTS, label="y", join_window="1m")
+    http = connect(store)
     with PublishingTrainer(store) as trainer:
-        trainer.learn(Featurizer(Spec.from_dict(store.spec.to_dict() | {"label": "y"}))([{"y": 1}]))
+        trainer.learn([{"y": 1}])
     document, tried = http.get("/openapi.json").json(), 0
     for path, methods in document["paths"].items():
         for method, operation in methods.items():
@@ -184,7 +186,7 @@ def test_every_documented_example_is_accepted(http, store):
                 schema = document["components"]["schemas"][schema["$ref"].split("/")[-1]]
                 assert set(schema["required"]) <= reply.keys() <= schema["properties"].keys()
                 tried += 1
-    assert tried == 7
+    assert tried == 9
     assert "#/$defs" not in json.dumps(document)
     assert Spec.from_dict(http.get("/v1/spec").json()) == store.spec
 

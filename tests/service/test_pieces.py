@@ -29,7 +29,7 @@ OBJECTS = st.dictionaries(st.just("gradients") | TEXTS, VALUES, min_size=1, max_
 def use_tiny_pieces(monkeypatch):
     monkeypatch.setattr(json_body, "PIECE_BYTES", 4)
     monkeypatch.setattr(featurizing, "_ARROW_SLICE_BYTES", 300)
-    monkeypatch.setattr(calls, "_PAGE_BYTES", 1000)
+    monkeypatch.setattr(calls, "PAGE_BYTES", 1000)
     for name, value in {"_WHOLE_NUMBERS": 3, "_PIECE_NUMBERS": 3, "_PIECE_FIDS": 5, "_PIECE_BYTES": 700}.items():
         monkeypatch.setattr(replies, name, value)
 
