@@ -10,8 +10,9 @@ Impressions are numbered from 1 as they arrive. Each passes five marks, which on
 The labels of a closed impression never change, so a batch that is read again is the same batch.
 
 The log has a clock that never goes back, and a window closes once that clock has passed its end. Under event time the
-clock follows the median of the last three impressions' times, so one stray time cannot move it. That median is one
-impression behind, so a window opens at the clock that was stored with the next impression. If several stray times do
+clock follows the median of the last three impressions' times, so one stray time cannot move it. A window opens at its
+impression's own time, which is checked once two more impressions have come: it is then moved to be no later than the
+clock, and no earlier than the window before. So windows end in the order of their numbers. If several stray times do
 carry the clock ahead, later times stay far behind it; after `BEHIND_IMPRESSIONS` of them, an `offset` is added to all
 times so that the clock runs again.
 
@@ -45,6 +46,7 @@ class LogState:
     epoch: str
     window: int
     clock: int = 0
+    last_opened: int = 0
     offset: int = 0
     behind: int = 0
     times: list[int] = field(default_factory=list)

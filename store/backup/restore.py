@@ -145,6 +145,10 @@ def _replace(live: ShardedStore, url: str | os.PathLike[str], export: _Export, m
     with open_replacement(url, live) as replacement:
         versions = {name: blob.version + 1 for name in live.blobs.names() if (blob := live.blobs.get(name))}
         _fill(replacement, export, versions)
+        for name in live.blobs.names():  # those that are not exported describe running processes, not the data
+            flags = live.blobs.flags(name)
+            if BlobFlags.NOT_EXPORTED in flags and (blob := live.blobs.get(name)):
+                replacement.blobs.put(name, blob.data, flags, replaces=None, least_version=blob.version)
         now, _ = combine(live.shard_metadata())
         if live.spec != replacement.spec:
             raise StoreError("The spec was changed during the import. Nothing was replaced; run it again.")

@@ -106,7 +106,9 @@ class FeedbackSource(Source):
         self._sequence = mark.sequence if mark else 0
         note = _Note.of(mark) if mark else _Note(0, 0, 0, 0, state.erasures)
         self._progress = Progress.of(state)
-        if self._progress.through != note.through:  # the last learner died just after a commit, or this is a rollback
+        # The log's counts are the better ones, since a note cannot know that its batch was skipped. But they are of
+        # another batch if the last learner died just after a commit, or after a rollback.
+        if self._progress.through != note.through or self._progress.learned > note.learned:
             self._progress = self._progress_at(note)
             self._erase_again(note.erasure)
         self._call(partial(self._log.acknowledge, self._progress))
@@ -190,7 +192,8 @@ class FeedbackSource(Source):
         assert batch.labels is not None
         was_predicted = np.isfinite(served)
         weights = None if batch.weights is None else batch.weights[was_predicted]
-        self.served.add(served[was_predicted], batch.labels[was_predicted], weights)
+        groups = None if batch.groups is None else batch.groups[was_predicted]
+        self.served.add(served[was_predicted], batch.labels[was_predicted], weights, groups)
         self._labels.add(np.full(len(batch), 0.5), batch.labels, batch.weights)
         self._is_scored = False
         self._reports.predictions(predictions)

@@ -32,7 +32,7 @@ from .tables import has_table
 _RESERVED_DISK_BYTES = 256_000_000  # a full disk would refuse the learner's updates, which empty the log
 _TABLES = (
     "CREATE TABLE state (state BLOB)",
-    "CREATE TABLE impressions (number INTEGER PRIMARY KEY, id BLOB UNIQUE, clock INTEGER, wall INTEGER,"
+    "CREATE TABLE impressions (number INTEGER PRIMARY KEY, id BLOB UNIQUE, opened INTEGER, wall INTEGER,"
     " rows_through INTEGER, places BLOB, labels BLOB)",
     "CREATE TABLE data (number INTEGER PRIMARY KEY, data BLOB)",
     "CREATE TABLE early (arrival INTEGER PRIMARY KEY, id BLOB UNIQUE, wall INTEGER, labels BLOB)",
@@ -171,8 +171,12 @@ class _Step:
 
     def closed_for(self, number: int) -> int:
         """Return how long ago, by the log's clock, an impression's window ended. It is negative while that is open."""
-        found = self._one("SELECT clock FROM impressions WHERE number = ?", number + self._event_time)
-        return self.state.clock - found[0] - self.state.window if found else -1
+        if self._event_time and number > self.state.recorded - 2:
+            return -1
+        return self.state.clock - self._opened(number) - self.state.window
+
+    def _opened(self, number: int) -> int:
+        return self._one("SELECT opened FROM impressions WHERE number = ?", number)[0]
 
     def record(self, budget: int, id: bytes, places: bytes, rows: int, time: int, data: bytes) -> Outcome:
         state = self.state
@@ -188,17 +192,25 @@ class _Step:
         state.recorded_rows += rows
         state.bytes += size
         labels = self._adopt_early_feedback(id, places)
-        fields = (state.recorded, id, state.clock, self._now, state.recorded_rows, places, labels)
+        opened = max(state.clock, time + state.offset) if self._event_time else state.clock
+        fields = (state.recorded, id, opened, self._now, state.recorded_rows, places, labels)
         self._sql.execute("INSERT INTO impressions VALUES (?, ?, ?, ?, ?, ?, ?)", fields)
         self._sql.execute("INSERT INTO data VALUES (?, ?)", (state.recorded, data))
+        if self._event_time and state.recorded > 2:
+            self._settle_window(state.recorded - 2)
         return "recorded"
+
+    def _settle_window(self, number: int) -> None:
+        state = self.state
+        state.last_opened = max(state.last_opened, min(self._opened(number), state.clock))
+        self._sql.execute("UPDATE impressions SET opened = ? WHERE number = ?", (state.last_opened, number))
 
     def _follow_event_time(self, time: int) -> None:
         state = self.state
         state.times = [*state.times[-2:], time]
-        if len(state.times) < 2:
+        if len(state.times) < 3:
             return
-        median = sorted(state.times)[-2]
+        median = sorted(state.times)[1]
         state.behind = state.behind + 1 if median + state.offset < state.clock - state.window else 0
         if state.behind >= rules.BEHIND_IMPRESSIONS:
             state.offset = state.clock - median

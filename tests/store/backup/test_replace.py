@@ -86,6 +86,14 @@ def test_replacement_that_was_cut_off_while_it_was_filled_changes_nothing(new_la
     assert level(store, FIDS) == GOOD
 
 
+def test_rollback_keeps_the_blobs_that_are_not_exported(new_lasting_store):
+    store = new_lasting_store(**EXACT)
+    good_then_bad(store)
+    version = store.put_blob("status", b"paused", exported=False)
+    import_store("good.parquet", new_lasting_store.url, replace=True).close()
+    assert store.get_blob("status")[::2] == (version, b"paused")
+
+
 def test_rollback_keeps_a_slot_that_was_added_since_and_refuses_another_spec(stack):
     store = stack.enter_context(open_store("data", make_spec(**EXACT)))
     good_then_bad(store)

@@ -1,6 +1,6 @@
 -- This is put before every script of the impression log, which ../../impressions.py explains. The log lies with shard 0.
 --   :impressions            the state, as JSON
---   :impressions:index      a hash: number to the log's clock, the wall clock, the examples so far, and the id
+--   :impressions:index      a hash: number to the start of its window, the wall clock, the examples so far, and the id
 --   :impressions:data       a hash: number to the impression's bytes
 --   :impressions:ids        a hash: id to the number, and then the places of the recorded rows
 --   :impressions:labels     a hash: id to its feedback
@@ -37,19 +37,21 @@ local function save_state(state)
 end
 
 local function index_entry(number)
-    local clock, wall, rows_through, id = struct.unpack("<dddc16", redis.call("HGET", INDEX, digits(number)))
-    return { clock = clock, wall = wall, rows_through = rows_through, id = id }
+    local opened, wall, rows_through, id = struct.unpack("<dddc16", redis.call("HGET", INDEX, digits(number)))
+    return { opened = opened, wall = wall, rows_through = rows_through, id = id }
+end
+
+local function put_index_entry(number, entry)
+    local packed = struct.pack("<dddc16", entry.opened, entry.wall, entry.rows_through, entry.id)
+    redis.call("HSET", INDEX, digits(number), packed)
 end
 
 -- How long ago, by the log's clock, an impression's window ended. It is negative while the window is open.
 local function closed_for(state, number)
-    if EVENT_TIME then
-        number = number + 1
-    end
-    if number > state.recorded then
+    if EVENT_TIME and number > state.recorded - 2 then
         return -1
     end
-    return state.clock - index_entry(number).clock - state.window
+    return state.clock - index_entry(number).opened - state.window
 end
 
 local function count_semicolons(text)

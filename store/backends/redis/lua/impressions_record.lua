@@ -4,17 +4,24 @@ local function follow_event_time(state, time, most_behind)
     if #times > 3 then
         table.remove(times, 1)
     end
-    if #times < 2 then
+    if #times < 3 then
         return
     end
     local sorted = { unpack(times) }
     table.sort(sorted)
-    local median = sorted[#sorted - 1]
+    local median = sorted[2]
     state.behind = median + state.offset < state.clock - state.window and state.behind + 1 or 0
     if state.behind >= most_behind then
         state.offset = state.clock - median
     end
     state.clock = math.max(state.clock, median + state.offset)
+end
+
+local function settle_window(state, number)
+    local entry = index_entry(number)
+    entry.opened = math.max(state.last_opened, math.min(entry.opened, state.clock))
+    state.last_opened = entry.opened
+    put_index_entry(number, entry)
 end
 
 local function adopt_early_feedback(state, id, places)
@@ -47,7 +54,11 @@ local function record(state, now, limits, id, places, rows, time, data)
     state.recorded_rows = state.recorded_rows + rows
     state.bytes = state.bytes + size
     local number = digits(state.recorded)
-    redis.call("HSET", INDEX, number, struct.pack("<ddd", state.clock, now, state.recorded_rows) .. id)
+    local opened = EVENT_TIME and math.max(state.clock, time + state.offset) or state.clock
+    put_index_entry(state.recorded, { opened = opened, wall = now, rows_through = state.recorded_rows, id = id })
+    if EVENT_TIME and state.recorded > 2 then
+        settle_window(state, state.recorded - 2)
+    end
     redis.call("HSET", DATA, number, data)
     redis.call("HSET", IDS, id, number .. places)
     if state.early > 0 and redis.call("ZREM", EARLY, id) == 1 then
