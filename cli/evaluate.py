@@ -84,7 +84,10 @@ def evaluate(
 
 def _as_data(evaluation: "Evaluation") -> dict[str, Any]:
     """The keys are those of `fidstore train --json`, so some tell of things that cannot happen here."""
-    data = asdict(evaluation.whole) | {"recent": asdict(evaluation.recent)}
+    data = asdict(evaluation.whole) | {
+        "recent": asdict(evaluation.recent),
+        "bounded_weights": evaluation.bounded_weights,
+    }
     data |= {"learned_before": 0, "trimmed": 0, "interrupted": False}
     if evaluation.segments:
         data["by"] = [{"value": value, **asdict(scores)} for value, scores in evaluation.segments.items()]

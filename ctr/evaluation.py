@@ -51,6 +51,7 @@ class Evaluation:
 
     whole: Scores
     recent: Scores
+    bounded_weights: int
     segments: dict[str | None, Scores]
     importance: list[Importance]
 
@@ -76,7 +77,8 @@ def evaluate_file(
     segments = None if by is None else _Segments(spec, slots, by, _frequent_values(path, by))
     metrics = Metrics()
     sample = _Sample()
-    for batch in _weighted_batches(path, segments or plain, negative_rate, skip):
+    batches = _WeightedBatches(path, segments or plain, negative_rate, skip)
+    for batch in batches:
         values = _look_up(store, network, batch)
         predicted = _predict(network, batch, values)
         _score(metrics, batch, predicted)
@@ -89,21 +91,31 @@ def evaluate_file(
 
     importances = []
     if importance:
-        batches = _weighted_batches(path, plain, negative_rate, skip and (lambda already_reported: None))
-        importances = _importances(store, network, batches, sample)
-    return Evaluation(metrics.whole(), metrics.recent(), segments.scores() if segments else {}, importances)
+        second_pass = _WeightedBatches(path, plain, negative_rate, skip and (lambda already_reported: None))
+        importances = _importances(store, network, second_pass, sample)
+    by_segment = segments.scores() if segments else {}
+    return Evaluation(metrics.whole(), metrics.recent(), batches.bounded_weights, by_segment, importances)
 
 
-def _weighted_batches(path: Path, featurizer: Featurizer, negative_rate: float, skip: Skip | None) -> Iterator[Batch]:
-    """Yield batches of whole groups, with the weights that a trainer would score them by."""
-    recent_weights = RecentWeights()
-    for batch in rebatch(read_batches(path, featurizer, skip=skip), _BATCH_EXAMPLES):
-        assert batch.labels is not None
-        weights = np.where(batch.labels > 0, 1, 1 / negative_rate)
-        if batch.weights is not None:
-            recent_weights = recent_weights.with_batch(batch.labels, batch.weights)
-            weights *= recent_weights.bound(batch.weights)
-        yield replace(batch.averaged(), weights=weights)
+class _WeightedBatches:
+    """One pass over a file in batches of whole groups, with the weights that a trainer would score them by."""
+
+    def __init__(self, path: Path, featurizer: Featurizer, negative_rate: float, skip: Skip | None) -> None:
+        self.bounded_weights = 0
+        self._batches = rebatch(read_batches(path, featurizer, skip=skip), _BATCH_EXAMPLES)
+        self._negative_rate = negative_rate
+
+    def __iter__(self) -> Iterator[Batch]:
+        recent_weights = RecentWeights()
+        for batch in self._batches:
+            assert batch.labels is not None
+            weights = np.where(batch.labels > 0, 1, 1 / self._negative_rate)
+            if batch.weights is not None:
+                recent_weights = recent_weights.with_batch(batch.labels, batch.weights)
+                bounded = recent_weights.bound(batch.weights)
+                self.bounded_weights += int(np.count_nonzero(bounded != batch.weights))
+                weights *= bounded
+            yield replace(batch.averaged(), weights=weights)
 
 
 class _Values(NamedTuple):
@@ -223,7 +235,7 @@ class _Sample:
         return _Values(*(kept[:, places] for kept in self._kept))
 
 
-def _importances(store: Store, network: Network, batches: Iterator[Batch], sample: _Sample) -> list[Importance]:
+def _importances(store: Store, network: Network, batches: _WeightedBatches, sample: _Sample) -> list[Importance]:
     """Return the most important slot first. The baseline is scored again, since a trainer may be at work."""
     baseline = Metrics(window=_NO_WINDOW)
     shuffled = {slot: Metrics(window=_NO_WINDOW) for slot in network.design.slots}

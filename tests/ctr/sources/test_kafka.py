@@ -1,6 +1,7 @@
 """The Kafka feed, on librdkafka's mock cluster. It makes each topic with four partitions, and keeps 5 MB of each."""
 
 import json
+import socket
 import sys
 import threading
 import time
@@ -11,7 +12,7 @@ import numpy as np
 import pytest
 from confluent_kafka import Producer
 
-from fidstore.common.errors import InputError
+from fidstore.common.errors import InputError, StoreUnavailable
 from fidstore.ctr.sources import Reports, StoredProgress
 from fidstore.ctr.sources.live import LiveSource, kafka_reader, source
 from fidstore.ctr.sources.live.kafka import KafkaTopic
@@ -182,6 +183,23 @@ def test_bad_options_are_refused_without_showing_them(topic, capfd, options, sai
     with pytest.raises(InputError, match=said) as raised:
         topic.feed(options)
     assert "hunter2" not in str(raised.value) + capfd.readouterr().err
+
+
+def test_broker_that_does_not_answer_is_waited_for(monkeypatch):
+    monkeypatch.setattr(kafka_reader, "_TIMEOUT_SECONDS", 0.3)
+    stop = threading.Event()
+    stop.set()
+    notices = []
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"kafka://127.0.0.1:{silent.getsockname()[1]}/clicks?sasl.password=hunter2"
+        with (
+            closing(KafkaTopic(url, OutageWaiter(stop, notices.append), print)) as feed,
+            pytest.raises(StoreUnavailable),
+        ):
+            feed.resume(StoredProgress())
+    assert "Waiting" in notices[0]
+    assert 'topic "clicks"' in notices[0]
+    assert "hunter2" not in notices[0]
 
 
 def test_missing_client_gets_one_clear_message(topic, monkeypatch):
