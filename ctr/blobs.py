@@ -6,5 +6,5 @@ HISTORY_BLOB = "history"  # the learning curve that the console shows
 RUNS_BLOB = "runs"  # where each earlier run stopped
 FINGERPRINTS_BLOB = "fingerprints"  # what identifies the files that those runs read
 LEASE_BLOB = "trainer"  # which trainer is at work
-STATUS_BLOB = "status"  # the trainer's health, rewritten every second
-PAUSE_BLOB = "pause"  # why the learner has stopped learning; empty while it learns
+STATUS_BLOB = "trainer-status"  # the trainer's health, rewritten every second
+PAUSE_BLOB = "trainer-pause"  # why the learner has stopped learning; empty while it learns

@@ -119,7 +119,7 @@ class LiveLearner:
         elif trainer.is_ready_to_publish:
             trainer.call_store(trainer.store.refresh_spec)
             has_changed = trainer.store.spec.features.names != trainer.featurizer.spec.features.names
-            if has_changed and trainer.publish() and self._added_slots():
+            if has_changed and self._added_slots():
                 raise NeedsNewTrainer
             self._snapshot_if_due()
 

@@ -1,4 +1,4 @@
-"""A live learner's pause, and an operator's order to end it. Both are in the blob "pause", so they outlast a restart.
+"""A live learner's pause, and an operator's order to end it. Both are in one blob, so they outlast a restart.
 
 The learner writes the pause, and polls it. An operator adds an order to it. The learner empties the blob when it goes
 back to learning. Each write names the version that it replaces, so an order always answers the pause that was read.

@@ -85,7 +85,7 @@ class PublishingTrainer(Trainer):
         self.has_published = False
         self.withholds_model = False
         """While this is set, only `publish` and `close` publish the model."""
-        self.mark_before_replace = predecessor.mark if predecessor.fence != fence - 1 else None
+        self.mark_before_replace = predecessor.mark if (predecessor.fence or 0) < fence - 1 else None
         """The last trainer's last mark, if the fence has been raised since, as `import --replace` does."""
         self._examples_before_publishing = NEW_MODEL_EXAMPLES if new and blob else 0
         self._has_unpublished_batches = bool(self.new_slots)

@@ -15,6 +15,7 @@ from .status import SlotShares
 
 _SAMPLE_EXAMPLES = 128
 _SAMPLE_SECONDS = 1.0
+_LONGEST_GAP_SECONDS = 300.0
 _TIME_SHARE = 0.005  # samples are spaced so that they take no more of the time than this
 _DECAY = 0.9  # of the earlier samples' counts, with each new sample
 _MISSING_HASH = fid(0, "")
@@ -36,11 +37,12 @@ class SlotSampler:
         if time.monotonic() < self._sample_at or not len(batch):
             return
         empty = self._empty_store()
+        is_first = not self.shares
         started = time.monotonic()
         self._sample(batch[:_SAMPLE_EXAMPLES], empty)
-        seconds = time.monotonic() - started
         # The first sample may wait for code to be compiled, which says nothing of what the next will cost.
-        self._sample_at = started + min(max(_SAMPLE_SECONDS, seconds / _TIME_SHARE), 30 * _SAMPLE_SECONDS)
+        seconds = 0.0 if is_first else time.monotonic() - started
+        self._sample_at = time.monotonic() + min(max(_SAMPLE_SECONDS, seconds / _TIME_SHARE), _LONGEST_GAP_SECONDS)
 
     def _empty_store(self) -> Store:
         if self._empty is None or self._empty.spec != self._store.spec:

@@ -1,7 +1,7 @@
 """The trainer's health, as any process that has the store can read it.
 
-A trainer rewrites the blob "status" every second, also while it is idle or paused, and once more when it ends. Exports
-leave that blob out. The time of the model's publication is in the blob "history", which is written and exported along
+A trainer rewrites the blob "trainer-status" every second, also while it is idle or paused, and once more when it ends.
+Exports leave that blob out. The time of the model's publication is in the blob "history", which is written and exported
 with the model, so it stays right with no trainer running and after an import.
 
 Times are Unix seconds by the trainer's clock, so ages are only as exact as the machines' clocks agree.
