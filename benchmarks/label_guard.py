@@ -123,8 +123,11 @@ def false_alarms() -> None:
 
 def harm() -> None:
     logs = read_logs()
+    for title in ("Criteo", "MovieTweetings"):
+        spec, rows = logs[title]
+        logs[f"{title}, 8% positives"] = (spec, with_rare_labels(spec, rows, 0.08 / 0.92))
     table = []
-    for title in ("EB-NeRD", "MovieTweetings"):
+    for title in ("Criteo, 8% positives", "MovieTweetings, 8% positives", "MovieTweetings", "EB-NeRD"):
         spec, rows = logs[title]
         examples = Featurizer(spec, outcomes="required")(rows[: GOOD_EXAMPLES + BAD_EXAMPLES + HELD_OUT_EXAMPLES])
         before, _ = served_auc(spec, examples, None, guarded=True)

@@ -7,12 +7,14 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from confluent_kafka import Producer
 
 from fidstore.ctr import Predictor, PublishingTrainer
 from fidstore.ctr.training.status import read_status
 from fidstore.featurizer import Featurizer, Spec
 from fidstore.store import open_store
 
+from ...ctr.sources.test_kafka import Topic
 from ...servers import FIDSTORE, running, wait_until
 from .runs import COUNTING, shows, train
 from .test_stream import add, stop, training, wait_for_words, wait_until_learned
@@ -104,3 +106,20 @@ def test_feedback_is_learned_from_an_empty_store_and_a_new_slot_is_taken_in(fids
 def test_options_that_do_not_go_together_create_no_store(fidstore, clicks, counting, arguments, words):
     assert words in fidstore("train", *arguments, *counting, fails=True).err
     assert not list(Path().glob("fidstore-data/*.fidstore"))
+
+
+def test_kafka_topic_is_learned_by_two_workers_that_take_in_a_new_slot(clicks, counting, stack):
+    topic = Topic(Producer({"test.mock.num.brokers": 1, "log_level": 0}))
+    rows = clicks.with_row_index("n").to_dicts()
+    topic.send(rows[:600])
+    command = [*FIDSTORE, "train", topic.url, *counting, "--workers", "2", "--json"]
+    with running(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        wait_until(lambda: shows("fidstore-data") == 600, 120)
+        store = stack.enter_context(open_store("fidstore-data"))
+        wait_until(lambda: store.get_blob("history"), 60)
+        store.apply(Spec.loads(f"{COUNTING}[slots.item_id]\nid = 2\n"))
+        wait_for_words(process, "takes in the new slots item_id,")
+        topic.send(rows[600:1000])
+        wait_until(lambda: shows("fidstore-data") == 1000, 120)
+        assert stop(process)[0]["rows"] == 1000
+    assert Predictor(store).newest()[0].design.slots == ["device", "item_id"]
