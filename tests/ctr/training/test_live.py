@@ -65,7 +65,7 @@ def run(store, rows, size=256, **options):
             with PublishingTrainer(store, model="lr") as trainer:
                 learner = LiveLearner(trainer, Replay(rows), Surroundings(stop, print, **options))
                 for examples in learner.learn(lambda: size):
-                    learned.append(examples)  # noqa: PERF402
+                    learned.append(examples)
         except NeedsNewTrainer:
             continue
         return sum(learned)
