@@ -190,7 +190,7 @@ def _work_for_parent() -> None:
             _follow(stop, **json.loads(invitation))
     except (BrokenPipeError, RankFailed):
         os._exit(_LOST_THE_OTHERS)  # rank 0 says what happened
-    gc.freeze()
+    os._exit(0)  # the store is closed, and rank 0 need not wait for Python to unload torch
 
 
 if __name__ == "__main__":

@@ -95,7 +95,9 @@ class DeepLearner(Learner):
         self._adam.step(learning_rate)
 
         self._replay.add(self._batch)
-        self._backward(*self._replay.sample(count))
+        # Averaging the ranks' copies also averages their replay steps, so half as many examples make one as steady.
+        replayed = count if self.ranks == 1 else math.ceil(count / 2)
+        self._backward(*self._replay.sample(replayed))
         self._adam.step(learning_rate)
         self._update_average(count)
 

@@ -27,7 +27,7 @@ class Groups(NamedTuple):
 @contextmanager
 def meet(rank: int, size: int, file: str | None) -> Iterator[Groups]:
     """Join a job over Gloo: on the loopback interface through `file`, or else as torchrun's variables say."""
-    store = None if file is None else distributed.FileStore(file, size)
+    store = None if file is None else distributed.FileStore(file, size)  # pyright: ignore[reportPrivateImportUsage]
     seconds = _MEETING_SECONDS if file is None else SILENT_SECONDS
     try:
         with _on_loopback(file is not None):

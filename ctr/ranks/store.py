@@ -39,17 +39,29 @@ class CollectiveStore(Store):
         self.ranks = Ranks(process_group)
         self._store = direct(store, "shared among ranks")
         self._ownership = Ownership(self._store, self.ranks.rank, self.ranks.size)
+        self._lookups_joined = 0
 
     @property
     def spec(self) -> Spec:  # pyright: ignore[reportIncompatibleVariableOverride]
         return self._store.spec
 
+    def read(self, fids: Any, **options: Any) -> Lookup:  # pyright: ignore[reportIncompatibleMethodOverride]
+        """A rank whose arguments are wrong still joins the exchange, to tell the others."""
+        joined_before = self._lookups_joined
+        try:
+            return super().read(fids, **options)
+        except FidstoreError as error:
+            if self._lookups_joined == joined_before:
+                raise self._share_error("a lookup", error) from None
+            raise
+
     def _read(self, fids: Int64Array, codes: Int64Array | None, dim: int, counts: bool, asked_at: int | None) -> Lookup:
+        self._lookups_joined += 1
         call = f"a lookup of {dim} coordinates{' with counts' if counts else ''}"
         try:
             routing = self._ownership.route(fids, codes)
         except FidstoreError as error:
-            raise self._withdraw(call, error) from None
+            raise self._share_error(call, error) from None
         asked = self._exchange(call, {}, {"fids": routing.distinct.keys, "codes": routing.codes}, routing.sizes)
 
         width = dim + 2 * len(self.spec.half_lives) if counts else dim
@@ -89,7 +101,7 @@ class CollectiveStore(Store):
         try:
             return super().check_update(fids, gradients, **options)
         except FidstoreError as error:
-            raise self._withdraw("an update", error) from None
+            raise self._share_error("an update", error) from None
 
     def _update(self, update: Update) -> Applied:
         try:
@@ -106,19 +118,26 @@ class CollectiveStore(Store):
                 "is_large": bool(np.abs(contribution.gradients).max(initial=0) > _LARGE_GRADIENT),
             }
         except FidstoreError as error:
-            raise self._withdraw("an update", error) from None
+            raise self._share_error("an update", error) from None
         arrays = {name: array for name, array in contribution._asdict().items() if name != "labelled"}
         messages = self._exchange("an update", note, arrays, routing.sizes)
         notes = [message.note for message in messages]
-        own = self._own_update(messages)
+        own: Update | FidstoreError
+        try:
+            own = self._own_update(messages)
+        except FidstoreError as error:
+            own = error
 
         if any(each["is_large"] for each in notes):
-            errors = self.ranks.share_errors(self._store.rehearse(own))
+            errors = self.ranks.share_errors(own if isinstance(own, FidstoreError) else self._store.rehearse(own))
             if errors:
                 raise errors[0]
+        result = own if isinstance(own, FidstoreError) else self._commit(own)
+        return self._agree(result, notes[0]["request_id"], sum(each["fids"] for each in notes))
+
+    def _commit(self, own: Update) -> Applied | FidstoreError:
         has_work = len(own.fids) or own.times is not None or own.mark or own.fence is not None or own.new_counts
-        (result,) = self._store.update_all([own]) if has_work and own.shards else [Applied("", True, 0, 0)]
-        return self._agree(result, own.request_id, sum(each["fids"] for each in notes))
+        return self._store.update_all([own])[0] if has_work and own.shards else Applied("", True, 0, 0)
 
     def _own_update(self, messages: list[Message]) -> Update:
         notes = [message.note for message in messages]
@@ -142,27 +161,27 @@ class CollectiveStore(Store):
         error = next((each for each in errors if not isinstance(each, StoreFull | InputError)), errors[0])
         if written and isinstance(error, StoreFull | InputError):  # which would claim that nothing was written
             error = StoreUnavailable(f"This update reached only some shards. {error}")
-        if isinstance(error, StoreUnavailable):
-            error.request_id = error.request_id and request_id
+        if isinstance(error, StoreUnavailable) and error.request_id:
+            error.request_id = request_id
         raise error
 
     def _exchange(self, call: str, note: dict[str, Any], arrays: dict[str, Any], sizes: Sequence[int]) -> list[Message]:
-        """Send each owner its rows. Raise if a rank has withdrawn from the call, or is making another."""
+        """Send each owner its rows. Raise if a rank cannot make the call, or is making another."""
         call = f"{call} in {self.spec.name}, of {self._store.shards} shards"
         given = {name: array for name, array in arrays.items() if array is not None}
         messages = self.ranks.exchange(note | {"call": call}, given, sizes)
         notes = [message.note for message in messages]
+        if errors := errors_in(notes):
+            raise errors[0]
         for rank, other in enumerate(notes):
             if other["call"] != notes[0]["call"]:
                 raise RankFailed(
                     f"The ranks are out of step: rank 0 makes {notes[0]['call']}, and rank {rank} {other['call']}. "
                     "Every rank must call forward and step equally often, with no rows if it has none."
                 )
-        if errors := errors_in(notes):
-            raise errors[0]
         return messages
 
-    def _withdraw(self, call: str, error: FidstoreError) -> FidstoreError:
+    def _share_error(self, call: str, error: FidstoreError) -> FidstoreError:
         """Tell the other ranks that this one cannot make a call. Return the error that all of them raise."""
         try:
             self._exchange(call, describe_error(error), {}, [0] * self.ranks.size)

@@ -11,11 +11,14 @@ import polars as pl
 import pytest
 
 from fidstore.ctr import Predictor
+from fidstore.ctr.blobs import MODEL_BLOB
+from fidstore.ctr.serving.published import Published
 from fidstore.ctr.training import lease
+from fidstore.featurizer import Spec
 from fidstore.store import open_store
 
 from ...servers import FIDSTORE, free_port, running, start_ranks, wait_until
-from .runs import SPEC, has_learned_each_once, numbered, shows, train
+from .runs import COUNTING, SPEC, has_learned_each_once, numbered, shows, train
 from .test_stream import add, stop, training, wait_for_words, wait_until_learned
 
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -24,6 +27,15 @@ PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
 def workers_of(process):
     listed = subprocess.run(["pgrep", "-P", str(process.pid)], capture_output=True, text=True, check=True)
     return [int(pid) for pid in listed.stdout.split()]
+
+
+def feed(process, rows):
+    print(rows.write_ndjson(), file=process.stdin, flush=True)
+
+
+def published_slots(store):
+    blob = store.get_blob(MODEL_BLOB)
+    return Published.parse(blob.data).design.slots if blob else []
 
 
 def test_two_workers_learn_one_model_as_well_as_one_does(fidstore, clicks):
@@ -125,10 +137,16 @@ def test_workers_wait_for_a_store_that_restarts_and_learn_again_what_it_lost(cli
         stop(process)
 
 
-def test_worker_that_dies_while_the_input_is_idle_ends_the_job(clicks, counting):
+def test_workers_take_in_a_new_slot_and_one_that_dies_while_the_input_is_idle_ends_the_job(clicks, counting):
     with running([*FIDSTORE, "train", "-", *counting, "--workers", 2], stdin=subprocess.PIPE, **PIPES) as process:
-        print(clicks[:5].write_ndjson(), file=process.stdin, flush=True)
+        feed(process, clicks[:5])
         wait_until(lambda: shows("fidstore-data") == 5, 120)
+        with open_store("fidstore-data") as store:
+            store.apply(Spec.loads(f"{COUNTING}[slots.user_id]\nid = 2\n"))
+            wait_until(lambda: "user_id" in published_slots(store) or feed(process, clicks[:5]), 120)
+            rows = numbered(clicks[:100]).with_columns(user_id=pl.format("new {}", "user_id"))
+            feed(process, rows)
+            wait_until(lambda: has_learned_each_once("fidstore-data", rows), 120)
         os.kill(workers_of(process)[0], signal.SIGKILL)
         assert process.wait(60) == 1
         assert "Worker 1 was killed by signal 9" in process.stderr.read()

@@ -82,6 +82,7 @@ def errors_are_shared(url):
             lambda: store.update(fids, one_rank(ones[1:], ones)),
             lambda: store.update(fids, one_rank(overflowing, ones)),
             lambda: store.lookup(one_rank(ids(1, slot=9), fids)),
+            lambda: store.lookup(fids, dim=one_rank(99, 4)),
         ):
             with pytest.raises(InputError, match=r"Rank \d"):
                 bad_call()
@@ -91,6 +92,12 @@ def errors_are_shared(url):
 
         def refuse(*arguments):
             raise StoreFull("It is full.")
+
+        with pytest.MonkeyPatch.context() as patch:
+            if rank == 1:
+                patch.setattr(store._ownership, "own_update", refuse)
+            with pytest.raises((StoreFull, StoreUnavailable), match="Rank 1"):
+                store.update(fids, 0 * ones)
 
         with pytest.MonkeyPatch.context() as patch:
             if rank == 1:
