@@ -64,6 +64,10 @@ class Source(ABC):
         """Note, instead of `learned`, that the last batch's mark has been committed without learning it."""
         self.learned(np.full(examples, np.nan))
 
+    def mark_for_skipping(self, mark: Mark) -> Mark:
+        """Return the mark that passes over everything up to one that a rollback has undone. Call `resume` first."""
+        return mark
+
     def lag(self) -> tuple[int | None, float | None]:
         """Return how many examples wait to be learned, and for how many seconds the oldest has. Any thread may ask."""
         return None, None

@@ -235,7 +235,7 @@ class LiveLearner:
             return True
         self._trainer.discard_unpublished()  # it has learned some of the bad examples
         if self.pause.read_through is not None:
-            self._trainer.learn([], mark=self.pause.read_through)
+            self._trainer.learn([], mark=self._source.mark_for_skipping(self.pause.read_through))
             self._notice("Passed over the input that was read before the rollback.")
             has_more = self.pause.labels_are_bad or self.pause.order == "skip all"
             self._write_pause(self.pause.model_copy(update={"read_through": None}) if has_more else None)

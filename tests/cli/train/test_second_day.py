@@ -123,3 +123,34 @@ def test_kafka_topic_is_learned_by_two_workers_that_take_in_a_new_slot(clicks, c
         wait_until(lambda: shows("fidstore-data") == 1000, 120)
         assert stop(process)[0]["rows"] == 1000
     assert Predictor(store).newest()[0].design.slots == ["device", "item_id"]
+
+
+def test_running_learner_obeys_orders_and_ends_at_a_rollback(fidstore, clicks, stack):
+    store = stack.enter_context(open_store("fidstore-data", Spec.loads(f'join_window = "1s"\n{COUNTING}')))
+    train(fidstore, "clicks.csv", "--model", "lr")
+    fidstore("export", "good.parquet")
+    batch = Featurizer(store.spec, outcomes="ignored")(clicks[:100])
+    log = store.impressions
+
+    def show_without_clicks(name):
+        log.write_all([log.check_impression(f"{name} {number}", batch) for number in range(25)])
+
+    with running([*FIDSTORE, "train", "--feedback"], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
+        show_without_clicks("first")
+        wait_for_words(process, "Learning is paused")
+        learned = log.counts().learned
+        wait_until(lambda: read_status(store).lag_examples == 2500 - learned > 1500, 60)
+        fidstore("learner", "skip", "--all")
+        wait_for_words(process, "Learning goes on")
+        assert (log.counts().learned, log.counts().skipped) == (learned, 2500 - learned)
+
+        show_without_clicks("second")
+        wait_for_words(process, "Learning is paused")
+        fidstore("learner", "resume")
+        wait_until(lambda: log.counts().learned == learned + 2500, 60)
+        assert shows("fidstore-data") == 3000 + learned + 2500
+
+        fidstore("import", "good.parquet", "--replace")
+        wait_for_words(process, "was rolled back by fidstore import --replace")
+        assert process.wait(60) == 1
+    assert shows("fidstore-data") == 3000
