@@ -1,8 +1,11 @@
 """fidstore serve."""
 
+import logging
 import os
 import signal
 import sys
+from contextlib import ExitStack
+from pathlib import Path
 from typing import Annotated
 
 from typer import BadParameter, Option
@@ -10,6 +13,7 @@ from typer import BadParameter, Option
 from . import options
 
 DEFAULT_PORT = 8000
+_NEEDS_WINDOW = '--learn needs to know how long to wait for a click. Put join_window = "10m", say, in the spec.'
 
 
 def _port(text: str | int) -> int:
@@ -51,13 +55,26 @@ def serve(
         str | None,
         Option(envvar="FIDSTORE_MAX_STALENESS", help="Such as 1s: answer from the cache, up to this far behind."),
     ] = None,
+    learn: Annotated[
+        bool, Option("--learn", envvar="FIDSTORE_LEARN", help="Also run the learner, which learns from feedback.")
+    ] = False,
+    learn_if_joined: Annotated[
+        bool, Option("--learn-if-joined", help="As --learn if the spec has a join_window; otherwise only serve.")
+    ] = False,
+    model: Annotated[str | None, Option(help="With --learn: lr, fm, deepfm or dcn, the default.")] = None,
+    snapshots: Annotated[
+        Path | None, Option(file_okay=False, help="With --learn: keep a few exports in this folder, to roll back to.")
+    ] = None,
 ) -> None:
     """Serve a store over HTTP."""
+    from ..common.errors import quote, suggest
+    from ..ctr.models import MODELS
     from ..featurizer import Spec
     from ..service import Access
     from ..service.server import Worker, bind, make_server, run_workers, url_of
     from ..store import open_store
-    from ..store.open import is_in_memory
+    from ..store.open import is_in_memory, is_service
+    from .supervisor import supervised_learner
 
     if spec and columns:
         raise BadParameter("give --spec or --columns, not both.")
@@ -68,6 +85,15 @@ def serve(
         given = Spec.load(spec)
     if workers > 1 and is_in_memory(store):
         raise BadParameter("each worker would have a memory:// store of its own. Give a folder or a Redis.")
+    may_learn = learn or learn_if_joined
+    if may_learn and (is_in_memory(store) or is_service(store)):
+        raise BadParameter("the learner is another process, and needs the store itself. Give a folder or a Redis.")
+    if not may_learn and (model or snapshots):
+        raise BadParameter("--model and --snapshots go with --learn.")
+    if model is not None and model not in MODELS:
+        raise BadParameter(f"there is no model {quote(model)}. {suggest(model, MODELS)}")
+    if learn and given is not None and given.join_window is None:  # before that spec is stored
+        raise BadParameter(_NEEDS_WINDOW)
     access = Access(
         token=os.environ.get("FIDSTORE_TOKEN") or None,
         read_token=os.environ.get("FIDSTORE_READ_TOKEN") or None,
@@ -78,11 +104,19 @@ def serve(
     with (
         bind(host, port, access) as listener,
         open_store(store, given, name=name, cache=cache, max_staleness=max_staleness) as opened,
+        ExitStack() as stack,
     ):
+        if learn and opened.spec.join_window is None:
+            raise BadParameter(_NEEDS_WINDOW)
         server = make_server(opened, access, every_request=access_log)
         url = url_of(listener)
         listener.listen()
         print(f"Serving {opened.spec.name} at {url} ; the API's docs are at {url}/docs", file=sys.stderr, flush=True)
+        if may_learn and opened.spec.join_window is not None:
+            given_options = {"--model": model, "--snapshots": snapshots}
+            learner_options = [f"{option}={value}" for option, value in given_options.items() if value is not None]
+            report = logging.getLogger("fidstore.learner").info
+            stack.enter_context(supervised_learner(store, opened.spec.name, learner_options, report))
         if workers == 1:
             server.run(sockets=[listener])
         else:
