@@ -1,5 +1,6 @@
 # docker compose up --build
-# The trainer teaches the service a simulated stream, and exits. Set FIDSTORE_TOKEN to make callers give it.
+# Simulated visitors use the service, which learns from their clicks. Set FIDSTORE_TOKEN to make callers give it.
+# With a spec of your own, as in FIDSTORE_SPEC=./ads.toml, the visitors stay away.
 name: fidstore
 
 services:
@@ -18,7 +19,7 @@ services:
 
   service:
     build: .
-    command: [serve]
+    command: [serve, --learn-if-joined]
     environment:
       FIDSTORE_SPEC: /etc/fidstore/spec.toml
       FIDSTORE_STORE: redis://redis:6379
@@ -26,7 +27,7 @@ services:
       FIDSTORE_ALLOW_HOST: service
       FIDSTORE_TOKEN: ${FIDSTORE_TOKEN:-}
     volumes:
-      - ./examples/simulation.toml:/etc/fidstore/spec.toml:ro
+      - ${FIDSTORE_SPEC:-./examples/visitors.toml}:/etc/fidstore/spec.toml:ro
     ports:
       - 127.0.0.1:8000:8000
     networks: [inner, default]
@@ -38,9 +39,9 @@ services:
     stop_grace_period: 30s
     restart: unless-stopped
 
-  trainer:
+  visitors:
     build: .
-    command: [demo, --store, "http://service:8000"]
+    command: [demo, --visit, "http://service:8000"]
     environment:
       FIDSTORE_TOKEN: ${FIDSTORE_TOKEN:-}
     healthcheck:

@@ -25,8 +25,8 @@ TRUTH = "probability"
 DELAY = "click_delay"
 RECYCLED = "item_id_is_recycled"
 
-_TRAITS = 5  # the first is a bias; a user's and an item's other four are multiplied together
-_DEVICES = np.array(["phone", "desktop", "tablet"])
+TRAITS = 5  # the first is a bias; a user's and an item's other four are multiplied together
+DEVICES = np.array(["phone", "desktop", "tablet"])
 _DEVICE_EFFECTS = np.array([0.2, -0.2, 0.0])
 _JSON_LINES_SUFFIXES = {".jsonl", ".ndjson", ".json"}
 
@@ -80,8 +80,8 @@ class ClickStream:
         """
         random = np.random.default_rng(self.seed)
         events = np.random.default_rng([self.seed, 1])
-        category_traits = random.normal(size=(self.categories, _TRAITS))
-        users = Population(random, self.users, self.user_lifetime, self.popularity, np.zeros((1, _TRAITS)), spread=1)
+        category_traits = random.normal(size=(self.categories, TRAITS))
+        users = Population(random, self.users, self.user_lifetime, self.popularity, np.zeros((1, TRAITS)), spread=1)
         items = Population(random, self.items, self.item_lifetime, self.popularity, category_traits, spread=0.5)
 
         for start in range(0, rows, BLOCK_ROWS):
@@ -89,16 +89,16 @@ class ClickStream:
                 items.set_category_traits(category_traits[events.permutation(self.categories)])
             user = users.sample()
             item = items.sample()
-            device = random.integers(len(_DEVICES), size=BLOCK_ROWS)
+            device = random.integers(len(DEVICES), size=BLOCK_ROWS)
             price = np.round(random.lognormal(3, 1, BLOCK_ROWS), 2)
-            probability = _click_probability(users.traits[user], items.traits[item], device, price)
+            probability = click_probability(users.traits[user], items.traits[item], device, price)
             columns = {
                 "click": (random.random(BLOCK_ROWS) < probability).astype(np.int8),
                 "timestamp": START_TIME + ((start + np.arange(BLOCK_ROWS)) / self.rows_per_second).astype(np.int64),
                 "user_id": "u" + pl.Series(users.ids[user]).cast(pl.String),
                 "item_id": "i" + pl.Series(items.ids[item]).cast(pl.String),
                 "category": "c" + pl.Series(items.categories[item]).cast(pl.String),
-                "device": _DEVICES[device],
+                "device": DEVICES[device],
                 "price": price,
                 TRUTH: probability,
             }
@@ -120,7 +120,7 @@ class ClickStream:
             _write_text(path, chunks)
 
 
-def _click_probability(user: Float64Array, item: Float64Array, device: Int64Array, price: Float64Array) -> Float64Array:
+def click_probability(user: Float64Array, item: Float64Array, device: Int64Array, price: Float64Array) -> Float64Array:
     biases = -1.4 + 0.6 * user[:, 0] + 0.7 * item[:, 0] + _DEVICE_EFFECTS[device]
     affinity = 0.3 * (user[:, 1:] * item[:, 1:]).sum(axis=1)
     price_penalty = 0.2 * (np.log1p(price) - 3) ** 2

@@ -5,6 +5,7 @@ import pytest
 
 from fidstore.featurizer import Featurizer, Spec
 from fidstore.simulation import ClickStream
+from fidstore.simulation.visitors import visitors_spec
 from fidstore.store import open_store
 
 from .servers import ROOT, running, start_ranks
@@ -36,3 +37,4 @@ def test_distributed_trainers_lose_none_of_each_others_updates(shared_redis, sta
 
 def test_simulation_spec_is_the_streams_own():
     assert Spec.load(EXAMPLES / "simulation.toml") == ClickStream().spec()
+    assert Spec.load(EXAMPLES / "visitors.toml") == visitors_spec()

@@ -2,6 +2,7 @@ import json
 import os
 import shlex
 import socket
+import statistics
 import subprocess
 import sys
 from pathlib import Path
@@ -91,12 +92,17 @@ def test_import_assigns_a_slots_vectors_or_nothing(fidstore):
         assert (store.lookup([fid(3, "7"), fid(3, "9")]).tolist(), len(store)) == ([[5, 6], [7, 8]], 2)
 
 
-def test_demo_learns_and_its_advice_works(fidstore):
-    out = fidstore("demo", "--rows", "10000").out
+def test_demo_trains_a_given_store(fidstore):
+    out = fidstore("demo", "--rows", "10000", "--store", "data").out
     assert float(next(line for line in out.splitlines() if line.startswith("AUC")).split()[1]) > 0.6
-    serve, curl, train = (
-        shlex.split(line) for line in out.splitlines() if line.startswith("  ") and "whole" not in line
-    )
+
+
+def test_demo_raises_the_served_click_rate_and_its_advice_works(fidstore):
+    out = fidstore("demo", "--rows", "5000").out
+    rounds = [[float(cell.rstrip("%")) for cell in line.split()[1:]] for line in out.splitlines() if "%" in line]
+    served_rate, at_random, at_best = map(statistics.mean, zip(*rounds[2:], strict=True))
+    assert max(rounds[0][0], at_random) + 4 < served_rate < at_best
+    serve, curl, train = (shlex.split(line) for line in out.splitlines() if line.startswith("  ") and "%" not in line)
     with served(*serve[2:]) as (url, _):
         assert 0 < httpx2.post(f"{url}/v1/predict", content=curl[-1], timeout=60).json()["probabilities"][0] < 1
     assert "AUC" in fidstore(*train[1:]).out
