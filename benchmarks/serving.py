@@ -22,7 +22,10 @@ JSON = "application/json"
 CASES = [(1, JSON), (100, JSON), (100, ARROW)]  # the examples in a request, and the type of the reply
 
 
-def requests_per_second(url: str, body: dict, accept: str, connections: int = 8) -> float:
+def requests_per_second(
+    url: str, body: dict, accept: str, connections: int = 8, seconds: int = 5, lua: str = ""
+) -> float:
+    """`lua` is added to wrk's script."""
     httpx2.post(url, json=body, headers={"accept": accept}, timeout=60).raise_for_status()
     with tempfile.TemporaryDirectory() as folder:
         script = Path(folder, "request.lua")
@@ -30,9 +33,9 @@ def requests_per_second(url: str, body: dict, accept: str, connections: int = 8)
             'wrk.method = "POST"\n'
             f'wrk.headers["content-type"] = "{JSON}"\n'
             f'wrk.headers["accept"] = "{accept}"\n'
-            f"wrk.body = [==[{json.dumps(body)}]==]\n"
+            f"wrk.body = [==[{json.dumps(body)}]==]\n{lua}"
         )
-        command = ["wrk", "-t1", f"-c{connections}", "-d5s", "--timeout", "10s", "-s", script, url]
+        command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "10s", "-s", script, url]
         output = subprocess.check_output(command, text=True)
     assert "Non-2xx" not in output, output
     httpx2.post(url, json=body, timeout=60)  # waits for the requests that wrk left, which would slow the next run
