@@ -42,7 +42,10 @@ def erase(
             opened.close()  # this purges what was erased
 
     print_table([["slot", "FIDs", "found and erased"], *rows])
-    print("\nThese embedding rows are gone from the store and its log. What remains:")
+    if any(erased for _, _, erased in rows):
+        print("\nThese embedding rows are gone from the store and its log. What remains:")
+    else:
+        print("\nThe store has no embedding row of these values, spelt like this. If it once had, this remains:")
     for sentence in [*erasure.remains, *_remains_elsewhere(store, has_resume_blob)]:
         print(f"- {sentence}")
     print("A value that is learned again gets a new row.")
