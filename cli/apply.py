@@ -39,8 +39,8 @@ def apply(
     print("\n".join(f"Changed {change}." for change in changes) or "The store already has this spec.")
     if design is not None and added:
         print(
-            f"The model will take in {', '.join(added)} when fidstore train next starts, and keep its weights. "
-            "Restart a trainer that is running. Until then, predictions stay as they are."
+            f"The model will take in {', '.join(added)}, and keep its weights: at once if a live learner is running, "
+            "or else when fidstore train next starts. Until then, predictions stay as they are."
         )
 
 
