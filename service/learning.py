@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 
 from ..common.errors import FidstoreError
 from ..ctr.blobs import MODEL_BLOB
@@ -132,7 +132,7 @@ class Health(Collector):
     def collect(self) -> list[Metric]:
         try:
             learning = self.read()
-        except FidstoreError:  # fidstore_store_up reports it
+        except (FidstoreError, ValidationError):  # the store is away, or a caller has its own blob "status"
             return []
         metrics: list[Metric] = []
         for name, (path, text) in _METRICS.items():
