@@ -1,11 +1,14 @@
 """What the loop's join costs in quality: EB-NeRD replayed with clicks a minute late and a window of five minutes.
 
 The reference is a perfect join in one process: each impression is learned with its true labels as its window ends.
-In both replays the learner catches up after every `PAGES_AT_ONCE` impressions.
+In one process the learner catches up after every `PAGES_AT_ONCE` impressions. Over HTTP it is a process of its own, and
+the replay does not wait for it.
 """
 
+import subprocess
 import tempfile
 import threading
+import time
 from collections import deque
 from collections.abc import Iterator
 from itertools import pairwise
@@ -13,7 +16,7 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 from logs import NEWS, real_logs
-from machine import print_table
+from machine import FIDSTORE, print_table, service
 
 from fidstore.ctr import Metrics, Scores, Trainer
 from fidstore.ctr.sources import Reports, StoredProgress
@@ -31,11 +34,16 @@ SPEC = Spec.from_dict(
 )
 
 
+def read_log(examples: int | None) -> tuple[pl.DataFrame, Batch, list[int]]:
+    """Return the log's first rows, the same featurized, and the bounds of their impressions."""
+    rows = pl.concat(read_rows(real_logs()[1].path, [SPEC.label], everything=True))[:examples]
+    log = Featurizer(SPEC)(rows)
+    return rows, log, [0, *(np.flatnonzero(log.groups[1:] != log.groups[:-1]) + 1).tolist(), len(log)]
+
+
 def read_pages(examples: int | None) -> Iterator[list[Batch]]:
     """Yield the log's impressions, `PAGES_AT_ONCE` at a time."""
-    rows = pl.concat(read_rows(real_logs()[1].path, [SPEC.label], everything=True))
-    log = Featurizer(SPEC)(rows[:examples])
-    bounds = [0, *(np.flatnonzero(log.groups[1:] != log.groups[:-1]) + 1).tolist(), len(log)]
+    _, log, bounds = read_log(examples)
     for first in range(0, len(bounds) - 1, PAGES_AT_ONCE):
         yield [log[start:stop] for start, stop in pairwise(bounds[first : first + PAGES_AT_ONCE + 1])]
 
@@ -94,10 +102,40 @@ def through_the_log(examples: int | None, url: str) -> Scores:
     return source.served.whole()
 
 
+def over_http(examples: int | None, url: str) -> Scores:
+    """Return the scores of the replies of `fidstore serve`, while `fidstore train --feedback` learns from nothing."""
+    rows, log, bounds = read_log(examples)
+    requests = rows.drop(SPEC.label, SPEC.group, "session_id")
+    metrics = Metrics()
+    clicks: deque[tuple[float, str, int]] = deque()
+    open_store(url, SPEC).close()
+    with (
+        service("--store", url) as address,
+        open_store(address) as client,
+        subprocess.Popen([*FIDSTORE, "train", "--feedback", "--store", url], stdout=subprocess.DEVNULL) as learner,
+    ):
+        try:
+            while not client.learning()["learner"]["alive"] and learner.poll() is None:
+                time.sleep(0.1)
+            for start, stop in pairwise(bounds):
+                while clicks and clicks[0][0] <= log.times[start]:
+                    client.feedback(*clicks.popleft()[1:])
+                id = str(log.groups[start])
+                labels = log.labels[start:stop]
+                reply = client.predict(requests[start:stop].to_dicts(), id=id)
+                metrics.add(reply.probabilities, labels, groups=log.groups[start:stop])
+                clicks.extend((log.times[start] + CLICK_DELAY, id, row) for row in np.flatnonzero(labels).tolist())
+            print(client.learning())
+        finally:
+            learner.terminate()
+    return metrics.whole()
+
+
 def main(examples: int | None = None) -> None:
     with tempfile.TemporaryDirectory() as folder:
         results = {
-            "The loop, in a folder": through_the_log(examples, folder),
+            "The loop, over HTTP": over_http(examples, folder),
+            "The loop, in one process": through_the_log(examples, "memory://"),
             "A perfect join": perfect_join(examples),
             "A perfect join, learning from the counts as served": perfect_join(examples, counts_as_served=True),
         }
