@@ -54,6 +54,16 @@ def test_redis_that_restarts_from_a_snapshot_takes_the_log_and_the_marks_back_to
     assert_learned_once(store, 12)
 
 
+def test_loop_runs_on_the_primary_that_sentinel_names(start_redis, stack, tmp_path):
+    settings = tmp_path / "sentinel.conf"
+    settings.write_text(f"sentinel monitor ranking 127.0.0.1 {start_redis().port} 1\n")
+    url = f"redis+sentinel://127.0.0.1:{start_redis(sentinel_file=settings).port}/ranking"
+    store = stack.enter_context(open_store(url, make_spec(**LOOP)))
+    send(store, range(6))
+    Learner(store).learn_backlog()
+    assert_learned_once(store, 6)
+
+
 def test_learner_that_dies_before_or_after_its_commit_learns_nothing_twice(new_store):
     store = new_store(**LOOP)
     send(store, range(12))
