@@ -51,6 +51,9 @@ class _Note(NamedTuple):
     def of(cls, mark: Mark) -> "_Note":
         return cls(*orjson.loads(mark.note))
 
+    def pack(self) -> str:
+        return orjson.dumps(tuple(self)).decode()
+
 
 class FeedbackSource(Source):
     """Yields whole impressions in the order recorded, each as one group, and never ends until `stop` is set.
@@ -179,7 +182,7 @@ class FeedbackSource(Source):
             self._reports.notice(f"The store went back further than the impression log: {missing:,} rows are skipped.")
 
     def _marked(self, joined: Joined, note: _Note) -> MarkedBatch:
-        mark = self._partial or Mark(self._run, self._sequence + 1, orjson.dumps(tuple(note)).decode())
+        mark = self._partial or Mark(self._run, self._sequence + 1, note.pack())
         self._yielded = (joined, mark)
         return MarkedBatch(joined.batch, mark)
 
@@ -205,6 +208,10 @@ class FeedbackSource(Source):
         self._reports.predictions(np.full(examples, np.nan))
         progress = self._progress
         self._committed(mark, _Note.of(mark)._replace(learned=progress.learned, positives=progress.positives))
+
+    def mark_for_skipping(self, mark: Mark) -> Mark:
+        note = _Note.of(mark)._replace(learned=self._progress.learned, positives=self._progress.positives)
+        return replace(mark, note=note.pack())
 
     def lag(self) -> tuple[int | None, float | None]:
         counts = self._log.counts()

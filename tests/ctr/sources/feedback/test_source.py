@@ -109,6 +109,22 @@ def test_rollback_learns_again_what_came_after_the_export(new_store):
     assert_learned_once(store, 12)
 
 
+def test_stretch_that_a_rollback_undid_can_be_skipped(stack):
+    store = stack.enter_context(open_store("data", make_spec(**LOOP)))
+    send(store, range(12))
+    learner = Learner(store)
+    learner.learn(next(learner.batches))
+    export_store(store, "good.parquet")
+    learner.learn(next(learner.batches))
+    undone = store.stats().mark
+    import_store("good.parquet", "data", replace=True).close()
+    commit_nothing(store, None, Learner(store).source.mark_for_skipping(undone))
+    Learner(store).learn_backlog()
+    counts = store.impressions.counts()
+    assert (counts.learned, counts.positives, counts.skipped, counts.backlog) == (27, 9, 9, 0)
+    assert [shows_and_clicks(store, user)[0][0] for user in "2356"] == [3, 0, 0, 3]
+
+
 @pytest.mark.parametrize("later_visits", [0, 3])
 def test_rollback_past_the_log_counts_what_is_gone_as_skipped(new_store, later_visits):
     store = new_store(**LOOP)
