@@ -18,6 +18,7 @@ _SAMPLE_SECONDS = 1.0
 _LONGEST_GAP_SECONDS = 300.0
 _TIME_SHARE = 0.005  # samples are spaced so that they take no more of the time than this
 _DECAY = 0.9  # of the earlier samples' counts, with each new sample
+_EARLY_EXAMPLES = 20_000  # the shares change fast at first, so until then each doubling of the examples is sampled
 _MISSING_HASH = fid(0, "")
 
 
@@ -31,10 +32,14 @@ class SlotSampler:
         self._empty: Store | None = None
         self._counts: dict[str, np.ndarray] = {}  # of values, missing values and unknown values
         self._sample_at = 0.0
+        self._examples = 0
+        self._examples_at_sample = 0
 
     def sample_if_due(self, batch: Batch) -> None:
         """Call this before the batch is learned."""
-        if time.monotonic() < self._sample_at or not len(batch):
+        self._examples += len(batch)
+        has_doubled = 2 * self._examples_at_sample <= self._examples <= _EARLY_EXAMPLES
+        if not len(batch) or (time.monotonic() < self._sample_at and not has_doubled):
             return
         empty = self._empty_store()
         is_first = not self.shares
@@ -54,13 +59,15 @@ class SlotSampler:
         is_missing = (batch.fids & HASH_MASK) == _MISSING_HASH
         is_unknown = (self._store.read(batch).vectors == empty.read(batch).vectors).all(axis=1) & ~is_missing
         bounds = batch.offsets[:: len(batch)]
+        decay = min(_DECAY, self._examples_at_sample / self._examples)
+        self._examples_at_sample = self._examples
         counts = {}
         for index, slot in enumerate(batch.slots):
             run = slice(bounds[index], bounds[index + 1])
             empty_sequences = np.count_nonzero(batch.lengths[index] == 0)
             values = run.stop - run.start + empty_sequences
             new = np.array([values, is_missing[run].sum() + empty_sequences, is_unknown[run].sum()], np.float64)
-            counts[slot] = _DECAY * self._counts.get(slot, 0.0) + new
+            counts[slot] = decay * self._counts.get(slot, 0.0) + new
         self._counts = counts
         self.shares = {
             slot: SlotShares(missing=missing / values, unknown=unknown / values)

@@ -33,6 +33,7 @@ def test_status_tells_a_live_trainer_from_an_ended_and_a_dead_one(memory_store, 
     assert found.mean_prediction == pytest.approx(predictions.mean())
     assert found.label_rate == pytest.approx(CLICKS[:3000][SPEC["label"]].mean())
     assert list(found.slots) == trainer.network.design.slots
+    assert found.slots["device"].unknown < 0.1  # in the first batch, every value was unknown
 
 
 def test_imported_model_keeps_its_age_and_has_no_trainer(memory_store):
