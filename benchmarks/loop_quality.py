@@ -6,7 +6,6 @@ the replay does not wait for it.
 """
 
 import subprocess
-import tempfile
 import threading
 import time
 from collections import deque
@@ -16,7 +15,7 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 from logs import NEWS, real_logs
-from machine import FIDSTORE, print_table, service
+from machine import FIDSTORE, fresh_redis, print_table, service
 
 from fidstore.ctr import Metrics, Scores, Trainer
 from fidstore.ctr.sources import Reports, StoredProgress
@@ -77,7 +76,9 @@ def perfect_join(examples: int | None, counts_as_served: bool = False) -> Scores
 
 def through_the_log(examples: int | None, url: str) -> Scores:
     """Return the scores of what was served, as the source has them from the log."""
-    feedback_source.IDLE_SECONDS = 0  # the replay takes turns with the learner, which so need not wait for it
+    # The replay takes turns with the learner, which so need not wait for it.
+    feedback_source.IDLE_SECONDS = 0
+    feedback_source.GATHER_SECONDS = 0
     clicks: deque[tuple[float, str, int]] = deque()
     with open_store(url, SPEC) as store:
         log = store.impressions
@@ -98,7 +99,6 @@ def through_the_log(examples: int | None, url: str) -> Scores:
             log.write_all(writes)
             while marked := next(batches):
                 source.learned(trainer.learn(marked.batch, mark=marked.mark))
-        print(log.counts())
     return source.served.whole()
 
 
@@ -125,16 +125,15 @@ def over_http(examples: int | None, url: str) -> Scores:
                 reply = client.predict(requests[start:stop].to_dicts(), id=id)
                 metrics.add(reply.probabilities, labels, groups=log.groups[start:stop])
                 clicks.extend((log.times[start] + CLICK_DELAY, id, row) for row in np.flatnonzero(labels).tolist())
-            print(client.learning())
         finally:
             learner.terminate()
     return metrics.whole()
 
 
 def main(examples: int | None = None) -> None:
-    with tempfile.TemporaryDirectory() as folder:
+    with fresh_redis() as url:
         results = {
-            "The loop, over HTTP": over_http(examples, folder),
+            "The loop, over HTTP on Redis": over_http(examples, url),
             "The loop, in one process": through_the_log(examples, "memory://"),
             "A perfect join": perfect_join(examples),
             "A perfect join, learning from the counts as served": perfect_join(examples, counts_as_served=True),

@@ -31,7 +31,9 @@ from ..progress import StoredProgress
 from ..waiting import OutageWaiter
 from .erased import ErasedFids, fids_of
 
-IDLE_SECONDS = 0.1
+IDLE_SECONDS = 0.1  # between two looks at a log with no traffic
+GATHER_SECONDS = 0.02  # and at one that had a batch within `_BUSY_SECONDS`: a fast replay covers minutes in that time
+_BUSY_SECONDS = 1.0
 _SCORING_SECONDS = 1.0  # while there is a backlog, the scores are worked out no more often
 _ALL_ROWS = 2**53
 
@@ -122,14 +124,18 @@ class FeedbackSource(Source):
         return replace(self._progress, through=note.through, **counts)
 
     def batches(self, next_size: Callable[[], int]) -> Iterator[MarkedBatch | None]:
+        busy_until = 0.0
         try:
             while not self._stop.is_set():
                 size = next_size()
                 marked = self._next_batch(size)
                 yield marked
-                if marked is None or len(marked.batch) < size:
+                if marked is None:
                     self._call(partial(self._acknowledge, is_idle=True))
-                    time.sleep(IDLE_SECONDS)
+                else:
+                    busy_until = time.monotonic() + _BUSY_SECONDS
+                if marked is None or len(marked.batch) < size:
+                    time.sleep(GATHER_SECONDS if time.monotonic() < busy_until else IDLE_SECONDS)
         except StoreUnavailable:
             if not self._stop.is_set():  # a stop that ends the wait for the store is a clean stop
                 raise
