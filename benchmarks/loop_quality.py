@@ -81,7 +81,7 @@ def through_the_log(examples: int | None, url: str) -> Scores:
     feedback_source.GATHER_SECONDS = 0
     clicks: deque[tuple[float, str, int]] = deque()
     with open_store(url, SPEC) as store:
-        log = store.impressions
+        log = store.impression_log
         trainer = Trainer(store)
         reports = Reports(lambda predictions: None, None, print)
         source = FeedbackSource(store, trainer.featurizer, reports, threading.Event())

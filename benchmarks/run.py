@@ -6,6 +6,9 @@ import commands
 import features
 import featurizing
 import growth
+import label_guard
+import loop_quality
+import loop_speed
 import modes
 import quality
 import scale
@@ -14,6 +17,7 @@ import serving
 import steps
 import training
 import tricks
+import workers
 
 BENCHMARKS = {
     "steps": steps.main,
@@ -42,6 +46,11 @@ BENCHMARKS = {
     "writers": scale_out.writers,
     "cluster": scale_out.cluster,
     "callers": scale_out.callers,
+    "workers": workers.main,
+    "loop-quality": loop_quality.main,
+    "loop-speed": loop_speed.main,
+    "guard-harm": label_guard.harm,
+    "guard-alarms": label_guard.false_alarms,
     "sizes": scale.sizes,
     "tricks": tricks.main,
 }

@@ -154,7 +154,7 @@ class Health(Collector):
 
 def _add_log_counts(learning: Learning, store: ShardedStore) -> None:
     """The log's counts outlast a learner, and are right while none runs, so they replace the trainer's."""
-    counts = store.impressions.counts()
+    counts = store.impression_log.counts()
     for name in ("waiting", "backlog", "learned", "positives", "skipped", "lost", "late", "unmatched"):
         setattr(learning, name, getattr(counts, name))
     for name in ("auc", "log_loss", "calibration"):

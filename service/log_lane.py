@@ -84,7 +84,7 @@ class LogLane:
             self._group_began = time.monotonic()
             writes = [each.write for each in group]
             try:
-                outcomes = await asyncio.wrap_future(self._thread.submit(self._store.impressions.write_all, writes))
+                outcomes = await asyncio.wrap_future(self._thread.submit(self._store.impression_log.write_all, writes))
             except Exception as error:
                 for each in group:
                     if not each.outcome.done():

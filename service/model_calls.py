@@ -100,7 +100,7 @@ class ModelCalls(Calls):
                 'Impressions and feedback need a join window. Put join_window = "10m", say, in the spec, '
                 "and run fidstore apply."
             )
-        return direct(self.store, "given impressions").impressions
+        return direct(self.store, "given impressions").impression_log
 
     def _impression(
         self, request: Any, batch: Batch, places: Int64Array | None, probabilities: Any, ticket: Ticket

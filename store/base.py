@@ -213,7 +213,7 @@ class Store(ABC):
         return self._put_blob(check_name(name, "A blob's name"), bytes(data), replaces, guarded, exported)
 
     @property
-    def impressions(self) -> ImpressionLog:
+    def impression_log(self) -> ImpressionLog:
         """The log that joins what was shown with its feedback. It needs a `join_window`. Not over HTTP."""
         raise StoreError("Over HTTP the service keeps the impressions. Send them to /v1/impressions or /v1/predict.")
 

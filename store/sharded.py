@@ -95,7 +95,7 @@ class ShardedStore(Store):
         return self._cache.refresh_schema().spec
 
     @property
-    def impressions(self) -> ImpressionLog:
+    def impression_log(self) -> ImpressionLog:
         self._require_open()
         return ImpressionLog(self._impressions, lambda: self.spec, self.refresh_spec)
 
@@ -207,7 +207,7 @@ class ShardedStore(Store):
         Erase(self._planner, fids).route(
             self._cache.refresh_schema(), self.shards, 0
         )  # it refuses what cannot be erased
-        self.impressions.erase(fids)
+        self.impression_log.erase(fids)
         return self.erase_rows(fids)
 
     def erase_rows(self, fids: Int64Array) -> int:
@@ -305,7 +305,7 @@ class ShardedStore(Store):
         # This takes the new document to the other shards, where running processes meet it, and makes a sweep due.
         self.commit(ChangeMetadata(range(self.shards), lambda shard, metadata, now: metadata._replace(swept=0)))
         if new.join_window is not None:
-            self.impressions.poll()  # which gives the log its new window
+            self.impression_log.poll()  # which gives the log its new window
         return list(map(str, changes))
 
 

@@ -92,9 +92,7 @@ class HttpStore(Store):
         probabilities = np.array(reply["probabilities"], np.float64)
         return Ranking(probabilities, reply["model_version"], reply.get("order"), reply.get("recorded"))
 
-    def impressions(  # pyright: ignore[reportIncompatibleMethodOverride]
-        self, id: str, rows: Rows, *, context: Mapping[str, Any] | None = None
-    ) -> dict[str, Any]:
+    def impressions(self, id: str, rows: Rows, *, context: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Record that these rows were shown, and return the reply of /v1/impressions. It is safe to repeat."""
         return self._post_json("/v1/impressions", {"id": id, "rows": rows, "context": context})
 

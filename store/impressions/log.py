@@ -86,7 +86,7 @@ class LearningCounts:
 
 
 class ImpressionLog:
-    """`store.impressions`. It keeps nothing between calls, so threads may share it. Every call is safe to repeat.
+    """`store.impression_log`. It keeps nothing between calls, so threads may share it. Every call is safe to repeat.
 
     `spec` gives the store's spec as last seen, and `refresh_spec` as it is stored now.
 
@@ -94,8 +94,8 @@ class ImpressionLog:
     >>> from fidstore.store import open_store
     >>> with open_store("memory://", Spec.for_columns(["item"], label="click", join_window="10m")) as store:
     ...     shown = Featurizer(store.spec)([{"item": "a"}, {"item": "b"}])
-    ...     store.impressions.record("page-1", shown), store.impressions.feedback("page-1", 1)
-    ...     store.impressions.counts().waiting
+    ...     store.impression_log.record("page-1", shown), store.impression_log.feedback("page-1", 1)
+    ...     store.impression_log.counts().waiting
     ('recorded', 'accepted')
     2
     """

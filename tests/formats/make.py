@@ -3,12 +3,15 @@
 import json
 import shutil
 import tempfile
+import threading
 from contextlib import closing
 from pathlib import Path
 
 import polars as pl
 
 from fidstore.ctr import Predictor, PublishingTrainer
+from fidstore.ctr.sources import Reports, StoredProgress
+from fidstore.ctr.sources.feedback import FeedbackSource
 from fidstore.featurizer import Featurizer, Spec
 from fidstore.simulation import ClickStream
 from fidstore.store import export_store, open_store
@@ -24,6 +27,7 @@ time = "timestamp"
 dim = 4
 ttl = "1h"
 half_lives = [100, 1000]
+join_window = "1s"
 
 [slots]
 user_id = { id = 1, min_count = 2, counts = true }
@@ -47,19 +51,30 @@ def observe(store, rows):
     return seen | {"learned": store.lookup(batch)}
 
 
+def closed_impressions(store):
+    """Return the FIDs and labels that a learner would next take from the impression log."""
+    source = FeedbackSource(store, Featurizer(store.spec), Reports(print, None, print), threading.Event())
+    source.resume(StoredProgress.read(store))
+    batch = next(source.batches(lambda: 256)).batch
+    return {"fids": batch.fids.tolist(), "labels": batch.labels.tolist()}
+
+
 def cluster_layout(store, fids):
     homes = store.schema.router.shards_of_fids(fids, 12).tolist()
     return {"homes": homes, "heads": [head_key(store.spec.name, shard, 12) for shard in range(12)]}
 
 
 def _fill(url, rows):
-    """Leave compacted rows, a log, a changed ttl and a model."""
+    """Leave compacted rows, a log, a changed ttl, a model and impressions."""
     with open_store(url, Spec.loads(SPEC)) as store, PublishingTrainer(store) as trainer:
         for number, part in enumerate(rows.iter_slices(128)):
             trainer.learn(part)
             if number == 3:
                 store.apply(Spec.loads(SPEC.replace('"1h"', '"2h"')))
                 store.compact()
+        for number in range(6):
+            store.impression_log.record(f"page {number}", Featurizer(store.spec)(rows.slice(number * 128, 3)))
+            store.impression_log.feedback(f"page {number}", number % 3)
 
 
 def main():
@@ -73,7 +88,7 @@ def main():
         shutil.copy(Path(scratch, "dump.rdb"), folder)
         with open_store(redis.url) as store:
             export_store(store, folder / "export.parquet")
-            facts = {"rows": asked, "stored": len(store)}
+            facts = {"rows": asked, "stored": len(store), "impressions": closed_impressions(store)}
             seen = observe(store, asked)
             facts |= {"cluster": cluster_layout(store, seen["fids"]), "seen": {k: v.tolist() for k, v in seen.items()}}
     (folder / "expected.json").write_text(json.dumps(facts))

@@ -14,7 +14,7 @@ from fidstore.store import StoreError, export_store, import_store, open_store
 from fidstore.store.schema import document
 
 from ..conftest import make_spec
-from .make import cluster_layout, observe
+from .make import closed_impressions, cluster_layout, observe
 
 HERE = Path(__file__).parent
 
@@ -33,6 +33,8 @@ def test_stored_data_opens_whole_and_learns_on(version, kind, start_redis, stack
     stack.enter_context(store)
 
     assert len(store) == expected["stored"]
+    if version >= 2 and kind != "export.parquet":
+        assert closed_impressions(store) == expected["impressions"]
     seen = observe(store, expected["rows"])
     assert seen["fids"].tolist() == expected["seen"]["fids"]
     for name, values in seen.items():

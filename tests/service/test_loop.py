@@ -34,7 +34,7 @@ def train(store, good="good", bad="bad", **options):
 def recorded(store):
     """Close every window, and return what the learner would get."""
     store.apply(Spec.from_dict(store.spec.to_dict() | {"join_window": "0.01s"}))
-    log = store.impressions
+    log = store.impression_log
     wait_until(lambda: not log.counts().waiting)
     return join(log.read(0, log.poll().recorded, 10**6), Featurizer(store.spec)([]))
 
@@ -117,7 +117,7 @@ def test_bad_requests_are_refused_and_record_nothing(memory_store, connect):
     ]:
         reply = http.post(f"/v1/{path}", json=body)
         assert (reply.status_code, message in reply.json()["detail"]) == (status, True), reply.text
-    assert store.impressions.poll().recorded == 0
+    assert store.impression_log.poll().recorded == 0
     assert http.post("/v1/predict", json=page).json()["recorded"]
 
 

@@ -85,7 +85,7 @@ class FeedbackSource(Source):
         """The scores of the probabilities that were served, over the examples that this source has seen learned."""
         self._labels = Metrics(bins=1)  # for the label rate, which also covers examples that had no prediction
         self._store = store
-        self._log = store.impressions
+        self._log = store.impression_log
         self._reports = reports
         self._stop = stop
         self._waiter = waiter

@@ -22,7 +22,7 @@ from .test_stream import add, stop, training, wait_for_words, wait_until_learned
 
 def record(store, impression):
     rows = [{"device": "phone", "city": "Oslo"}, {"device": "tablet"}]
-    store.impressions.record(impression, Featurizer(store.spec, outcomes="ignored")(rows))
+    store.impression_log.record(impression, Featurizer(store.spec, outcomes="ignored")(rows))
 
 
 def test_standby_takes_over_and_skips_what_a_rollback_undid(fidstore, clicks, counting, start_redis, stack):
@@ -87,7 +87,7 @@ def test_feedback_is_learned_from_an_empty_store_and_a_new_slot_is_taken_in(fids
         store.apply(Spec.loads(f"{spec}[slots.city]\nid = 3\n"))
         wait_for_words(process, "takes in the new slots city,")
         record(store, "second")
-        wait_until(lambda: store.impressions.counts().learned == 4, 60)
+        wait_until(lambda: store.impression_log.counts().learned == 4, 60)
         result, _ = stop(process)
     assert (result["rows"], shows("fidstore-data")) == (4, 4)
     assert Predictor(store).newest()[0].design.slots == ["device", "city"]
@@ -130,7 +130,7 @@ def test_running_learner_obeys_orders_and_ends_at_a_rollback(fidstore, clicks, s
     train(fidstore, "clicks.csv", "--model", "lr")
     fidstore("export", "good.parquet")
     batch = Featurizer(store.spec, outcomes="ignored")(clicks[:100])
-    log = store.impressions
+    log = store.impression_log
 
     def show_without_clicks(name):
         log.write_all([log.check_impression(f"{name} {number}", batch) for number in range(25)])

@@ -12,7 +12,7 @@ def page(store, second=0, user="ann", items="abc"):
 
 
 def show(store, id, second=0, places=None, probabilities=None, **row):
-    return store.impressions.record(id, page(store, second, **row), places, probabilities)
+    return store.impression_log.record(id, page(store, second, **row), places, probabilities)
 
 
 def advance(store, second):

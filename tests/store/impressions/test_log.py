@@ -19,18 +19,18 @@ from .shown import LOOP, advance, page, show
 
 
 def closed(store):
-    log = store.impressions
+    log = store.impression_log
     return join(log.read(0, log.poll().closed, 10**6), Featurizer(store.spec)([]))
 
 
 def learn_nothing(store):
-    state = store.impressions.poll()
-    store.impressions.acknowledge(Progress(state.closed, state.closed_rows))
+    state = store.impression_log.poll()
+    store.impression_log.acknowledge(Progress(state.closed, state.closed_rows))
 
 
 def test_repeated_early_and_late_feedback_count_once(new_store):
     store = new_store(**LOOP)
-    log = store.impressions
+    log = store.impression_log
     assert [log.feedback("a", 2), log.feedback("a", 2), log.feedback("a", 1)] == ["early", "repeated", "early"]
     assert [show(store, "a", places=[2, 0]), show(store, "a"), show(store, "b")] == ["recorded", "repeated", "recorded"]
     assert [log.feedback("b", 1, label) for label in (0, 1, 1, 0)] == ["accepted", "accepted", "repeated", "repeated"]
@@ -41,7 +41,7 @@ def test_repeated_early_and_late_feedback_count_once(new_store):
     advance(store, 61)
     assert [log.feedback("b", 0), log.feedback("b", 0), log.feedback("b", 1)] == ["late", "late", "repeated"]
 
-    counts = new_store.again(store).impressions.counts()
+    counts = new_store.again(store).impression_log.counts()
     assert (counts.waiting, counts.backlog, counts.late, counts.unmatched, counts.lag_seconds) == (4, 5, 1, 1, 1)
     batch, _ = closed(store)
     assert batch.labels.tolist() == [1, 0, 0, 1, 0]
@@ -52,8 +52,8 @@ def test_wall_clock_closes_windows_with_no_traffic_and_no_learner(new_store):
     store = new_store(label="click", join_window="0.2s")
     show(store, "a")
     time.sleep(0.25)
-    assert store.impressions.feedback("a", 0) == "late"
-    assert wait_until(lambda: store.impressions.counts().backlog) == 3
+    assert store.impression_log.feedback("a", 0) == "late"
+    assert wait_until(lambda: store.impression_log.counts().backlog) == 3
 
 
 @pytest.mark.parametrize(("stray", "position"), [(10**7, 0), (10**7, 2), (-(10**7), 1), (-(10**7), 3)])
@@ -63,9 +63,9 @@ def test_one_stray_time_closes_no_window(new_store, stray, position):
     seconds.insert(position, stray)
     for number, second in enumerate(seconds):
         show(store, str(number), second)
-    assert [store.impressions.feedback(str(number), 0) for number in range(6)] == ["accepted"] * 6
+    assert [store.impression_log.feedback(str(number), 0) for number in range(6)] == ["accepted"] * 6
     advance(store, 65)
-    assert store.impressions.counts().backlog == 18
+    assert store.impression_log.counts().backlog == 18
 
 
 def test_clock_runs_again_after_several_stray_times(new_store, monkeypatch):
@@ -75,9 +75,9 @@ def test_clock_runs_again_after_several_stray_times(new_store, monkeypatch):
     advance(store, 10**7)
     for second in range(10):
         show(store, str(second), second)
-    assert store.impressions.counts().waiting == 32
+    assert store.impression_log.counts().waiting == 32
     advance(store, 70)
-    assert store.impressions.counts().backlog == 35
+    assert store.impression_log.counts().backlog == 35
 
 
 def test_impression_keeps_the_shown_rows_and_no_raw_value(memory_store):
@@ -85,16 +85,16 @@ def test_impression_keeps_the_shown_rows_and_no_raw_value(memory_store):
     store = memory_store(slots, weight="weight", **LOOP)
     rows = [{"tags": ["secret"] * size, "price": size or None, "weight": size + 1} for size in range(4)]
     featurize = partial(Featurizer(store.spec), context={"user": "secret", "at": 1e9})
-    store.impressions.record("secret", featurize(rows), [3, 0, 2], [0.5, 0.25, 0.125, 0.75])
+    store.impression_log.record("secret", featurize(rows), [3, 0, 2], [0.5, 0.25, 0.125, 0.75])
     for id in "xy":
-        store.impressions.record(id, Featurizer(store.spec)([{"at": 1.1e9}]))
+        store.impression_log.record(id, Featurizer(store.spec)([{"at": 1.1e9}]))
 
     batch, served = closed(store)
     expected = featurize([rows[3], rows[0], rows[2]])
     for field in ("fids", "lengths", "numbers", "weights", "times"):
         np.testing.assert_array_equal(getattr(batch, field), getattr(expected, field))
     assert served.tolist() == [0.75, 0.5, 0.125]
-    assert b"secret" not in store.impressions.read(0, 1, 1)[0].data
+    assert b"secret" not in store.impression_log.read(0, 1, 1)[0].data
 
 
 def test_apply_changes_the_window_of_waiting_impressions_for_every_process(new_store):
@@ -103,15 +103,15 @@ def test_apply_changes_the_window_of_waiting_impressions_for_every_process(new_s
     show(store, "a")
     other.apply(Spec.from_dict(store.spec.to_dict() | {"join_window": "10m"}))
     advance(store, 100)
-    assert store.impressions.feedback("a", 0) == "accepted"
+    assert store.impression_log.feedback("a", 0) == "accepted"
     other.apply(Spec.from_dict(store.spec.to_dict() | {"join_window": "1s"}))
-    assert store.impressions.feedback("a", 1) == "late"
+    assert store.impression_log.feedback("a", 1) == "late"
 
 
 def test_full_log_counts_the_loss_and_takes_impressions_again_once_learned(new_store):
     store = new_store(join_budget="20KB", **LOOP)
     outcomes = [show(store, str(second), second) for second in range(200)]
-    counts = store.impressions.counts()
+    counts = store.impression_log.counts()
     assert 15_000 < counts.bytes <= 20_000
     assert (counts.backlog + counts.waiting, counts.lost) == (
         3 * outcomes.count("recorded"),
@@ -140,7 +140,7 @@ def test_memory_levels_off_under_endless_traffic(new_store, request, monkeypatch
     sizes = []
     for half in range(2):
         with new_store.again(created) as store:  # closing it empties SQLite's write-ahead log
-            log = store.impressions
+            log = store.impression_log
             for step in range(half * 30, half * 30 + 30):
                 batch = page(store, step * 60)
                 ids = [f"{step} {number}" for number in range(100)]
@@ -160,15 +160,15 @@ def test_full_redis_counts_the_loss_and_still_takes_feedback(start_redis):
     with open_store(server.url, make_spec(**LOOP)) as store:
         show(store, "a")
         server.client.config_set("maxmemory", 1)
-        assert (show(store, "b"), store.impressions.feedback("a", 0)) == ("lost", "accepted")
-        assert store.impressions.counts().lost == 3
+        assert (show(store, "b"), store.impression_log.feedback("a", 0)) == ("lost", "accepted")
+        assert store.impression_log.counts().lost == 3
 
 
 def test_log_leaves_most_of_maxmemory_to_the_embedding_rows(start_redis):
     with open_store(start_redis("--maxmemory", "8000000").url, make_spec(**LOOP)) as store:
         outcomes = [show(store, str(number), items="a" * 5000) for number in range(15)]
         assert outcomes[-1] == "lost"
-        assert 1_500_000 < store.impressions.counts().bytes <= 2_000_000
+        assert 1_500_000 < store.impression_log.counts().bytes <= 2_000_000
 
 
 def test_drop_removes_the_log(start_redis):
@@ -177,7 +177,7 @@ def test_drop_removes_the_log(start_redis):
     for url in ("data", server.url):
         with open_store(url, spec) as store:
             show(store, "a")
-            store.impressions.feedback("b", 0)
+            store.impression_log.feedback("b", 0)
             store.erase(page(store))
     with open_store(server.url, spec) as running:
         assert all(key.startswith(b"fidstore:") for key in server.client.scan_iter())
@@ -190,7 +190,7 @@ def test_drop_removes_the_log(start_redis):
 
 def test_bad_calls_are_refused_and_record_nothing(memory_store):
     store = memory_store(**LOOP)
-    log = store.impressions
+    log = store.impression_log
     refused = {
         "needs its time": lambda: log.record("a", Featurizer(store.spec)([{"item": "a"}])),
         "in the future": lambda: show(store, "a", 10**10),

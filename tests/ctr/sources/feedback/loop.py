@@ -39,10 +39,10 @@ def visit(store, number):
     """Each visit has a user of its own, who clicks one of three items. Half of the clicks come early, and all twice."""
     click = (f"visit {number}", number % 3)
     if number % 2:
-        store.impressions.feedback(*click)
+        store.impression_log.feedback(*click)
     show(store, click[0], number * 5, user=str(number), probabilities=[0.5, 0.25, 0.25])
-    store.impressions.feedback(*click)
-    store.impressions.feedback(*click)
+    store.impression_log.feedback(*click)
+    store.impression_log.feedback(*click)
 
 
 def send(store, visits, call=lambda send_one: send_one()):
@@ -60,7 +60,7 @@ def shows_and_clicks(store, user="ann", items="abc"):
 def assert_learned_once(store, visits):
     assert [shows_and_clicks(store, str(number))[0] for number in range(visits)] == [[3, 1]] * visits
     assert shows_and_clicks(store)[1] == [[visits, visits / 3]] * 3
-    counts = store.impressions.counts()
+    counts = store.impression_log.counts()
     assert (counts.learned, counts.positives, counts.backlog, counts.skipped) == (3 * visits, visits, 0, 0)
 
 
@@ -70,7 +70,7 @@ def main(url, name, visits):
     threading.Thread(target=send, args=(store, range(int(visits)), waiter.call), daemon=True).start()
     learner = Learner(store, waiter=waiter)
     learner.trainer._call_store = waiter.call
-    while waiter.call(store.impressions.counts).learned < 3 * int(visits):
+    while waiter.call(store.impression_log.counts).learned < 3 * int(visits):
         if marked := next(learner.batches):
             learner.learn(marked)
 

@@ -28,11 +28,11 @@ def test_each_example_is_learned_once_through_kills_and_a_redis_restart(kind, re
     store = stack.enter_context(open_store(url, make_spec(**LOOP)))
     command = [sys.executable, "-m", "fidstore.tests.ctr.sources.feedback.loop", url, store.spec.name, 240]
     with running(command):  # leaving the block is a kill -9 of the traffic and the learner
-        wait_until(lambda: store.impressions.counts().learned > 60, 120)
-    killed_at = store.impressions.counts().learned
+        wait_until(lambda: store.impression_log.counts().learned > 60, 120)
+    killed_at = store.impression_log.counts().learned
     with running(command) as process:
         if server:
-            wait_until(lambda: store.impressions.counts().learned > killed_at + 30, 120)
+            wait_until(lambda: store.impression_log.counts().learned > killed_at + 30, 120)
             server.kill()
             server.start()
         assert process.wait(120) == 0
@@ -104,7 +104,7 @@ def test_rollback_learns_again_what_came_after_the_export(new_store):
     learner.learn_backlog()
     import_store("good.parquet", new_store.url, replace=True).close()
     learner = Learner(store)
-    assert store.impressions.counts().learned == 9
+    assert store.impression_log.counts().learned == 9
     learner.learn_backlog()
     assert_learned_once(store, 12)
 
@@ -120,7 +120,7 @@ def test_stretch_that_a_rollback_undid_can_be_skipped(stack):
     import_store("good.parquet", "data", replace=True).close()
     commit_nothing(store, None, Learner(store).source.mark_for_skipping(undone))
     Learner(store).learn_backlog()
-    counts = store.impressions.counts()
+    counts = store.impression_log.counts()
     assert (counts.learned, counts.positives, counts.skipped, counts.backlog) == (27, 9, 9, 0)
     assert [shows_and_clicks(store, user)[0][0] for user in "2356"] == [3, 0, 0, 3]
 
@@ -141,7 +141,7 @@ def test_rollback_past_the_log_counts_what_is_gone_as_skipped(new_store, later_v
         if not len(marked.batch):
             commit_nothing(store, None, marked.mark)
         learner.learn(marked)
-    counts = store.impressions.counts()
+    counts = store.impression_log.counts()
     assert (counts.skipped, counts.backlog, counts.positives) == (12, 0, later_visits)
     assert shows_and_clicks(store)[0] == [0, 0]
     assert len(learner.notices) == 1
@@ -156,7 +156,7 @@ def test_skipped_batch_is_counted_and_a_held_one_stays(new_store):
     commit_nothing(store, None, held.mark)
     learner.source.pass_over(len(held.batch))
     Learner(store).learn_backlog()
-    counts = store.impressions.counts()
+    counts = store.impression_log.counts()
     assert (counts.skipped, counts.learned, counts.positives, counts.backlog) == (9, 9, 3, 0)
     assert [shows_and_clicks(store, user)[0] for user in "23"] == [[0, 0], [3, 1]]
 
@@ -189,11 +189,11 @@ def test_erased_id_does_not_come_back(new_store, when):
 def test_waiting_impressions_outlive_a_change_of_slots(memory_store):
     store = memory_store({"user": {"id": 2}, "item": {"id": 3}}, **LOOP)
     old = page(store, items="ab")
-    store.impressions.record("old", old)
+    store.impression_log.record("old", old)
     slots = {"price": {"id": 1, "type": "number"}, "user": {"id": 2, "retired": True}, "item": {"id": 3}}
     store.apply(Spec.from_dict(store.spec.to_dict() | {"slots": slots}))
     new = Featurizer(store.spec)([{"price": 5, "item": "c", "at": START}])
-    store.impressions.record("new", new)
+    store.impression_log.record("new", new)
     advance(store, 61)
     batch = next(Learner(store).batches).batch
     assert batch.split(batch.fids.tolist()) == {
@@ -207,12 +207,12 @@ def test_scores_are_those_that_were_served_and_a_stray_time_moves_no_clock(memor
     store = memory_store(**LOOP)
     for number, second in enumerate([0, 0, 10**7, 0]):
         show(store, str(number), second, probabilities=[0.5, 0.25, 0.25] if number else None)
-        store.impressions.feedback(str(number), 0)
+        store.impression_log.feedback(str(number), 0)
     advance(store, 61)
     learner = Learner(store, size=1)
     learner.learn_backlog()
     next(learner.batches)
-    counts = store.impressions.counts()
+    counts = store.impression_log.counts()
     expected = (1, -np.log([0.5, 0.75, 0.75]).mean(), 1, 1 / 3)
     assert (counts.auc, counts.log_loss, counts.calibration, counts.label_rate) == pytest.approx(expected)
     assert store.stats().clock <= START + 61
