@@ -110,8 +110,9 @@ class Workers:
         finally:
             deaths = self._end_processes(wait=self._leader is not None and self._leader.has_dismissed)
         if isinstance(failure, RankFailed):
+            cause = " ".join(deaths) or str(failure)
             raise RankFailed(
-                f"{' '.join(deaths) or failure} The job has stopped. "
+                f"{cause.rstrip('.')}. The job has stopped. "
                 "Run the same command again, with any number of workers, to go on from where it was."
             ) from None
 
