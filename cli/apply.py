@@ -73,7 +73,8 @@ def _refuse_to_break_the_model(design: "Design", new: "Spec", added: list[str], 
 
 def _record_hidden_slots(store: "Store", design: "Design") -> None:
     """If no trainer has listed the slots that are hidden from the model, do so while there are no new ones."""
-    from ..ctr.training.new_slots import HIDDEN_BLOB, hidden_blob
+    from ..ctr.blobs import HIDDEN_BLOB
+    from ..ctr.training.new_slots import hidden_blob
 
     if store.get_blob(HIDDEN_BLOB) is None:
         store.put_blob(HIDDEN_BLOB, hidden_blob(store.spec, design), guarded=True)

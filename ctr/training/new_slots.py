@@ -12,11 +12,10 @@ import orjson
 from ...common.errors import DamagedData
 from ...featurizer import Spec
 from ...store import Store
+from ..blobs import HIDDEN_BLOB
 from ..network.growing import grow
 from ..network.network import Design
 from ..serving.published import Published
-
-HIDDEN_BLOB = "hidden"
 
 
 def hidden_blob(spec: Spec, design: Design) -> bytes:

@@ -19,14 +19,14 @@ import safetensors.numpy
 from ...common.errors import InputError, LimitError, StoreError, StoreFull, VersionConflict, quote
 from ...featurizer import Batch
 from ...store import Mark, Stats, Store
-from ..blobs import HISTORY_BLOB, MODEL_BLOB, RESUME_BLOB, RUNS_BLOB, STATUS_BLOB
+from ..blobs import HIDDEN_BLOB, HISTORY_BLOB, MODEL_BLOB, RESUME_BLOB, RUNS_BLOB, STATUS_BLOB
 from ..serving.published import Published
 from ..sources.progress import StoredProgress, read_marks
 from ..sources.waiting import OutageWaiter
 from .heartbeat import HeartbeatWriter
 from .label_rate import LabelRate
 from .lease import HEARTBEAT_SECONDS, Lease, commit_nothing
-from .new_slots import HIDDEN_BLOB, hidden_blob, with_new_slots
+from .new_slots import hidden_blob, with_new_slots
 from .rollback import CommittedMarks
 from .slot_shares import SlotSampler
 from .status import Position, read_json
