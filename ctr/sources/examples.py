@@ -20,12 +20,12 @@ class ExampleFeaturizer(Featurizer):
 
     def __init__(self, spec: Spec, slots: Iterable[str] | None, now: float | None = None) -> None:
         super().__init__(spec, slots=slots, outcomes="required")
-        self._now = now
+        self.now = now
 
     def __call__(self, rows: Any, **options: Any) -> Batch:
         batch = super().__call__(rows, **options)
         if self.spec.time is not None and batch.times is not None:
-            in_future = batch.times > (self._now or time.time()) + CLOCK_SKEW_SECONDS
+            in_future = batch.times > (self.now or time.time()) + CLOCK_SKEW_SECONDS
             if in_future.any():
                 row = int(in_future.argmax())
                 moment = datetime.datetime.fromtimestamp(min(batch.times[row], _LAST_PRINTABLE_TIME), datetime.UTC)

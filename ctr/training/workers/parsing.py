@@ -33,7 +33,7 @@ class Parsers:
         with self._lock:
             note = {"kind": type(pieces[0]).__name__, "held_out": held_out}
             if featurizer is not self._sent_featurizer:
-                note |= {"spec": featurizer.spec.to_dict(), "slots": featurizer.features.names, "now": featurizer._now}
+                note |= {"spec": featurizer.spec.to_dict(), "slots": featurizer.features.names, "now": featurizer.now}
             self._orders.send("parse", note, [piece.pack() for piece in pieces[1:]])
             self._sent_featurizer = featurizer
             try:
