@@ -70,7 +70,7 @@ def joiners_rows(random, count=6000, rate=0.1, per_time=1):
 
 
 @pytest.mark.parametrize("rate", [0.02, 0.5, 0.95])
-@pytest.mark.parametrize("stray", [0, -30_000, 30_000, -START])
+@pytest.mark.parametrize("stray", [0, -30_000, 30_000, -START], ids=["none", "behind", "ahead", "epoch"])
 def test_joiners_stream_comes_out_in_time_order_despite_a_stray_time(rate, stray):
     random = np.random.default_rng(0)
     rows = joiners_rows(random, rate=rate)
