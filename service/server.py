@@ -117,8 +117,21 @@ class Worker:
                 return create_app(store, self.access, closes_store=True)
 
 
+class _Supervisor(Multiprocess):
+    """Notices at once when a worker dies during its health check.
+
+    uvicorn keeps the worker's end of the health pipe open. It would wait out the whole time-out, and replace no worker
+    meanwhile.
+    """
+
+    def keep_subprocess_alive(self) -> None:
+        for process in self.processes:
+            process.child_conn.close()
+        super().keep_subprocess_alive()
+
+
 def run_workers(worker: Worker, workers: int, listener: socket.socket, every_request: bool) -> None:
     """Run until a signal says stop. A worker that dies is replaced."""
     with tempfile.TemporaryDirectory(prefix="fidstore-metrics-") as folder:
         os.environ[SHARED_FOLDER] = folder
-        Multiprocess(_config(worker, log_settings(every_request), factory=True, workers=workers), [listener]).run()
+        _Supervisor(_config(worker, log_settings(every_request), factory=True, workers=workers), [listener]).run()

@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 import threading
+import time
 from pathlib import Path
 
 import httpx2
@@ -15,7 +16,7 @@ from fidstore.cli import supervisor
 from fidstore.featurizer import fid
 from fidstore.store import open_store
 
-from ..servers import FIDSTORE, environment, free_port, running, wait_until
+from ..servers import FIDSTORE, environment, free_port, running, served, wait_until
 
 # Under event time no delay of this machine's can make a click late.
 SPEC = """
@@ -112,6 +113,17 @@ def test_every_example_is_learned_once_with_its_label_through_crashes(start_redi
     wait_until(lambda: learner not in processes())
     assert "ended with status -9" in Path("log").read_text()
     assert "s3cret" not in Path("log").read_text()
+
+
+def test_worker_that_dies_during_its_health_check_is_replaced_at_once():
+    with served("--columns", "a", "--workers", "2") as (_, service):
+        wait_until(lambda: len(children(service, "spawn_main")) == 2, 120)
+        first = children(service, "spawn_main").keys()
+        os.kill(min(first), signal.SIGSTOP)
+        time.sleep(2)  # by now the parent waits for an answer, and would do so for two minutes
+        for pid in first:
+            os.kill(pid, signal.SIGKILL)
+        wait_until(lambda: len(children(service, "spawn_main").keys() - first) == 2, 60)
 
 
 def test_learner_that_keeps_failing_is_started_less_and_less_often(monkeypatch):

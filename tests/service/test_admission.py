@@ -104,6 +104,8 @@ def test_reply_holds_its_memory_until_it_is_read_or_given_up(connect, memory_sto
 
 def test_bodies_share_one_budget(connect, store, monkeypatch):
     monkeypatch.setattr(uploads, "BODY_BUDGET_BYTES", 12_000_000)
+    budgets = []
+    monkeypatch.setattr(uploads, "Budget", lambda size: budgets.append(admission.Budget(size)) or budgets[-1])
     http = connect(store)
 
     def put():
@@ -113,7 +115,8 @@ def test_bodies_share_one_budget(connect, store, monkeypatch):
         unfinished.sendall(b"PUT /v1/blob?name=y HTTP/1.1\r\nhost: localhost\r\ncontent-length: 9000000\r\n\r\n")
         assert put() == 200  # a body that is only announced holds nothing
         unfinished.sendall(bytes(8_000_000))
-        wait_until(lambda: put() == 503)
+        wait_until(lambda: budgets[0].used >= 8_000_000)
+        assert put() == 503
     wait_until(lambda: put() == 200)
 
 

@@ -123,6 +123,7 @@ def test_demoted_primary_gives_no_stale_rows_and_the_new_one_is_found_at_the_sam
         with pytest.raises(StoreUnavailable, match="replica"):
             call()
     address.target = new.port  # for new connections, as a name or a proxy would
+    store._maintenance.stop()  # a call of its own to the old address would fail the lookup that waits behind it
     assert level(store, ids(1)) == [2]
     push(store, ids(1))
     assert level(store, ids(1)) == [3]

@@ -1,5 +1,6 @@
 """Readers with `max_staleness`."""
 
+import os
 import signal
 import time
 
@@ -36,6 +37,7 @@ def test_reader_answers_within_the_bound_while_redis_hangs_and_then_refuses(star
     push(reader, ids(1))
     server.process.send_signal(signal.SIGSTOP)
     stack.callback(server.process.send_signal, signal.SIGCONT)
+    assert os.WIFSTOPPED(os.waitpid(server.process.pid, os.WUNTRACED)[1])
     hung_at = time.monotonic()
     time.sleep(0.3)  # by now the follower waits for Redis
     assert level(reader, ids(1)) == [1]

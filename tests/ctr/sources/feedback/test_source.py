@@ -1,5 +1,6 @@
 import sys
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from fidstore.featurizer import Featurizer, Spec
 from fidstore.store import export_store, import_store, open_store
 
 from ....conftest import Places, make_spec
-from ....servers import running, wait_until
+from ....servers import ROOT, running, wait_until
 from ....store.impressions.shown import LOOP, START, advance, page, show
 from .loop import Learner, assert_learned_once, send, shows_and_clicks
 
@@ -25,12 +26,13 @@ def new_store(request, stack):
 def test_each_example_is_learned_once_through_kills_and_a_redis_restart(kind, request, stack, start_redis):
     server = start_redis("--appendonly", "yes") if kind == "redis" else None
     url = server.url if server else Places(kind, request, stack).url
+    url = url if "://" in url else Path(url).absolute()
     store = stack.enter_context(open_store(url, make_spec(**LOOP)))
-    command = [sys.executable, "-m", "fidstore.tests.ctr.sources.feedback.loop", url, store.spec.name, 240]
-    with running(command):  # leaving the block is a kill -9 of the traffic and the learner
+    command = [sys.executable, "-m", "tests.ctr.sources.feedback.loop", url, store.spec.name, 240]
+    with running(command, cwd=ROOT):  # leaving the block is a kill -9 of the traffic and the learner
         wait_until(lambda: store.impression_log.counts().learned > 60, 120)
     killed_at = store.impression_log.counts().learned
-    with running(command) as process:
+    with running(command, cwd=ROOT) as process:
         if server:
             wait_until(lambda: store.impression_log.counts().learned > killed_at + 30, 120)
             server.kill()
