@@ -96,7 +96,11 @@ def ranks() -> None:
 
 def torchrec() -> None:
     theirs = [peer_python("torchrec"), HERE / "step_torchrec.py"]
-    _print_work(_median_work({f"TorchRec, {count} ranks": (theirs, count, 1) for count in (1, 2, 4, 8)}, turns=1))
+    _print_work(
+        _median_work(
+            {f"TorchRec, {count} rank{'s' * (count > 1)}": (theirs, count, 1) for count in (1, 2, 4, 8)}, turns=1
+        )
+    )
 
 
 def writers() -> None:
