@@ -7,6 +7,7 @@ FidstoreError
         CellError          one value, named by row and column
         UnknownSlot        a FID of a slot that the spec lacks
         LimitError         more than a stated limit
+        BadModel           a user's model class cannot be loaded, or does not fit
     StoreError             the store cannot do it
         StoreUnavailable   it is away; a retry may work
         StoreFull          Redis or the disk has no room
@@ -15,6 +16,7 @@ FidstoreError
         DamagedData        stored bytes are damaged; a retry cannot help
         NoNamespace        it holds nothing of that name
         NoModel            no trainer has published a model
+            ModelNotGiven  the published model is a user's class, and --model did not name it
     RankFailed             another process of a distributed job has died, or is out of step
 """
 
@@ -60,6 +62,10 @@ class LimitError(InputError):
     pass
 
 
+class BadModel(InputError):
+    pass
+
+
 class StoreError(FidstoreError):
     pass
 
@@ -93,6 +99,10 @@ class NoNamespace(StoreError):
 
 
 class NoModel(StoreError):
+    pass
+
+
+class ModelNotGiven(NoModel):
     pass
 
 
