@@ -20,21 +20,21 @@ from .impressions import ImpressionLog
 from .maintenance.thread import Maintenance
 from .modes.base import CodedFids
 from .rows import vectors as row_vectors
-from .rows.layout import SIZE, stored_bytes
+from .rows.layout import NEVER
 from .rows.stored import StoredRows
 from .schema.document import complete, differences
 from .schema.schema import Schema
 from .shard.cache import Activity, Cache, SchemaChanged
 from .shard.commit import Committer
 from .shard.compaction import Compactor
-from .shard.metadata import EXPIRED, ROWS, WAITING, Metadata, combine, labelled_so_far
+from .shard.metadata import Metadata, combine, labelled_so_far
 from .shard.planner import Planner
 from .shard.scan import scan_records
 from .shard.snapshot import Snapshot
+from .shard.stats import live_totals, region_stats
 from .shard.write import ChangeMetadata, ChangeSpec, Write
 from .table.deduplicate import deduplicate
-from .table.records import STAMP
-from .types import Applied, Blob, BlobFlags, Explanation, Lookup, RegionStats, Stats, Update
+from .types import Applied, Blob, BlobFlags, Explanation, Lookup, Stats, Update
 from .validation import refuse_future
 from .writes import Assign, Erase, OptimizerStep
 
@@ -244,20 +244,25 @@ class ShardedStore(Store):
         return self._cache.read_metadata()
 
     def stats(self) -> Stats:
+        return self.live_stats(scan_limit=0)
+
+    def live_stats(self, scan_limit: int | None = None) -> Stats:
         shards = self.shard_metadata()
         shards[0].require_imported()
         whole, partial_mark = combine(shards)
         layout = self.schema.layout
         whole = whole.fitted_to(layout)  # another thread may have met a new spec since
-        regions = []
-        for region, totals, size in zip(layout.regions, whole.totals.tolist(), layout.table[:, SIZE], strict=True):
-            held = totals[ROWS] * stored_bytes(int(size)) + totals[WAITING] * stored_bytes(STAMP)
-            regions.append(RegionStats(list(region.slots), totals[ROWS], totals[WAITING], totals[EXPIRED], held))
+        now = self._cache.wall_time() if self.spec.time is None else whole.clock
+        totals = whole.totals
+        can_forget = layout.shortest_ttl < NEVER or bool(layout.history)
+        if can_forget and whole.records and (scan_limit is None or whole.records <= scan_limit):
+            totals = live_totals(layout, totals, scan_records(self._backend, self._cache, range(self.shards)), now)
+        regions = region_stats(layout, totals)
         return Stats(
-            rows=whole.total(ROWS),
-            waiting=whole.total(WAITING),
+            rows=sum(region.rows for region in regions),
+            waiting=sum(region.waiting for region in regions),
             bytes=sum(region.bytes for region in regions),
-            clock=(self._cache.wall_time() if self.spec.time is None else whole.clock) / 1000,
+            clock=now / 1000,
             mark=whole.mark,
             partial_mark=partial_mark,
             fence=whole.fence,
