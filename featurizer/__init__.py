@@ -7,6 +7,7 @@ from .fids.hashing import fid
 from .parsing.text import to_text
 from .rebatching import rebatch
 from .spec.spec import Spec
+from .spec.tasks import Target
 
 __all__ = [
     "Batch",
@@ -17,6 +18,7 @@ __all__ = [
     "LimitError",
     "Spec",
     "SpecError",
+    "Target",
     "fid",
     "rebatch",
     "to_text",

@@ -36,7 +36,8 @@ class Batch:
     lengths    (S, B)  how many FIDs each slot has in each example
     numbers    (B, len(number_slots))  the raw numbers, NaN where missing
     codes      (N,)    the semantic code of each FID, for mode `semantic`
-    labels, weights, times, groups  (B,)
+    labels     (B,) for one task. For T tasks (B, T), NaN where a task has no label
+    weights, times, groups  (B,)
 
     A field that the examples or the spec do not have is None.
 
@@ -68,6 +69,11 @@ class Batch:
     def slots(self) -> tuple[str, ...]:
         return self.features.names
 
+    @property
+    def task_labels(self) -> Float32Array | None:
+        """(B, T): the labels with a column for each task, also where there is only one."""
+        return self.labels[:, None] if self.labels is not None and self.labels.ndim == 1 else self.labels
+
     @cached_property
     def offsets(self) -> Int64Array:
         """(S * B + 1,): the FIDs of slot s and example b start at `offsets[s * B + b]`."""
@@ -76,11 +82,11 @@ class Batch:
         return offsets
 
     def per_fid(self, per_row: Any) -> Any:
-        """Repeat one value per example, such as its label, for each of the example's FIDs. None stays None."""
+        """Repeat each example's value, or row of values, for each of the example's FIDs. None stays None."""
         if per_row is None:
             return None
-        by_slot = np.tile(per_row, len(self.features))
-        return by_slot if self._has_one_each else np.repeat(by_slot, self.lengths.ravel())
+        by_slot = np.tile(per_row, (len(self.features), 1) if np.ndim(per_row) == 2 else len(self.features))
+        return by_slot if self._has_one_each else np.repeat(by_slot, self.lengths.ravel(), axis=0)
 
     def split(self, per_fid: Sequence[Any]) -> dict[str, list[Any]]:
         """Cut one value per FID into `{slot: [values of each example]}`."""

@@ -15,7 +15,7 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from ..common.arrays import Float64Array, Int32Array, Int64Array, UInt64Array
+from ..common.arrays import Float32Array, Float64Array, Int32Array, Int64Array, UInt64Array
 from ..common.errors import InputError, LimitError, quote
 from .batch import Batch
 from .buckets import Buckets, Edges, Tree
@@ -68,14 +68,17 @@ class Featurizer:
         self._number_slots = tuple(feature.name for feature in self._numbers)
         self._numbers_by_encoder = _positions_by_encoder(self._numbers)
 
-        outcome_columns = {"labels": spec.label, "weights": spec.weight, "times": spec.time, "groups": spec.group}
+        outcome_columns = {"weights": spec.weight, "times": spec.time, "groups": spec.group}
+        self._targets = spec.targets
         if outcomes == "ignored":
             outcome_columns = {}
+            self._targets = ()
         self._outcome_columns = {field: column for field, column in outcome_columns.items() if column}
         self._outcomes_required = outcomes == "required"
 
         wanted = [feature.column for feature in inputs if feature.column]
         wanted += [feature.content for feature in self._with_codes if feature.content]
+        wanted += [target.column for target in self._targets]
         wanted += self._outcome_columns.values()
         self._pick_all = ColumnPicker(wanted, spec.known_columns)
         self._plain_columns = [feature.column or "" for feature in self._plain]
@@ -219,15 +222,26 @@ class Featurizer:
     def _read_outcomes(self, columns: dict[str, Column], count: int) -> dict[str, Any]:
         """Return the batch's labels, weights, times and groups, by the names of its fields."""
         fields = {}
+        must_read = self._outcomes_required and count > 0
+        if any(must_read or columns[target.column] is not _ABSENT for target in self._targets):
+            fields["labels"] = self._read_labels(columns, count)
         for field, name in self._outcome_columns.items():
-            if columns[name] is not _ABSENT or (self._outcomes_required and count):
+            if columns[name] is not _ABSENT or must_read:
                 fields[field] = np.resize(self._read_outcome(field, columns[name], name), count)
         return fields
 
+    def _read_labels(self, columns: dict[str, Column], count: int) -> Float32Array:
+        """Return (rows,) for one task, and (rows, tasks) for several. Only several tasks may have missing labels."""
+        cells = [columns[target.column] for target in self._targets]
+        may_be_missing = len(cells) > 1 and any(column is not _ABSENT for column in cells)
+        by_task = [
+            np.resize(outcomes.task_labels(column, target, self.spec.decimal, may_be_missing), count)
+            for column, target in zip(cells, self._targets, strict=True)
+        ]
+        return by_task[0] if len(by_task) == 1 else np.stack(by_task, axis=1)
+
     def _read_outcome(self, field: str, column: Column, name: str) -> Any:
         match field:
-            case "labels":
-                return outcomes.labels(column, name)
             case "weights":
                 return outcomes.weights(column, name, self.spec.decimal)
             case "times":

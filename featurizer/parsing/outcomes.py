@@ -13,15 +13,22 @@ import polars as pl
 from ...common.arrays import BoolArray, Float32Array, Float64Array, UInt64Array
 from ...common.errors import CellError, quote
 from ..fids.hashing import hash_column
+from ..spec.tasks import Comparison, Target
 from .columns import Column
 from .scalars import numbers, read_each
 from .text import to_number, to_text
 
 MAX_WEIGHT = 1e9
+MAX_LABEL = 1e12  # the size of the largest value that a task with the loss "mse" may have
 
-_LABEL_HELP = "Write 0 or 1, -1 or 1, true or false, or yes or no."
+_LABEL_HELP = (
+    "Write 0 or 1, -1 or 1, true or false, or yes or no. Or say what counts as a click with --positive (in a spec, "
+    'a task\'s positive), such as ">=4" or buy,cart. To predict the number itself, give the task loss = "mse".'
+)
+_NO_LABEL_WORDS = frozenset(("na", "n/a", "null", "none", "\\n"))  # as R, SQL, Python and Hive write a missing number
 _TIME_HELP = "If its day and month could be swapped, or it is spelt another way, give the spec a time_format."
 _LABEL_WORDS = {"true": 1.0, "t": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "f": 0.0, "no": 0.0, "n": 0.0}
+_ZERO_FRACTION = re.compile(r"^(-?[0-9]+)\.0*$")
 _DATES = ("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%d-%m-%Y", "%m-%d-%Y", "%d/%m/%y", "%m/%d/%y", "%d.%m.%y")
 _WORDY_DATES = ("%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y")
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
@@ -37,9 +44,44 @@ def labels(column: Column, name: str) -> Float32Array:
     >>> labels(["yes", "FALSE", -1, 1.0], "click").tolist()
     [1.0, 0.0, 0.0, 1.0]
     """
-    values = numbers(column, name, _label)
-    _require((values == 0) | (np.abs(values) == 1), column, name, f"a label. {_LABEL_HELP}")
-    return (values > 0).astype(np.float32)
+    return task_labels(column, Target(name, name))
+
+
+def task_labels(
+    column: Column, target: Target, decimal: str | None = None, may_be_missing: bool = False
+) -> Float32Array:
+    """Return a task's label for each cell: 0 or 1, or the number for the loss "mse". A missing label is NaN.
+
+    >>> task_labels([5, "3.5", None], Target("liked", "rating", positive=">=4"), may_be_missing=True).tolist()
+    [1.0, 0.0, nan]
+    >>> task_labels(["view", " Buy"], Target("bought", "event", positive=("buy", "cart"))).tolist()
+    [0.0, 1.0]
+    """
+    name = target.column
+    if isinstance(target.positive, tuple):
+        words = frozenset(map(_word, target.positive))
+        values = np.array(read_each(partial(_is_among, words), column, name), np.float64)
+        good = ~np.isnan(values)
+        expected = "a label. Give each row one."
+    elif target.positive is not None:
+        values = numbers(column, name, _label_number, decimal)
+        good = np.isfinite(values)
+        expected = f"a number, which --positive (a task's positive) {quote(target.positive)} needs."
+    elif target.loss == "mse":
+        values = numbers(column, name, _label_number, decimal)
+        good = np.abs(values) <= MAX_LABEL
+        expected = 'a label for loss = "mse". Write a number from -1e12 to 1e12.'
+    else:
+        values = numbers(column, name, _label)
+        good = (values == 0) | (np.abs(values) == 1)
+        expected = f"a label. {_LABEL_HELP}"
+    missing = np.isnan(values)
+    _require(good | missing if may_be_missing else good, column, name, expected)
+    if target.loss == "mse":
+        return values.astype(np.float32)
+    comparison = Comparison.parse(target.positive) if isinstance(target.positive, str) else None
+    positive = comparison.holds(values) if comparison else values > 0
+    return np.where(missing, np.nan, positive).astype(np.float32)
 
 
 def weights(column: Column, name: str, decimal: str | None = None) -> Float32Array:
@@ -81,7 +123,26 @@ def groups(column: Column, name: str) -> UInt64Array:
 def _label(cell: Any) -> float:
     if isinstance(cell, str) and cell.strip().lower() in _LABEL_WORDS:
         return _LABEL_WORDS[cell.strip().lower()]
-    return _number_or_nan(cell)
+    return _label_number(cell)
+
+
+def _label_number(cell: Any, decimal: str | None = None) -> float:
+    """Return a cell's number, or NaN if it is missing. What is no number gives infinity, which no task accepts."""
+    try:
+        return to_number(cell, decimal)
+    except ValueError:
+        return math.nan if isinstance(cell, str) and cell.strip().lower() in _NO_LABEL_WORDS else math.inf
+
+
+def _word(cell: Any) -> str:
+    """Return the form in which words are compared: without case or outer spaces, and with 4.0 as 4."""
+    text = to_text(cell).strip().casefold()
+    return _ZERO_FRACTION.sub(r"\1", text)
+
+
+def _is_among(words: frozenset[str], cell: Any) -> float:
+    word = _word(cell)
+    return float(word in words) if word else math.nan
 
 
 def _number_or_nan(cell: Any) -> float:

@@ -15,22 +15,17 @@ from ...common.options import Choice, Options
 from ...common.units import Duration, Size
 from ..buckets import choose_buckets
 from .features import Feature, Features, Pooling, ValueType
+from .tasks import MAX_TASKS, Name, Target, Task, position_as_name
 
 MAX_SLOT_ID = 32_767
 MAX_LIST_LENGTH = 10_000
 
-Name = Annotated[str, Field(min_length=1, max_length=256)]
 Dim = Annotated[int, Field(ge=1, le=4096)]
 MinCount = Annotated[int, Field(ge=1, le=65_535)]
 HalfLife = Annotated[int, Field(ge=1, le=10**12)]
 Dtype = Literal["float32", "float16"]
 
 STORAGE_KEYS = ("dim", "ttl", "min_count", "mode", "budget", "counts", "dtype")
-
-
-def _position_as_name(column: Any) -> Any:
-    """A file with no header has the columns "1", "2" and so on, which a spec may write as numbers."""
-    return str(column) if type(column) is int else column
 
 
 class Slot(Options):
@@ -59,7 +54,7 @@ class Slot(Options):
     companions: Annotated[list[Name], Field(min_length=1, max_length=3)] | None = None
     content: Name | None = None
 
-    _read_position = field_validator("column", mode="before")(_position_as_name)
+    _read_position = field_validator("column", mode="before")(position_as_name)
 
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
@@ -98,7 +93,10 @@ class Slot(Options):
 
 
 class Spec(Options):
-    """Features and their storage. Make one with `load`, `loads`, `from_dict` or `for_columns`."""
+    """Features and their storage. Make one with `load`, `loads`, `from_dict` or `for_columns`.
+
+    `targets` gives the tasks, however they were written. `label` is the column of the first.
+    """
 
     name: Annotated[str, Field(min_length=1, max_length=64)] = "default"
     label: Name | None = None
@@ -107,6 +105,8 @@ class Spec(Options):
     time: Name | None = None
     time_format: Name | None = None
     decimal: Literal[",", "."] | None = None
+    separator: Annotated[str, Field(min_length=1, max_length=16)] | None = None
+    encoding: Name | None = None
     join_window: Duration | None = None
     join_budget: Size | None = None
     seed: Annotated[int, Field(ge=0, lt=2**53)] = 0
@@ -124,6 +124,7 @@ class Spec(Options):
     )
 
     optimizer: Choice = Field(default_factory=lambda: Choice(kind="rowwise_adagrad"))
+    tasks: Annotated[dict[Name, Task], Field(min_length=1, max_length=MAX_TASKS)] | None = None
     slots: Annotated[dict[Name, Slot], Field(min_length=1)]
 
     @classmethod
@@ -157,14 +158,46 @@ class Spec(Options):
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain data that `from_dict` reads back."""
-        return self.model_dump(exclude_none=True)
+        return self.model_dump(exclude_none=True, exclude={"label"} if self.tasks else None)
 
-    _read_positions = field_validator("label", "weight", "group", "time", mode="before")(_position_as_name)
+    _read_positions = field_validator("label", "weight", "group", "time", mode="before")(position_as_name)
 
     @field_validator("optimizer", mode="before")
     @classmethod
     def _default_optimizer(cls, table: Any) -> Any:
         return {"kind": "rowwise_adagrad", **table} if isinstance(table, dict) else table
+
+    @field_validator("separator")
+    @classmethod
+    def _check_separator(cls, separator: str | None) -> str | None:
+        if separator is not None and not {'"', "\n", "\r"}.isdisjoint(separator):
+            raise ValueError("cannot hold a double quote or a line break.")
+        return separator
+
+    @field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, encoding: str | None) -> str | None:
+        try:
+            if encoding is not None:
+                "a".encode(encoding)
+        except (LookupError, ValueError):
+            raise ValueError(f'{quote(encoding)} is not a text encoding. Write, say, "cp1252" or "utf-16".') from None
+        return encoding
+
+    @model_validator(mode="after")
+    def _settle_tasks(self) -> Self:
+        """Set `label` from `tasks`. One task that `label` can say in full is kept in that form, so both are equal."""
+        if self.tasks is None:
+            return self
+        if self.label is not None:
+            raise ValueError('"label" is the short form of one task, so give "label" or [tasks], not both.')
+        name, task = next(iter(self.tasks.items()))
+        first = task.target(name)
+        # The model is frozen, so its fields cannot be assigned.
+        self.__dict__["label"] = first.column
+        if len(self.tasks) == 1 and first == Target(name, name):
+            self.__dict__["tasks"] = None
+        return self
 
     @model_validator(mode="after")
     def _check_slots(self) -> Self:
@@ -176,8 +209,9 @@ class Spec(Options):
                 self._check_references(name, slot)
         if not self.features:
             raise ValueError("every slot is retired.")
+        label_columns = {target.column for target in self.targets}
         for feature in self.features:
-            if self.label is not None and feature.column == self.label:
+            if feature.column in label_columns or feature.content in label_columns:
                 raise ValueError(f"slots.{feature.name}: reads the label column, which would give the answer away.")
         if self.time_format is not None and self.time is None:
             raise ValueError('"time_format" needs "time".')
@@ -210,6 +244,19 @@ class Spec(Options):
         """Return a storage setting of a slot: its own, or else the spec's default."""
         own = getattr(self.slots[self.slots[slot].share or slot], key)
         return getattr(self, key) if own is None else own
+
+    @cached_property
+    def targets(self) -> tuple[Target, ...]:
+        """The tasks, in the order written. `label` gives one, which is named after its column."""
+        if self.tasks is not None:
+            return tuple(task.target(name) for name, task in self.tasks.items())
+        return () if self.label is None else (Target(self.label, self.label),)
+
+    def without(self, *keys: str) -> "Spec":
+        """Return the spec without these of "label", "weight", "time" and "group". "label" stands for all tasks."""
+        dependents = {"label": ("tasks", "join_window", "join_budget"), "time": ("time_format",)}
+        dropped = {*keys, *(dependent for key in keys for dependent in dependents.get(key, ()))}
+        return Spec.from_dict({key: value for key, value in self.to_dict().items() if key not in dropped})
 
     @cached_property
     def features(self) -> Features:
@@ -272,7 +319,7 @@ class Spec(Options):
     @cached_property
     def known_columns(self) -> frozenset[str]:
         """Every column that the spec names, also in retired slots."""
-        columns = [self.label, self.weight, self.time, self.group]
+        columns = [*(target.column for target in self.targets), self.weight, self.time, self.group]
         for name, slot in self.slots.items():
             columns += [slot.column or name, slot.content]
         return frozenset(filter(None, columns))

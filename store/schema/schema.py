@@ -11,9 +11,8 @@ from ..rows.layout import Layout
 from .document import Difference, Document, differences, listed
 
 # The keys that may change on live data, at the top level or in a slot.
-_CHANGEABLE_KEYS = frozenset(
-    ("ttl", "min_count", "label", "weight", "group", "time_format", "decimal", "column", "join_window", "join_budget")
-)
+_READING_KEYS = ("label", "weight", "group", "time_format", "decimal", "separator", "encoding", "column")
+_CHANGEABLE_KEYS = frozenset(("ttl", "min_count", "join_window", "join_budget", *_READING_KEYS))
 
 
 class Schema:
