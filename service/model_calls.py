@@ -1,15 +1,17 @@
 """The batch calls that use the model, or teach it: predictions, impressions and feedback."""
 
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..common.arrays import Int64Array
-from ..common.errors import InputError, NoModel, quote
+from ..common.errors import InputError, ModelNotGiven, NoModel, quote
 from ..ctr import Predictor
 from ..ctr.network.base_rate import FIRST_GUESS
 from ..ctr.network.network import Network
 from ..ctr.serving.generations import in_one_generation
+from ..ctr.serving.watcher import ModelWatcher
 from ..featurizer import Batch
 from ..store import Store
 from ..store.impressions import Impression, ImpressionLog, Outcome, not_shown
@@ -35,9 +37,14 @@ class _Predicted(NamedTuple):
 class ModelCalls(Calls):
     """All the batch calls. It also owns the predictor."""
 
-    def __init__(self, store: Store, meters: Meters) -> None:
+    def __init__(self, store: Store, meters: Meters, model: str | None = None) -> None:
         super().__init__(store, meters)
-        self._predictor = Predictor(store)
+        self._predictor = Predictor(store, model=model)
+        self._watcher = ModelWatcher(store, self._predictor)
+
+    def watching(self) -> AbstractContextManager[None]:
+        """Load the model and warm it up, and then watch for new ones until the block ends."""
+        return self._watcher.watching()
 
     def predict(self, request: schemas.PredictRequest, arrow: bool, ticket: Ticket) -> Reply | LogWrite:
         batch, probabilities, version = self._predict(request, ticket)
@@ -124,6 +131,8 @@ class ModelCalls(Calls):
             ticket.hold(held)
             try:
                 network, version = self._predictor.newest()
+            except ModelNotGiven:
+                raise
             except NoModel:
                 if self.store.refresh_spec().join_window is None:
                     raise

@@ -10,6 +10,7 @@ from ...common.errors import NoModel, quote
 from ...featurizer import Batch
 from ...store import Store
 from ..blobs import MODEL_BLOB
+from ..models.custom import require_flag
 from ..network.network import Network
 from ..network.state import under
 from .generations import in_one_generation
@@ -26,8 +27,9 @@ class Prediction(NamedTuple):
 class Predictor:
     """Keeps the published network in memory, and checks for a newer one on each call. Threads may share it."""
 
-    def __init__(self, store: Store, *, device: str = "cpu") -> None:
+    def __init__(self, store: Store, *, model: str | None = None, device: str = "cpu") -> None:
         self._store = store
+        self._model = model
         self._device = device
         self._lock = threading.Lock()  # guards the network and its tag
         self._network: Network | None = None
@@ -56,6 +58,7 @@ class Predictor:
 
     def _load(self, data: bytes) -> Network:
         design, state = Published.parse(data)
+        require_flag(design, self._model)
         network = Network(self._store.spec, design, self._device)
         network.restore(under("network.", state))
         return network
