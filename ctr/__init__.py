@@ -6,7 +6,7 @@ torch is slow to import, so the names that need it are imported on first use.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .metrics import Metrics, Scores
+from .metrics import Metrics, Scores, TaskMetrics
 from .serving.predictor import Prediction, Predictor
 from .training.publisher import PublishingTrainer
 from .training.trainer import Trainer
@@ -24,6 +24,7 @@ __all__ = [
     "RemoteEmbeddings",
     "Scores",
     "StepForgotten",
+    "TaskMetrics",
     "Trainer",
     "Vectors",
 ]

@@ -37,8 +37,11 @@ class Result:
     charts: dict[str, Any]
 
 
-def as_lines(probabilities: np.ndarray) -> str:
-    return "%.9g\n" * len(probabilities) % tuple(probabilities.tolist())
+def as_lines(predictions: np.ndarray) -> str:
+    """Return a line for each example, with one tab-separated column for each task."""
+    columns = 1 if predictions.ndim == 1 else predictions.shape[1]
+    line = "\t".join(["%.9g"] * columns) + "\n"
+    return line * len(predictions) % tuple(predictions.ravel().tolist())
 
 
 def print_result(result: Result, store: str, as_json: bool) -> None:
