@@ -10,6 +10,7 @@ import label_guard
 import loop_quality
 import loop_speed
 import modes
+import peaks
 import quality
 import scale
 import scale_out
@@ -33,6 +34,7 @@ BENCHMARKS = {
     "calls": features.calls,
     "commands": commands.main,
     "growth": growth.main,
+    "peaks": peaks.main,
     "quality": quality.against_vowpal_wabbit,
     "models": quality.models,
     "encoders": quality.encoders,

@@ -52,7 +52,7 @@ class Cache:
 
     def __init__(self, backend: Backend, limit: int) -> None:
         self._backend = backend
-        self._limit = limit
+        self.limit = limit
         self._refresh_lock = threading.Lock()
         self._table_lock = threading.Lock()
         self._table = Table(complete=backend.in_process)
@@ -223,7 +223,7 @@ class Cache:
     def _trim(self) -> None:
         if not self._table.complete:
             with self._changing():
-                self._table.evict_to(self._limit)
+                self._table.evict_to(self.limit)
 
     def _load(self, keys: Int64Array, shards: Sequence[int], fresh_since: int) -> None:
         """Read from the backend until the shards are fresh, and the table knows about every key."""

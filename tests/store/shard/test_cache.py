@@ -4,15 +4,21 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
+from redis import Redis
 
+from fidstore.store import open_store
 from fidstore.store.shard import compaction
 
+from ...conftest import make_spec
 from ...servers import running, wait_until
 from ..rows import EXACT, ids, level, push
 
 WRITER = """
 import sys
 import numpy as np
+import pytest
+from redis import Redis
 from fidstore.store import open_store
 with open_store(sys.argv[1], name=sys.argv[2]) as store:
     for step in range(int(sys.argv[3])):
@@ -52,6 +58,15 @@ def test_table_far_larger_than_its_caches_stays_exact(new_lasting_store, monkeyp
         assert level(handles[random.integers(2)], ids(*picks)) == expected[picks].tolist()
     assert level(handles[0], ids(*range(20_000))) == expected.tolist()
     assert len(handles[1]) == np.count_nonzero(expected)
+
+
+@pytest.mark.parametrize(("cache", "settings"), [("1MB", {}), ("256MB", {"mode": "hash", "budget": "500KB"})])
+def test_log_is_as_short_as_a_small_cache_or_budget(start_redis, cache, settings):
+    server = start_redis()
+    with open_store(server.url, make_spec(dim=64, **settings), cache=cache) as store, Redis.from_url(server.url) as raw:
+        for _ in range(100):  # some 20 MB of records
+            push(store, ids(*range(1000)))
+        assert raw.info("memory")["used_memory_peak"] < 12_000_000
 
 
 def test_reader_who_missed_trimmed_entries_does_not_serve_old_rows(new_lasting_store):
