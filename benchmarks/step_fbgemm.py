@@ -1,4 +1,4 @@
-"""Time FBGEMM's table-batched embeddings, TorchRec's kernel: `step_fbgemm.py URL BATCHES.npy`."""
+"""Time FBGEMM's table-batched embeddings, TorchRec's kernel: `step_fbgemm.py URL BATCHES.npy THREADS`."""
 
 import sys
 
@@ -12,12 +12,14 @@ from fbgemm_gpu.split_table_batched_embeddings_ops_training import ComputeDevice
 MOST_ROWS = 100_000  # in a slot
 
 
-def main(url: str, file: str) -> None:
+def main(url: str, file: str, threads: str) -> None:
+    torch.set_num_threads(int(threads))
     batches = np.load(file)
     rows = batches.shape[1] // len(workload.CARDINALITIES)
     sizes = [min(count, MOST_ROWS) for count in workload.CARDINALITIES]
     tables = [(size, workload.DIM, EmbeddingLocation.HOST, ComputeDevice.CPU) for size in sizes]
-    module = SplitTableBatchedEmbeddingBagsCodegen(tables, optimizer=EmbOptimType.EXACT_ADAGRAD, learning_rate=0.05)
+    optimizer = EmbOptimType.EXACT_ROWWISE_ADAGRAD
+    module = SplitTableBatchedEmbeddingBagsCodegen(tables, optimizer=optimizer, learning_rate=0.05)
     moduli = torch.tensor(sizes).repeat_interleave(rows)
     offsets = torch.arange(len(sizes) * rows + 1)
     gradients = torch.from_numpy(workload.gradients(batches)).view(rows, -1)

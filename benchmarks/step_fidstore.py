@@ -13,7 +13,7 @@ def main(url: str, file: str, cache: str = "256MB", optimizer: str = "adagrad", 
     columns = [f"C{slot}" for slot in range(len(workload.CARDINALITIES))]
     batches = np.load(file)
     gradients = workload.gradients(batches)
-    spec = Spec.for_columns(columns, dim=workload.DIM, optimizer=optimizer, dtype=dtype)
+    spec = Spec.for_columns(columns, dim=workload.DIM, optimizer=optimizer, dtype=dtype, ttl="30d")
     with open_store(url, spec, cache=cache) as store:
 
         def step(fids: object) -> None:

@@ -15,17 +15,20 @@ from machine import HERE, fresh_redis, peer_python, print_table, run_json
 from fidstore.featurizer import Featurizer, rebatch
 from fidstore.featurizer.files import read_batches
 
-# Each is a script, whether it needs a Redis, and further arguments.
+# Each is a script, whether it needs a Redis, and further arguments. Beside FBGEMM both sides use row-wise Adagrad,
+# which is its fastest. TFRA has none, so beside it both use full Adagrad.
 SYSTEMS = {
+    "in memory, row-wise": ("fidstore", False, ["256MB", "rowwise_adagrad"]),
+    "FBGEMM, 1 thread": ("fbgemm", False, ["1"]),
+    "FBGEMM, 2 threads": ("fbgemm", False, ["2"]),
     "in memory": ("fidstore", False, []),
-    "FBGEMM": ("fbgemm", False, []),
     "TFRA, cuckoo table": ("tfra", False, []),
     "Redis": ("fidstore", True, []),
     "TFRA on Redis": ("tfra", True, []),
     "Redis, cache a tenth of the table": ("fidstore", True, ["{tenth}"]),
 }
 PAIRS = [
-    ("in memory", "FBGEMM"),
+    ("in memory, row-wise", "FBGEMM"),
     ("in memory", "TFRA, cuckoo table"),
     ("Redis", "TFRA on Redis"),
     ("Redis, cache a tenth of the table", "TFRA on Redis"),
@@ -51,6 +54,9 @@ def _used_memory(url: str) -> int:
 
 def _compare(workloads: Iterable[np.ndarray]) -> list[tuple[str, float, str, float]]:
     runs = [{title: _run(batches, *system) for title, system in SYSTEMS.items()} for batches in workloads]
+    for run in runs:
+        by_threads = [run["FBGEMM, 1 thread"], run["FBGEMM, 2 threads"]]
+        run["FBGEMM"] = {work: min(each[work] for each in by_threads) for work in ("step", "lookup")}
     return [
         (f"{work}, {ours}", median(run[ours][work] for run in runs), peer, median(run[peer][work] for run in runs))
         for ours, peer in PAIRS
