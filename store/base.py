@@ -22,6 +22,7 @@ from .validation import (
     check_count,
     check_dim,
     check_fids,
+    check_labels,
     check_name,
     check_range,
     check_time,
@@ -51,7 +52,8 @@ class Store(ABC):
     def lookup(self, fids: Any, *, codes: Any = None, dim: int | None = None, counts: bool = False) -> Any:
         """Return (n, dim) vectors for FIDs or a `Batch`. Narrower slots are padded with zeros. No row is created.
 
-        With `counts`, also return (n, 2, half-lives): each FID's decayed shows, and its clicks.
+        With `counts`, also return (n, 2, half-lives): each FID's decayed shows, and its clicks. For several tasks
+        that is (n, tasks, 2, half-lives), and the clicks of a task with the loss "mse" are the sum of its values.
         `codes` are for mode `semantic`; a `Batch` brings its own. `dim` asks for only so many first coordinates.
         """
         found = self.read(fids, codes=codes, dim=dim, counts=counts)
@@ -81,41 +83,13 @@ class Store(ABC):
         read = self._read if renew else self._peek
         return read(checked, check_codes(fids, codes, len(checked)), check_dim(dim, self.spec), counts, asked_at)
 
-    def update(
-        self,
-        fids: Any,
-        gradients: Any,
-        *,
-        request_id: str | None = None,
-        codes: Any = None,
-        dim: int | None = None,
-        labels: Any = None,
-        weights: Any = None,
-        time: Any = None,
-        mark: Mark | None = None,
-        fence: int | None = None,
-    ) -> Applied:
-        """Sum the gradients of each FID and take one optimizer step: all of it, once, or none of it.
+    def update(self, fids: Any, gradients: Any, **options: Any) -> Applied:
+        """Sum the gradients of each FID and take one optimizer step, once. `check_update` describes the arguments.
 
-        `gradients` are those of a summed loss, shaped as `lookup`'s result. `labels` and their `weights`, one per FID,
-        feed the counts. `time` is the event time, or one per example. A `Batch` brings its own labels, weights and
-        times, and its gradients may be pooled by slot. With `dim` they are of the first coordinates, the rest being 0.
-
-        An update whose `fence` is lower than one that the store has seen is refused with `VersionConflict`. So a
-        writer that takes over from another sends a higher one, and the other can write no more, even if it was paused.
+        Each shard takes all of its part or none. If only some shards took theirs, `StoreUnavailable` names the request
+        id, and sending the update again with it finishes the rest. Until then, a reader may see only those parts.
         """
-        update = self.check_update(
-            fids,
-            gradients,
-            request_id=request_id,
-            codes=codes,
-            dim=dim,
-            labels=labels,
-            weights=weights,
-            time=time,
-            mark=mark,
-            fence=fence,
-        )
+        update = self.check_update(fids, gradients, **options)
         (result,) = self.update_all([update])
         if isinstance(result, FidstoreError):
             raise result
@@ -135,7 +109,16 @@ class Store(ABC):
         mark: Mark | None = None,
         fence: int | None = None,
     ) -> Update:
-        """Check the arguments of `update`, and return them as `update_all` takes them. It does no I/O."""
+        """Check the arguments of `update`, and return them as `update_all` takes them. It does no I/O.
+
+        `gradients` are those of a summed loss, shaped as `lookup`'s result. `labels` and their `weights`, one per FID,
+        feed the counts. For several tasks the labels are (n, tasks), with NaN where a task has none. `time` is the
+        event time, or one per example. A `Batch` brings its own labels, weights and times, and its gradients may be
+        pooled by slot. With `dim` they are of the first coordinates, the rest being 0.
+
+        An update whose `fence` is lower than one that the store has seen is refused with `VersionConflict`. So a
+        writer that takes over from another sends a higher one, and the other can write no more, even if it was paused.
+        """
         spec = self.spec
         dim = check_dim(dim, spec)
         if isinstance(fids, Batch):
@@ -149,7 +132,7 @@ class Store(ABC):
         count = len(checked)
         gradients = as_floats(gradients, (count, dim), "The gradients")
         codes = check_codes(fids, codes, count)
-        labels = check_range(labels, count, "The labels, one for each FID,", 1)
+        labels = check_labels(labels, count, spec, "The labels, one for each FID,")
         weights = check_range(weights, count, "The weights, one for each FID,", MAX_WEIGHT)
         times = check_time(time, spec)
         if times is None and spec.time is not None and count:
@@ -239,6 +222,13 @@ class Store(ABC):
 
     @abstractmethod
     def stats(self) -> Stats: ...
+
+    @abstractmethod
+    def live_stats(self, scan_limit: int | None = None) -> Stats:
+        """Return `stats` without the records that are past their ttl but not yet swept.
+
+        With a ttl this scans every record. A store that holds more than `scan_limit` is not scanned, and gives `stats`.
+        """
 
     @abstractmethod
     def refresh_spec(self) -> Spec:

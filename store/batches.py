@@ -7,6 +7,7 @@ import numpy as np
 
 from ..common.arrays import Float32Array, Float64Array, Int64Array, joined
 from ..featurizer import Batch, Spec
+from .validation import label_shape
 
 
 class BatchFields(NamedTuple):
@@ -24,7 +25,7 @@ def join_batches(spec: Spec, batches: Sequence[Batch]) -> BatchFields:
     labels = None
     weights = None
     if spec.counted and any(batch.labels is not None for batch in batches):
-        labels = joined([_per_fid(batch, batch.labels, 0) for batch in batches])
+        labels = joined([_labels(spec, batch) for batch in batches])
     if spec.counted and (len(batches) > 1 or batches[0].weights is not None):
         weights = joined([_weights(batch, others_have_labels=labels is not None) for batch in batches])
     times = [batch.times for batch in batches if batch.times is not None]
@@ -42,6 +43,12 @@ def join_codes(parts: Sequence[tuple[Int64Array, Int64Array | None]]) -> Int64Ar
     if all(codes is None for _, codes in parts):
         return None
     return joined([np.zeros_like(fids) if codes is None else codes for fids, codes in parts])
+
+
+def _labels(spec: Spec, batch: Batch) -> Float32Array:
+    if batch.labels is None:
+        return np.zeros(label_shape(spec, len(batch.fids)), np.float32)
+    return batch.per_fid(batch.labels)
 
 
 def _weights(batch: Batch, others_have_labels: bool) -> Float32Array:

@@ -103,7 +103,7 @@ class Ownership:
         if (layout.region_of[slot_ids] < 0).any():  # another rank has met a new slot first
             self._store.refresh_spec()
             layout = self._store.schema.layout
-        rates = np.tile(layout.decay_rates, 2)
+        rates = np.resize(layout.decay_rates, layout.count_floats)
         later = np.zeros(len(layout.regions), np.int64)
         added = []
         for each in reversed(contributions):

@@ -31,8 +31,8 @@ class Lookup(NamedTuple):
 class NewCounts(NamedTuple):
     """What an update adds to the decayed counts.
 
-    `added` is (FIDs, 2 * half-lives): shows, then clicks, decayed to the end of the update. `labelled` is how many
-    labelled FIDs the update has of each slot in `slot_ids`, which is how far that slot's older counts decay.
+    `added` is (FIDs, count floats): each task's shows, then its clicks, decayed to the end of the update. `labelled` is
+    how many labelled FIDs the update has of each slot in `slot_ids`, which is how far that slot's older counts decay.
     """
 
     added: Float32Array
@@ -41,7 +41,7 @@ class NewCounts(NamedTuple):
 
 
 class Update(NamedTuple):
-    """An update whose arguments have been checked. `labels` and `weights` have one value per FID.
+    """An update whose arguments have been checked. `labels` and `weights` have one entry per FID.
 
     The last three fields are for a rank that commits its share of a larger update, whose FIDs were deduplicated on the
     way. They give how often each FID occurred, the counts that its labels added, and the shards that the rank owns.
@@ -112,7 +112,7 @@ class Explanation:
 
     In the state `narrow` it has a tiered mode's short row. In the state `shared` it reads rows that other FIDs read
     too. The age is the time since its row was last updated or renewed. `occurrences` counts those of a FID that has not
-    reached `min_count`.
+    reached `min_count`. `counts` has the shape `spec.count_shape`.
     """
 
     fid: str
@@ -122,7 +122,7 @@ class Explanation:
     age_seconds: float | None
     remaining_seconds: float | None
     occurrences: int | None
-    counts: list[list[float]] | None
+    counts: list[list[float]] | list[list[list[float]]] | None
     vector: list[float]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..common.arrays import Float32Array, Float64Array, Int64Array
 from ..common.errors import CellError, InputError, LimitError, quote
-from ..featurizer import Batch, Spec
+from ..featurizer import Batch, Spec, Target
 from ..featurizer.batch import as_floats
 from ..featurizer.fids.semantic_codes import CODE_BITS
 from ..featurizer.parsing import outcomes
@@ -68,6 +68,34 @@ def check_range(values: Any, count: int, what: str, most: float) -> Float32Array
     if not ((values >= 0) & (values <= most)).all():
         raise InputError(f"{what} should be from 0 to {most:g}.")
     return values
+
+
+def label_shape(spec: Spec, count: int) -> tuple[int, ...]:
+    """Return the shape of the labels of so many examples or FIDs."""
+    return (count, len(spec.targets)) if len(spec.targets) > 1 else (count,)
+
+
+def check_labels(labels: Any, count: int, spec: Spec, what: str) -> Float32Array | None:
+    """Return labels of the shape `label_shape`. Of several tasks, any may lack a label, which is then NaN."""
+    if labels is None:
+        return None
+    labels = as_floats(labels, label_shape(spec, count), what, kinds="fiub")
+    has_several = labels.ndim == 2
+    for position, values in enumerate(labels.T if has_several else [labels]):
+        target = spec.targets[position] if spec.targets else None
+        least, most = label_range(target)
+        # The ufuncs with an "f" pass over NaN, and the others return it.
+        lowest = (np.fmin if has_several else np.minimum).reduce(values, initial=0)
+        highest = (np.fmax if has_several else np.maximum).reduce(values, initial=0)
+        if not (lowest >= least and highest <= most):
+            task = f" for the task {quote(target.name)}" if target and has_several else ""
+            raise InputError(f"{what} should be from {least:g} to {most:g}{task}.")
+    return labels
+
+
+def label_range(target: Target | None) -> tuple[float, float]:
+    """Return the least and the greatest label that a task takes."""
+    return (-outcomes.MAX_LABEL, outcomes.MAX_LABEL) if target and target.loss == "mse" else (0, 1)
 
 
 def check_time(time: Any, spec: Spec) -> Float64Array | None:

@@ -51,8 +51,9 @@ class StoreOptimizer(torch.optim.Optimizer):
     ) -> Applied | None:
         """Send the gradients since the last step as one update. Return None if nothing was sent.
 
-        Give `time` and `labels` (one for each row) if the spec uses them and the rows did not carry them. `examples` is
-        how many examples the loss is a mean over, if that is not the number of rows in its smallest call.
+        Give `time` and `labels` if the spec uses them and the rows did not carry them. The labels are (rows,), or for
+        several tasks (rows, tasks) with NaN where there is none. `examples` is how many examples the loss is a mean
+        over, if that is not the number of rows in its smallest call.
         With a `request_id` or a `mark`, as for `Store.update`, a job that restarts can repeat a step safely.
 
         If an argument is missing or wrong, the gradients are kept for another try. If the store is away, the next step
@@ -106,7 +107,7 @@ class StoreOptimizer(torch.optim.Optimizer):
             gradients.append(call.gradients(mean_size / loss_scale))
         batches = [call.batch for call in calls]
         if labels is not None and batches:
-            batches = with_labels(batches, labels)
+            batches = with_labels(self._store.spec, batches, labels)
         return join_update(self._store.spec, batches, gradients, time)
 
     def _loss_scale(self, calls: list[Call]) -> float:

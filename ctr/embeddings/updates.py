@@ -10,9 +10,9 @@ import numpy as np
 from ...common.arrays import Float32Array, Int64Array, joined
 from ...common.errors import InputError, quote
 from ...featurizer import Batch, Spec
-from ...featurizer.batch import as_floats
 from ...store import Applied, Mark, Store
 from ...store.batches import join_batches
+from ...store.validation import check_labels
 
 
 @dataclass(eq=False)
@@ -29,12 +29,11 @@ class JoinedUpdate:
     mark: Mark | None = None
 
 
-def with_labels(batches: list[Batch], labels: Any) -> list[Batch]:
-    """Share out one label for each row among the batches, in order."""
+def with_labels(spec: Spec, batches: list[Batch], labels: Any) -> list[Batch]:
+    """Share out the labels of each row among the batches, in order."""
     ends = np.cumsum([len(batch) for batch in batches])
-    checked = as_floats(labels, (ends[-1],), "The labels, one for each row,", kinds="fiub")
-    if not ((checked >= 0) & (checked <= 1)).all():
-        raise InputError("The labels, one for each row, should be from 0 to 1.")
+    checked = check_labels(labels, int(ends[-1]), spec, "The labels, one for each row,")
+    assert checked is not None
     return [replace(batch, labels=own) for batch, own in zip(batches, np.split(checked, ends[:-1]), strict=True)]
 
 

@@ -64,7 +64,7 @@ class CollectiveStore(Store):
             raise self._share_error(call, error) from None
         asked = self._exchange(call, {}, {"fids": routing.distinct.keys, "codes": routing.codes}, routing.sizes)
 
-        width = dim + 2 * len(self.spec.half_lives) if counts else dim
+        width = dim + self.spec.count_floats if counts else dim
         sizes = [len(message.arrays["fids"]) for message in asked]
         error = None
         try:
@@ -85,7 +85,7 @@ class CollectiveStore(Store):
         gather = routing.distinct.gather
         if not counts:
             return Lookup(gather(found), None)
-        return Lookup(gather(found[:, :dim]), gather(found[:, dim:]).reshape(len(fids), 2, len(self.spec.half_lives)))
+        return Lookup(gather(found[:, :dim]), gather(found[:, dim:]).reshape(len(fids), *self.spec.count_shape))
 
     def _answer(self, asked: list[Message], dim: int, counts: bool) -> Float32Array:
         """Return a row for each FID that the ranks asked this one for: its vector, and then any counts."""
@@ -191,6 +191,9 @@ class CollectiveStore(Store):
 
     def stats(self) -> Stats:
         return self._store.stats()
+
+    def live_stats(self, scan_limit: int | None = None) -> Stats:
+        return self._store.live_stats(scan_limit)
 
     def refresh_spec(self) -> Spec:
         return self._store.refresh_spec()

@@ -6,7 +6,7 @@ from typing import Literal
 
 from ..buckets import Buckets
 
-ValueType = Literal["text", "int", "bool", "number"]
+ValueType = Literal["text", "id", "int", "bool", "number"]
 Pooling = Literal["mean", "sum", "none"]
 
 
@@ -29,6 +29,8 @@ class Feature:
     cross: tuple[str, ...]
     companions: tuple[str, ...]
     content: str | None
+    brackets: bool = False
+    element: int | None = None
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -37,8 +39,9 @@ class Feature:
 
     @property
     def is_plain_text(self) -> bool:
-        """Whether a cell that holds a text is hashed just as it stands, to one FID."""
-        return self.type == "text" and self.pooling != "none" and not self.split and not self.missing
+        """Whether a cell that holds a text is hashed just as it stands, to one FID. An ID such as "7.0" is not."""
+        is_single = self.pooling != "none" and not self.split and not self.brackets
+        return self.type in ("text", "id") and is_single and not self.missing
 
 
 class Features(tuple[Feature, ...]):

@@ -38,6 +38,8 @@ class Slot(Options):
     dense: bool = False
     missing: list[Name] | None = None
     split: Name | None = None
+    brackets: bool | None = None
+    element: Annotated[int, Field(ge=0, lt=MAX_LIST_LENGTH)] | None = None
     pooling: Pooling = "mean"
     max_length: Annotated[int, Field(ge=1, le=MAX_LIST_LENGTH)] | None = None
     share: Name | None = None
@@ -74,13 +76,13 @@ class Slot(Options):
         if self.companions is not None:
             self._refuse("has companions", "content")
         if self.cross is not None:
-            self._refuse("is a cross", "column", "type", "missing", "split")
+            self._refuse("is a cross", "column", "type", "missing", "split", "brackets")
         if self.type != "number":
-            self._refuse('lacks type = "number"', "encoder")
+            self._refuse('lacks type = "number"', "encoder", "element")
         if self.dense and self.type not in ("number", "int"):
             raise ValueError('"dense" needs type = "number" or "int".')
         if self.type == "number" or self.dense:
-            self._refuse("holds one number", "split", "max_length")
+            self._refuse("holds one number", "split", "brackets", "max_length")
             if self.pooling == "none":
                 raise ValueError("a slot that holds one number cannot be a sequence.")
         return self
@@ -238,7 +240,7 @@ class Spec(Options):
             if target.cross:
                 raise ValueError(f"{where}: slot {quote(other)} is itself a cross. Name its parts.")
             if slot.share and (target.share or target.type == "number"):
-                raise ValueError(f"{where}: name a text, int or bool slot that has an id.")
+                raise ValueError(f"{where}: name a text, id, int or bool slot that has an id.")
 
     def setting(self, slot: str, key: str) -> Any:
         """Return a storage setting of a slot: its own, or else the spec's default."""
@@ -288,6 +290,8 @@ class Spec(Options):
             cross=tuple(slot.cross or ()),
             companions=tuple(slot.companions or ()),
             content=slot.content,
+            brackets=bool(slot.brackets),
+            element=slot.element,
         )
 
     def pick(self, slots: Iterable[str] | None) -> Features:
@@ -310,11 +314,13 @@ class Spec(Options):
 
     def example_row(self) -> dict[str, Any]:
         """Return a row that this spec accepts."""
-        values = {"text": "abc", "int": 42, "bool": True, "number": 3.5}
-        # Where several slots read one column, the strictest type gives the value.
-        strictest_last = sorted(self.features, key=lambda each: ["text", "number", "int", "bool"].index(each.type))
-        row = dict.fromkeys(feature.column for feature in self.features if feature.column)
-        return row | {feature.column: values[feature.type] for feature in strictest_last if feature.column}
+        values = {"text": "abc", "id": "42", "number": 3.5, "int": 42, "bool": True}
+        row: dict[str, Any] = dict.fromkeys(feature.column for feature in self.features if feature.column)
+        # Where several slots read one column, the strictest type gives the value. It is the last in `values`.
+        for feature in sorted(self.features, key=lambda each: list(values).index(each.type)):
+            if feature.column:
+                row[feature.column] = values[feature.type] if feature.element is None else [3.5]
+        return row
 
     @cached_property
     def known_columns(self) -> frozenset[str]:
@@ -328,6 +334,17 @@ class Spec(Options):
     def counted(self) -> bool:
         """Whether any slot that is not retired asks for counts."""
         return any(self.setting(feature.name, "counts") for feature in self.features)
+
+    @cached_property
+    def count_shape(self) -> tuple[int, ...]:
+        """The shape of one FID's counts: (2, half-lives), or for several tasks (tasks, 2, half-lives)."""
+        shape = (2, len(self.half_lives))
+        return (len(self.targets), *shape) if len(self.targets) > 1 else shape
+
+    @cached_property
+    def count_floats(self) -> int:
+        """How many numbers one FID's counts are."""
+        return math.prod(self.count_shape)
 
     @cached_property
     def width(self) -> int:

@@ -104,11 +104,10 @@ class Plan:
         return self._gather(self._parts, [vectors[:, :dim] for vectors in found], dim)
 
     def counts(self, stored: StoredRows, offsets: Int64Array, labelled: Int64Array) -> Float32Array:
-        """Return (FIDs of the call, 2, half-lives), decayed to when each region had seen `labelled` FIDs."""
-        half_lives = len(self._layout.decay_rates)
+        """Return (FIDs of the call, *count shape), decayed to when each region had seen `labelled` FIDs."""
         parts = [part for part in self._parts if not part.group.mode.budgeted]
         found = [read_counts(self._layout, *part.select(stored, offsets), labelled) for part in parts]
-        return self._gather(parts, found, 2 * half_lives).reshape(-1, 2, half_lives)
+        return self._gather(parts, found, self._layout.count_floats).reshape(-1, *self._layout.count_shape)
 
     def _gather(self, parts: list[_Part], found: list[Float32Array], width: int) -> Float32Array:
         """Return a row for each FID of the call: the sum of what its parts found."""

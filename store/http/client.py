@@ -24,6 +24,7 @@ from .spec_tag import GENERATION_HEADER, SPEC_TAG_HEADER
 
 _SPEC_SECONDS = 1  # after this long without a call, `spec` asks the service whether it has changed
 _PAGE_BYTES = 64_000_000  # of FIDs and vectors in one lookup, which is well within what a service admits
+_NO_READ_TIMEOUT = httpx2.Timeout(None, connect=TIMEOUT.connect)  # for a call that scans the whole store
 _STATS = TypeAdapter(Stats)
 
 Rows = Sequence[Mapping[str, Any]]
@@ -75,8 +76,12 @@ class HttpStore(Store):
     def stats(self) -> Stats:
         return _STATS.validate_json(self._call("GET", "/v1/stats").content)
 
+    def live_stats(self, scan_limit: int | None = None) -> Stats:
+        query = {"live": True} if scan_limit is None else {"live": True, "scan_limit": scan_limit}
+        return _STATS.validate_json(self._call("GET", "/v1/stats", params=query, timeout=_NO_READ_TIMEOUT).content)
+
     def sweep(self) -> int:
-        return self._call("POST", "/v1/sweep", timeout=httpx2.Timeout(None, connect=TIMEOUT.connect)).json()["erased"]
+        return self._call("POST", "/v1/sweep", timeout=_NO_READ_TIMEOUT).json()["erased"]
 
     def scan(self) -> Iterator[tuple[Int64Array, Float32Array]]:
         raise not_over_http("scanned")

@@ -104,6 +104,8 @@ class Layout:
         self.seed = spec.seed
         self.init_scale = float(spec.init_scale)
         self.decay_rates = math.log(2) / np.array(spec.half_lives, np.float64)
+        self.count_shape = spec.count_shape
+        self.count_floats = spec.count_floats
 
         self.regions = regions
         self.region_ids = np.array([region.id for region in regions])
@@ -125,7 +127,7 @@ class Layout:
         counts_at = 0
         if region.counts:
             counts_at = size
-            size += COUNTS_HEADER + 2 * len(self.decay_rates)
+            size += COUNTS_HEADER + self.count_floats
         return [region.dim, size, ttl, waiting_ttl, region.min_count, counts_at, region.half, ttl // RENEWALS_PER_TTL]
 
     def table_at(self, now: int) -> Int64Array:

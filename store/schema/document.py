@@ -80,6 +80,8 @@ def _shown(value: Any) -> str:
 def differences(old: dict[str, Any], new: dict[str, Any]) -> list[Difference]:
     def walk(old: Any, new: Any, path: tuple[str, ...]) -> Iterator[Difference]:
         if isinstance(old, dict) and isinstance(new, dict):
+            if path == ("tasks",) and old.keys() == new.keys() and list(old) != list(new):
+                yield Difference(path, list(old), list(new))  # their order is that of the counts and the predictions
             for key in old | new:
                 yield from walk(old.get(key), new.get(key), (*path, key))
         elif old != new:

@@ -41,6 +41,7 @@ class Schema:
 
     def require_compatible(self, new: "Schema") -> None:
         """Raise `SpecMismatch` unless the stored embedding rows keep their meaning under the new schema."""
+        _require_same_tasks(self.spec, new.spec)
         changes = differences(_with_defaults_in_slots(self.spec), _with_defaults_in_slots(new.spec))
         refused = [change for change in changes if not _is_allowed(change, self.spec, new.spec)]
         if refused:
@@ -58,10 +59,30 @@ class Schema:
                 )
 
 
+def _require_same_tasks(old: Spec, new: Spec) -> None:
+    """Counts, models and waiting impressions hold one entry for each task, in order. Its column may change."""
+    if _task_outline(old) != _task_outline(new) and (old.targets or old.counted):
+        before = ", ".join(f"{quote(each.name)} ({each.loss})" for each in old.targets) or "none"
+        after = ", ".join(f"{quote(each.name)} ({each.loss})" for each in new.targets) or "none"
+        raise SpecMismatch(
+            f"This would change the tasks from {before} to {after}, and what is stored was learned for the old "
+            "ones. Only a task's column and positive can change. Train other tasks under a new name (--name)."
+        )
+
+
+def _task_outline(spec: Spec) -> list[tuple[str, str]]:
+    """Return each task's name and loss. An only task may be renamed, and no task is counted as a binary one is."""
+    if len(spec.targets) > 1:
+        return [(target.name, target.loss) for target in spec.targets]
+    return [("", spec.targets[0].loss if spec.targets else "bce")]
+
+
 def _is_allowed(change: Difference, old: Spec, new: Spec) -> bool:
     match change.path:
         case ("optimizer", *_):
             return old.optimizer.kind == new.optimizer.kind
+        case ("tasks", *_):
+            return True  # `_require_same_tasks` has the rule
         case ("slots", _):
             return change.old is None  # a slot may be added, but not removed
         case ("slots", _, "retired"):
