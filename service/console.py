@@ -68,7 +68,7 @@ class _History:
         return blob.version
 
     def svg(self) -> str:
-        from .charts import over_time
+        from .old_charts import over_time
 
         if self.refresh() is None:
             raise NoModel("No trainer has published yet.")

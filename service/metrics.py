@@ -3,8 +3,7 @@
 import collections
 import os
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from functools import cache
 
 import numpy as np
@@ -15,6 +14,7 @@ from prometheus_client.registry import Collector
 
 from ..common.arrays import Int64Array
 from ..common.jit import kernel
+from ..common.periodic import periodically
 from ..featurizer import Batch, FidstoreError, fid
 from ..featurizer.fids.hashing import HASH_BITS, HASH_MASK
 from ..featurizer.spec.spec import MAX_SLOT_ID
@@ -98,22 +98,9 @@ class Meters:
                     self._activity[key].inc(amount)
                 self._flushed_activity = activity
 
-    @contextmanager
-    def flushing(self) -> Iterator[None]:
+    def flushing(self) -> AbstractContextManager[None]:
         """Flush in the background. A scrape reaches only one worker, and reads the others' counts from files."""
-        stop = threading.Event()
-
-        def keep_flushing() -> None:
-            while not stop.wait(_FLUSH_SECONDS):
-                self.flush()
-
-        thread = threading.Thread(target=keep_flushing, name="fidstore-metrics", daemon=True)
-        thread.start()
-        try:
-            yield
-        finally:
-            stop.set()
-            thread.join()
+        return periodically(_FLUSH_SECONDS, self.flush, name="fidstore-metrics")
 
 
 class _StoreCollector(Collector):

@@ -8,7 +8,7 @@ import jinja2
 import orjson
 
 from ..common.page import Page
-from .charts import Run, charts_of
+from .old_charts import Run, charts_of
 from .rendering import CHART_SCRIPTS, assets, render, render_body
 
 PAGES = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent / "pages"), autoescape=True)

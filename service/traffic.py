@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 
 from ..common.errors import FidstoreError
+from ..common.periodic import periodically
 from ..ctr.training.slot_shares import SlotSampler
 from ..ctr.training.status import SlotShares
 from ..featurizer import Batch
@@ -54,21 +55,8 @@ class Traffic:
 
     @contextmanager
     def sampling(self) -> Iterator[None]:
-        stop = threading.Event()
-
-        def keep_sampling() -> None:
-            with closing(self._sampler):
-                while not stop.wait(_SAMPLE_SECONDS):
-                    with suppress(FidstoreError):  # the requests themselves report it
-                        self._sample()
-
-        thread = threading.Thread(target=keep_sampling, name="fidstore-traffic", daemon=True)
-        thread.start()
-        try:
+        with closing(self._sampler), periodically(_SAMPLE_SECONDS, self._sample, name="fidstore-traffic"):
             yield
-        finally:
-            stop.set()
-            thread.join()
 
     def _sample(self) -> None:
         with self._lock:
@@ -79,4 +67,5 @@ class Traffic:
         if alike:
             examples_each = _SAMPLE_EXAMPLES // len(alike)
             pieces = [replace(batch[:examples_each], weights=None, times=None) for batch in alike]
-            self._sampler.sample_if_due(Batch.concatenate(pieces))
+            with suppress(FidstoreError):  # the requests themselves report it
+                self._sampler.sample_if_due(Batch.concatenate(pieces))
