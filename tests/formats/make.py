@@ -1,4 +1,7 @@
-"""Write the fixtures of a new format: `python -m tests.formats.make`. Those of a released format are never changed."""
+"""Write the fixtures of a new format: `python -m tests.formats.make`. Those of a released format are never changed.
+
+It needs the redis-server of Redis 7.0, the oldest that is supported.
+"""
 
 import json
 import shutil
@@ -18,7 +21,7 @@ from fidstore.store import export_store, open_store
 from fidstore.store.backends.redis.keys import head_key
 from fidstore.store.schema.document import FORMAT
 
-from ..servers import RedisProcess
+from ..servers import RedisProcess, free_port, wait_until
 
 SPEC = """
 name = "kept"
@@ -77,12 +80,25 @@ def _fill(url, rows):
             store.impression_log.feedback(f"page {number}", number % 3)
 
 
+def _save_a_cluster(path, rows):
+    """One node serves all hash slots, so that one dump holds every shard."""
+    options = ["--cluster-enabled", "yes", "--cluster-port", str(free_port()), "--cluster-announce-ip", "127.0.0.1"]
+    with tempfile.TemporaryDirectory() as scratch, closing(RedisProcess(scratch, *options)) as redis:
+        redis.client.execute_command("CLUSTER ADDSLOTSRANGE", 0, 16383)
+        wait_until(lambda: redis.client.cluster("info")["cluster_state"] == "ok")
+        _fill(f"redis+cluster://127.0.0.1:{redis.port}?shards=6", rows)
+        redis.client.save()
+        shutil.copy(Path(scratch, "dump.rdb"), path)
+
+
 def main():
     (folder := Path(__file__).parent / str(FORMAT)).mkdir()
     clicks = pl.concat(ClickStream(users=150, items=40).chunks(780))
     learned, asked = clicks[:768], clicks[768:].drop("probability").to_dicts()
     _fill(folder / "folder", learned)
+    _save_a_cluster(folder / "cluster.rdb", learned)
     with tempfile.TemporaryDirectory() as scratch, closing(RedisProcess(scratch)) as redis:
+        assert redis.client.info()["redis_version"].startswith("7.0."), "Older servers cannot load a newer one's dump."
         _fill(redis.url, learned)
         redis.client.save()
         shutil.copy(Path(scratch, "dump.rdb"), folder)

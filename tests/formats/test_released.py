@@ -2,10 +2,12 @@
 
 import json
 import shutil
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import pytest
+from redis import RedisCluster
 
 from fidstore.ctr import Predictor, PublishingTrainer
 from fidstore.ctr.serving import published
@@ -14,20 +16,41 @@ from fidstore.store import StoreError, export_store, import_store, open_store
 from fidstore.store.schema import document
 
 from ..conftest import make_spec
+from ..servers import Cluster
 from .make import closed_impressions, cluster_layout, observe
 
 HERE = Path(__file__).parent
 
 
-@pytest.mark.parametrize("kind", ["folder", "dump.rdb", "export.parquet"])
+@pytest.fixture
+def own_cluster(tmp_path_factory):
+    with closing(Cluster(tmp_path_factory.mktemp("cluster"))) as cluster:
+        yield cluster
+
+
+def spread_over(cluster, source):
+    """Copy each key to the node that serves its hash slot."""
+    with RedisCluster("127.0.0.1", cluster.nodes[0].port) as target:
+        for key in source.scan_iter():
+            target.restore(key, 0, source.dump(key), replace=True)
+    assert all(node.client.dbsize() for node in cluster.masters())
+
+
+@pytest.mark.parametrize("kind", ["folder", "dump.rdb", "cluster.rdb", "export.parquet"])
 @pytest.mark.parametrize("version", range(1, document.FORMAT + 1))
-def test_stored_data_opens_whole_and_learns_on(version, kind, start_redis, stack):
+def test_stored_data_opens_whole_and_learns_on(version, kind, start_redis, stack, request):
     kept, expected = HERE / str(version) / kind, json.loads((HERE / str(version) / "expected.json").read_text())
     if kind == "folder":
         store = open_store(shutil.copytree(kept, "data"))
     elif kind == "dump.rdb":
         shutil.copy(kept, kind)
         store = open_store(start_redis().url)
+    elif kind == "cluster.rdb":
+        shutil.copy(kept, "dump.rdb")
+        cluster = request.getfixturevalue("own_cluster")
+        spread_over(cluster, start_redis().client)
+        store = open_store(cluster.url.partition("?")[0])
+        assert store.shards == 6
     else:
         store = import_store(kept, "memory://")
     stack.enter_context(store)
