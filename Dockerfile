@@ -1,8 +1,11 @@
 FROM python:3.11-slim
 
-# Give PyTorch's index of CPU builds here for an image that is several GB smaller.
-ARG PIP_EXTRA_INDEX_URL=""
+# PyTorch's own index of CPU builds. The build on PyPI brings about 3 GB of CUDA. For a GPU, give one of its CUDA indexes.
+ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
 WORKDIR /app
+COPY constraints.txt .
+# Only torch comes from that index. What it needs comes from PyPI, in the next step.
+RUN pip install --no-cache-dir --no-deps --index-url "$TORCH_INDEX" --constraint constraints.txt torch
 COPY . .
 RUN pip install --no-cache-dir --constraint constraints.txt . \
     && useradd --create-home --uid 10001 fidstore
