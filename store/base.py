@@ -39,6 +39,8 @@ class Store(ABC):
     """How often `import --replace` had replaced the namespace when this process last read from it."""
     in_process = False
     """Whether its calls never wait for a disk or a server."""
+    location: str | None = None
+    """What another process gives as --store to open it. None if there is no such thing, or it could hold a secret."""
 
     @overload
     def lookup(

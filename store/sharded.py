@@ -2,6 +2,7 @@
 
 import time
 import weakref
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
@@ -24,7 +25,8 @@ from .rows.layout import NEVER
 from .rows.stored import StoredRows
 from .schema.document import complete, differences
 from .schema.schema import Schema
-from .shard.cache import Activity, Cache, SchemaChanged
+from .shard.activity import Activity, not_traffic
+from .shard.cache import Cache, SchemaChanged
 from .shard.commit import Committer
 from .shard.compaction import Compactor
 from .shard.metadata import Metadata, combine, labelled_so_far
@@ -45,6 +47,7 @@ class ShardedStore(Store):
     def __init__(self, server: Server, backend: Backend, cache_bytes: int, max_staleness: float | None = None) -> None:
         self.shards = backend.shards
         self.in_process = backend.in_process
+        self.location = server.location
         self.blobs = Blobs(backend)
         self._server = server
         self._backend = backend
@@ -137,11 +140,12 @@ class ShardedStore(Store):
                     found_counts = None
                     if counts:
                         found_counts = plan.counts(stored, offsets, labelled_so_far([log.metadata for log in logs]))
-                    self._activity["read"] += len(offsets)
-                    self._activity["unknown"] += int(np.count_nonzero(offsets < 0))
+                    self._activity.count("read", len(offsets))
+                    self._activity.count("unknown", int(np.count_nonzero(offsets < 0)))
                     renew = self._maintenance.renewals.note(schema, stored, due) if renews and len(due) else None
                 return Lookup(vectors, found_counts, renew)
 
+    @not_traffic()
     def _explain(self, fids: Int64Array) -> Explanation:
         self._require_open()
         fresh_since = time.monotonic_ns()
@@ -269,7 +273,7 @@ class ShardedStore(Store):
             regions=regions,
         )
 
-    def activity(self) -> Activity:
+    def activity(self) -> Counter[str]:
         """Return what this process has done since it opened the store."""
         return self._activity.copy() + self._cache.activity.copy() + self._committer.activity.copy()
 

@@ -200,6 +200,9 @@ class Backend(ABC):
 class Server(ABC):
     """A Redis, a folder or this process, as a place that holds namespaces. Its `str` has no password."""
 
+    location: str | None = None
+    """See `Store.location`."""
+
     @abstractmethod
     def names(self) -> list[str]: ...
 

@@ -12,7 +12,6 @@ backend, and the rows that a thread has fetched cannot be evicted before it has 
 
 import threading
 import time
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -26,14 +25,12 @@ from ..schema.schema import Schema
 from ..table.probing import MISSING
 from ..table.records import NO_KEYS, Records
 from ..table.table import Table
+from .activity import Activity
 from .log import FollowedLog
 from .metadata import Metadata
 
 ANY_TIME = -1
 """As `fresh_since`: take whatever is cached. A writer may, since its append fails if the head has moved."""
-
-Activity = Counter[str]
-"""Counts of keys `looked_up` and `fetched`, of rows `read` and `unknown`, and of `conflicts`."""
 
 
 class SchemaChanged(Exception):
@@ -86,7 +83,7 @@ class Cache:
 
         `shards` are those of the keys, and `schema` is the one that gave them. The table is locked in the block.
         """
-        self.activity["looked_up"] += len(keys)
+        self.activity.count("looked_up", len(keys))
         with self._table_lock:
             if not self._stale(shards, fresh_since) and not len(self._missing(keys)):
                 yield self._cached(schema, keys, shards, count_use=True)
@@ -237,7 +234,7 @@ class Cache:
                 missing = self._missing(keys) if is_followed else NO_KEYS
             if not stale and not len(missing):
                 return
-            self.activity["fetched"] += len(missing)
+            self.activity.count("fetched", len(missing))
             if len(missing) > FETCH_ROWS:
                 missing = self._backend.arrange(missing)
             for start in range(0, max(len(missing), 1), FETCH_ROWS):

@@ -21,6 +21,7 @@ class FolderServer(Server):
     def __init__(self, path: Path) -> None:
         self._shown = str(path)
         self._folder = path.expanduser().absolute()
+        self.location = str(self._folder)
         self._databases: list[Database | SqliteImpressions] = []
 
     def __str__(self) -> str:

@@ -7,6 +7,7 @@ a new empty shard would give initial vectors for trained IDs.
 
 from collections.abc import Sequence
 from contextlib import suppress
+from urllib.parse import parse_qs, urlsplit
 
 from ....common.errors import DataLost, StoreError, StoreFull
 from ....common.redis import RedisConnection
@@ -28,6 +29,9 @@ class RedisServer(Server):
 
     def __init__(self, url: str, use_replicas: bool = False) -> None:
         self._connection = RedisConnection(url)
+        parts = urlsplit(url)
+        is_plain = "@" not in parts.netloc and parse_qs(parts.query).keys() <= {"shards"}
+        self.location = str(self._connection) if is_plain else None
         self._client = self._connection.client
         self._clustered = self._connection.kind == "cluster"
         self._pipeline = Pipeline(self._connection)
