@@ -11,7 +11,8 @@ from pydantic import BaseModel, Field, ValidationError
 
 from ..common.errors import FidstoreError
 from ..ctr.blobs import MODEL_BLOB
-from ..ctr.training.status import SlotShares, read_status
+from ..ctr.training.status import SlotShares, TaskHealth, read_status
+from ..ctr.training.verdict import Verdict
 from ..store import Store
 from ..store.sharded import ShardedStore
 from .traffic import Traffic
@@ -37,13 +38,33 @@ class RecentScores(BaseModel):
     mean_prediction: float | None = None
 
 
+class TaskScores(RecentScores):
+    base_log_loss: float | None = Field(default=None, description="That of always predicting the label rate.")
+    rmse: float | None = None
+    base_rmse: float | None = Field(default=None, description="That of always predicting the mean label.")
+
+
+class TaskLearning(BaseModel):
+    """The counts and the recent scores of one task. A score that its loss does not have is null."""
+
+    loss: str
+    positives: int | None = Field(default=None, description="Learned with a label above 0.")
+    label_rate: float | None = Field(default=None, description="The mean label.")
+    served: TaskScores = TaskScores()
+    training: TaskScores = TaskScores()
+    verdict: Verdict | None = Field(default=None, description="How the training scores compare with a constant.")
+
+
 class SlotHealth(BaseModel):
     training: SlotShares | None
     serving: SlotShares | None
 
 
 class Learning(BaseModel):
-    """Counts of rows, and health. What only the impression log knows is null if the spec has no join_window."""
+    """Counts of rows, and health. What only the impression log knows is null if the spec has no join_window.
+
+    Outside `tasks`, the positives, the label rate and the scores are those of the first task.
+    """
 
     waiting: int | None = Field(default=None, description="Recorded, and their window is open.")
     backlog: int | None = Field(default=None, description="Their window has closed, and they are not learned yet.")
@@ -59,6 +80,7 @@ class Learning(BaseModel):
     learner: LearnerHealth
     served: RecentScores = Field(description="Of the predictions that the service gave.")
     training: RecentScores = Field(description="Of those that the trainer made just before it learned each batch.")
+    tasks: dict[str, TaskLearning]
     slots: dict[str, SlotHealth]
 
 
@@ -86,6 +108,19 @@ _METRICS = {
     "fidstore_training_auc": ("training.auc", "The trainer's recent progressive AUC."),
     "fidstore_training_log_loss": ("training.log_loss", "The trainer's recent progressive log-loss."),
     "fidstore_training_calibration": ("training.calibration", "The trainer's recent progressive calibration."),
+}
+# The same for `TaskLearning`. These have the label "task".
+_TASK_METRICS = {
+    "fidstore_task_positive_rows_total": ("positives", "Rows learned with a label above 0."),
+    "fidstore_task_label_rate": ("label_rate", "The mean label of the rows learned lately."),
+    "fidstore_task_served_auc": ("served.auc", "AUC of recent served predictions."),
+    "fidstore_task_served_log_loss": ("served.log_loss", "Log-loss of recent served predictions."),
+    "fidstore_task_served_calibration": ("served.calibration", "Their sum over that of their labels."),
+    "fidstore_task_served_rmse": ("served.rmse", "RMSE of recent served predictions."),
+    "fidstore_task_training_auc": ("training.auc", "The trainer's recent progressive AUC."),
+    "fidstore_task_training_log_loss": ("training.log_loss", "The trainer's recent progressive log-loss."),
+    "fidstore_task_training_calibration": ("training.calibration", "The trainer's recent progressive calibration."),
+    "fidstore_task_training_rmse": ("training.rmse", "The trainer's recent progressive RMSE."),
 }
 
 
@@ -115,6 +150,7 @@ class Health(Collector):
             ),
             served=RecentScores(mean_prediction=self._traffic.mean_prediction),
             training=RecentScores.model_validate(status, from_attributes=True),
+            tasks={target.name: _task(target.loss, status.tasks.get(target.name)) for target in spec.targets},
             slots={
                 name: SlotHealth(training=status.slots.get(name), serving=serving.get(name))
                 for name in spec.features.names
@@ -137,9 +173,15 @@ class Health(Collector):
         metrics: list[Metric] = []
         for name, (path, text) in _METRICS.items():
             value = attrgetter(path)(learning)
-            family = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
             if value is not None:
-                metrics.append(family(name, text, value=value))
+                metrics.append(_family_of(name)(name, text, value=value))
+        for name, (path, text) in _TASK_METRICS.items():
+            by_task = _family_of(name)(name, text, labels=["task"])
+            for task, found in learning.tasks.items():
+                value = attrgetter(path)(found)
+                if value is not None:
+                    by_task.add_metric([task], value)
+            metrics.append(by_task)
         for kind in ("missing", "unknown"):
             shares = GaugeMetricFamily(
                 f"fidstore_{kind}_share", f"Of recent values, the {kind}.", labels=["slot", "side"]
@@ -152,6 +194,17 @@ class Health(Collector):
         return metrics
 
 
+def _family_of(name: str) -> type[CounterMetricFamily | GaugeMetricFamily]:
+    return CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+
+
+def _task(loss: str, health: TaskHealth | None) -> TaskLearning:
+    if health is None:
+        return TaskLearning(loss=loss)
+    training = TaskScores.model_validate(health, from_attributes=True)
+    return TaskLearning(loss=loss, label_rate=health.label_rate, training=training, verdict=health.verdict)
+
+
 def _add_log_counts(learning: Learning, store: ShardedStore) -> None:
     """The log's counts outlast a learner, and are right while none runs, so they replace the trainer's."""
     counts = store.impression_log.counts()
@@ -161,6 +214,12 @@ def _add_log_counts(learning: Learning, store: ShardedStore) -> None:
         setattr(learning.served, name, getattr(counts, name))
     if counts.label_rate is not None:
         learning.label_rate = counts.label_rate
+    # By position, since an only task may have been renamed between the two reads of the spec.
+    for task, own in zip(learning.tasks.values(), counts.tasks.values(), strict=True):
+        task.positives = own.positives
+        task.served = TaskScores.model_validate(own, from_attributes=True)
+        if own.label_rate is not None:
+            task.label_rate = own.label_rate
     learning.log_bytes = counts.bytes
     learning.learner.lag_rows = counts.backlog
     learning.learner.lag_seconds = counts.lag_seconds

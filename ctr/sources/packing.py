@@ -2,11 +2,12 @@
 
 A packed example is a row of 64-bit words:
 
-    the length of each slot | the numbers | label, weight, time, group | the FIDs, slot by slot | their codes
+    the length of each slot | the numbers | labels, weight, time, group | the FIDs, slot by slot | their codes
 
 The fields that the batch does not have are left out.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -23,8 +24,8 @@ _WORD_TYPES = {"labels": np.float64, "weights": np.float64, "times": np.float64,
 def pack(batch: Batch) -> list[bytes]:
     """Return each example of a batch as bytes."""
     columns = [batch.lengths.T.astype(np.int64), batch.numbers.view(np.int64)]
-    for name in _outcome_fields(batch):
-        columns.append(getattr(batch, name).astype(_WORD_TYPES[name]).view(np.int64)[:, None])
+    for name, width in _outcome_widths(batch).items():
+        columns.append(getattr(batch, name).astype(_WORD_TYPES[name]).view(np.int64).reshape(len(batch), width))
     header = np.hstack(columns)
     per_fid = np.stack([batch.fids] if batch.codes is None else [batch.fids, batch.codes])
 
@@ -43,22 +44,28 @@ def unpack(examples: Sequence[bytes], like: Batch) -> Batch:
     words = np.frombuffer(b"".join(examples), np.int64)
     sizes = np.fromiter(map(len, examples), np.int64, len(examples)) // words.itemsize
     starts = np.cumsum(sizes) - sizes
-    outcomes = _outcome_fields(like)
+    widths = _outcome_widths(like)
     numbers_start = len(like.slots)
     outcomes_start = numbers_start + len(like.number_slots)
-    header = words[starts[:, None] + np.arange(outcomes_start + len(outcomes))]
+    header = words[starts[:, None] + np.arange(outcomes_start + sum(widths.values()))]
 
     lengths = np.ascontiguousarray(header[:, :numbers_start].T, np.int32)
     per_fid = words[_fid_positions(lengths, starts + header.shape[1], 1 if like.codes is None else 2)]
     fields = {"lengths": lengths, "fids": per_fid[0], "codes": None if like.codes is None else per_fid[1]}
     fields["numbers"] = np.asfortranarray(header[:, numbers_start:outcomes_start].view(np.float64))
-    for column, name in enumerate(outcomes, start=outcomes_start):
-        fields[name] = header[:, column].view(_WORD_TYPES[name]).astype(getattr(like, name).dtype)
+    column = outcomes_start
+    for name, width in widths.items():
+        original = getattr(like, name)
+        values = header[:, column : column + width].view(_WORD_TYPES[name]).astype(original.dtype)
+        fields[name] = values.reshape(len(examples), *original.shape[1:])
+        column += width
     return replace(like, **fields)
 
 
-def _outcome_fields(batch: Batch) -> list[str]:
-    return [name for name in _WORD_TYPES if getattr(batch, name) is not None]
+def _outcome_widths(batch: Batch) -> dict[str, int]:
+    """Return how many words each outcome takes that the batch has. Labels take one for each task."""
+    fields = {name: getattr(batch, name) for name in _WORD_TYPES}
+    return {name: math.prod(values.shape[1:]) for name, values in fields.items() if values is not None}
 
 
 @kernel

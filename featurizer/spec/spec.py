@@ -195,6 +195,8 @@ class Spec(Options):
             raise ValueError('"label" is the short form of one task, so give "label" or [tasks], not both.')
         name, task = next(iter(self.tasks.items()))
         first = task.target(name)
+        if len(self.tasks) == 1 and first.needs_feedback:
+            raise ValueError(f"tasks.{name}: the only task has a label in every row, so it cannot need feedback.")
         # The model is frozen, so its fields cannot be assigned.
         self.__dict__["label"] = first.column
         if len(self.tasks) == 1 and first == Target(name, name):

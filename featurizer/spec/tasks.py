@@ -70,6 +70,7 @@ class Task(Options):
     column: Name | None = None
     positive: str | Annotated[list[Name], Field(min_length=1, max_length=1000)] | None = None
     loss: Loss = "bce"
+    needs_feedback: bool | None = None
 
     _read_position = field_validator("column", mode="before")(position_as_name)
 
@@ -96,7 +97,7 @@ class Task(Options):
 
     def target(self, name: str) -> "Target":
         positive = tuple(self.positive) if isinstance(self.positive, list) else self.positive
-        return Target(name, self.column or name, self.loss, positive)
+        return Target(name, self.column or name, self.loss, positive, bool(self.needs_feedback))
 
 
 @dataclass(frozen=True)
@@ -104,9 +105,11 @@ class Target:
     """One task, with its defaults worked out.
 
     `positive` is a comparison such as ">=4", or a tuple of words, or None where the cells are labels already.
+    With `needs_feedback`, a shown row that gets no feedback for this task has no label for it. Otherwise it has 0.
     """
 
     name: str
     column: str
     loss: Loss = "bce"
     positive: str | tuple[str, ...] | None = None
+    needs_feedback: bool = False

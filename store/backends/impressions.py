@@ -85,15 +85,17 @@ class Impression(NamedTuple):
 
 
 class Feedback(NamedTuple):
+    """`labels` has a field for each task, which is empty if this says nothing of that task: "1.0,,12.5"."""
+
     id: bytes
     place: int
-    label: float
+    labels: bytes
 
 
 class StoredImpression(NamedTuple):
-    """`rows_through` counts its examples and all earlier ones. `labels` has ";PLACE=LABEL" for each labelled row.
+    """`rows_through` counts its examples and all earlier ones. `labels` has ";PLACE=LABELS" for each labelled row.
 
-    Late feedback is remembered there too, as ";latePLACE=LABEL".
+    Late feedback is remembered there too, as ";latePLACE=LABELS".
     """
 
     number: int
@@ -117,8 +119,8 @@ class ImpressionBackend(ABC):
     def write(self, settings: Settings, writes: Sequence[Impression | Feedback]) -> list[Outcome]:
         """Add impressions and feedback, in order.
 
-        An impression is left out if its id is known or the budget is spent. Of several labels for one row the highest
-        stands, so their order does not matter.
+        An impression is left out if its id is known or the budget is spent. Of several labels for one row and task
+        the highest stands, so their order does not matter.
         """
 
     @abstractmethod

@@ -31,12 +31,16 @@ Rows = Sequence[Mapping[str, Any]]
 
 
 class Ranking(NamedTuple):
-    """The reply of /v1/predict. `order` is None without `top`, and `recorded` is None without `id`."""
+    """The reply of /v1/predict. `order` is None without `top`, and `recorded` is None without `id`.
+
+    `outputs` has the predictions of each task, and `probabilities` those of the first.
+    """
 
     probabilities: Float64Array
     model_version: int
     order: list[int] | None
     recorded: bool | None
+    outputs: dict[str, Float64Array]
 
 
 class HttpStore(Store):
@@ -90,19 +94,31 @@ class HttpStore(Store):
         raise not_over_http("changed")
 
     def predict(
-        self, rows: Rows, *, context: Mapping[str, Any] | None = None, top: int | None = None, id: str | None = None
+        self,
+        rows: Rows,
+        *,
+        context: Mapping[str, Any] | None = None,
+        top: int | None = None,
+        id: str | None = None,
+        rank_by: str | None = None,
     ) -> Ranking:
-        """Predict with the service's model. With `top`, also rank the best rows. With `id`, record those as shown."""
-        reply = self._post_json("/v1/predict", {"rows": rows, "context": context, "top": top, "id": id})
+        """Predict with the service's model. With `top`, also rank the best rows. With `id`, record those as shown.
+
+        `rank_by` names the task that ranks them, which by default is the first.
+        """
+        reply = self._post_json(
+            "/v1/predict", {"rows": rows, "context": context, "top": top, "id": id, "rank_by": rank_by}
+        )
         probabilities = np.array(reply["probabilities"], np.float64)
-        return Ranking(probabilities, reply["model_version"], reply.get("order"), reply.get("recorded"))
+        outputs = {task: np.array(values, np.float64) for task, values in reply.get("outputs", {}).items()}
+        return Ranking(probabilities, reply["model_version"], reply.get("order"), reply.get("recorded"), outputs)
 
     def impressions(self, id: str, rows: Rows, *, context: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Record that these rows were shown, and return the reply of /v1/impressions. It is safe to repeat."""
         return self._post_json("/v1/impressions", {"id": id, "rows": rows, "context": context})
 
     def feedback(self, id: str, row: int, *, labels: Mapping[str, float] | None = None) -> dict[str, Any]:
-        """Label a row of an impression: 1, unless `labels` says otherwise. It is safe to repeat."""
+        """Label a row of an impression: by task, or else with 1 for the first task. It is safe to repeat."""
         return self._post_json("/v1/feedback", {"id": id, "row": row, "labels": labels})
 
     def learning(self) -> dict[str, Any]:

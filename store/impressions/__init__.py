@@ -5,6 +5,17 @@ A service records and labels through `store.impression_log`. The learner reads t
 """
 
 from ..backends.impressions import Feedback, Impression, Outcome
-from .log import ImpressionLog, LearningCounts, Progress, not_shown
+from .log import ImpressionLog, not_shown
+from .progress import LearningCounts, Progress, TaskCounts, TaskScores
 
-__all__ = ["Feedback", "Impression", "ImpressionLog", "LearningCounts", "Outcome", "Progress", "not_shown"]
+__all__ = [
+    "Feedback",
+    "Impression",
+    "ImpressionLog",
+    "LearningCounts",
+    "Outcome",
+    "Progress",
+    "TaskCounts",
+    "TaskScores",
+    "not_shown",
+]

@@ -2,12 +2,11 @@
 
 An impression is a line of JSON, which names its slots and optional arrays, and then the arrays themselves:
 
-    places | lengths | FIDs | numbers | codes, weights, times, served probabilities
+    places | lengths | FIDs | numbers | codes, weights, times, served predictions (a row for each example)
 
 It names its slots so that it can still be learned after the spec has gained or retired some.
 """
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -17,15 +16,18 @@ import numpy as np
 import orjson
 
 from ...common.arrays import Float32Array, Int64Array
-from ...featurizer import Batch
+from ...featurizer import Batch, Target
 from ..backends.impressions import StoredImpression
+from .labels import shown_labels
 
 _OPTIONAL = {"codes": np.int64, "weights": np.float32, "times": np.float64, "served": np.float32}
-_LABEL = re.compile(rb";(\d+)=([^;]*)")
 
 
 class Joined(NamedTuple):
-    """Labelled examples, whose `groups` are their impressions' numbers. `served` is NaN where nothing was predicted."""
+    """Labelled examples, whose `groups` are their impressions' numbers.
+
+    `served` has the shape of the labels, and is NaN where nothing was predicted.
+    """
 
     batch: Batch
     served: Float32Array
@@ -73,7 +75,8 @@ def _decode(data: bytes) -> tuple[tuple[str, ...], tuple[str, ...], dict[str, np
     take("fids", np.int64, int(arrays["lengths"].sum()))
     take("numbers", np.float64, rows * len(number_slots))
     for name in present:
-        take(name, _OPTIONAL[name], len(arrays["fids"]) if name == "codes" else rows)
+        counts = {"codes": len(arrays["fids"]), "served": -1}  # the predictions are last, and take all that is left
+        take(name, _OPTIONAL[name], counts.get(name, rows))
     return tuple(slots), tuple(number_slots), arrays
 
 
@@ -83,13 +86,18 @@ def _positions_in(wanted: tuple[str, ...], names: tuple[str, ...]) -> Int64Array
     return np.array([wanted.index(name) if name in wanted else -1 for name in names], np.int64)
 
 
-def join(impressions: Sequence[StoredImpression], like: Batch) -> Joined:
-    """Return one or more impressions as a batch with the slots of `like`. A slot that one lacks is missing in it."""
+def join(impressions: Sequence[StoredImpression], like: Batch, targets: Sequence[Target] = ()) -> Joined:
+    """Return one or more impressions as a batch with the slots of `like`. A slot that one lacks is missing in it.
+
+    `targets` are the spec's, which may be left out if it has only one.
+    """
     decoded = [_decode(each.data) for each in impressions]
     sizes = [len(arrays["places"]) for _, _, arrays in decoded]
     count = sum(sizes)
     numbers = np.full((count, len(like.number_slots)), np.nan, order="F")
-    labels = np.zeros(count, np.float32)
+    without_feedback = [np.nan if target.needs_feedback else 0 for target in targets] or [0]
+    labels = np.tile(np.array(without_feedback, np.float32), (count, 1))
+    served = np.full_like(labels, np.nan)
     cells = []  # for each FID: its slot in the batch times `count`, plus its example; negative if it is not wanted
     start = 0
     for impression, (slots, number_slots, arrays), size in zip(impressions, decoded, sizes, strict=True):
@@ -98,8 +106,10 @@ def join(impressions: Sequence[StoredImpression], like: Batch) -> Joined:
         if number_slots:
             columns = _positions_in(like.number_slots, number_slots)
             numbers[start : start + size, columns[columns >= 0]] = arrays["numbers"].reshape(size, -1)[:, columns >= 0]
-        for place, label in _LABEL.findall(impression.labels):
-            labels[examples[arrays["places"] == int(place)]] = float(label)
+        for place, task, label in shown_labels(impression.labels):
+            labels[examples[arrays["places"] == place], task] = label
+        if "served" in arrays:
+            served[start : start + size] = arrays["served"].reshape(size, -1)
         start += size
 
     def gathered(name: str, otherwise: float, shaped_as: str = "places") -> np.ndarray | None:
@@ -116,7 +126,9 @@ def join(impressions: Sequence[StoredImpression], like: Batch) -> Joined:
     cell_of_fid = np.concatenate(cells)
     order = np.argsort(cell_of_fid, kind="stable")[np.count_nonzero(cell_of_fid < 0) :]
     codes = gathered("codes", 0, shaped_as="fids")
-    served = gathered("served", np.nan)
+    if len(targets) <= 1:
+        labels = labels[:, 0]
+        served = served[:, 0]
     batch = replace(
         like,
         fids=np.concatenate([arrays["fids"] for _, _, arrays in decoded])[order],
@@ -128,4 +140,4 @@ def join(impressions: Sequence[StoredImpression], like: Batch) -> Joined:
         groups=np.repeat(np.array([each.number for each in impressions], np.uint64), sizes),
         codes=None if codes is None else codes[order],
     )
-    return Joined(batch, np.full(count, np.nan, np.float32) if served is None else served)
+    return Joined(batch, served)

@@ -3,7 +3,6 @@
 import hashlib
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -23,66 +22,13 @@ from ..backends.impressions import (
     Settings,
     StoredImpression,
 )
-from ..validation import check_name, refuse_future
+from ..validation import check_name, label_shape, refuse_future
 from .encoding import encode
+from .labels import Labels, encode_labels
+from .progress import LearningCounts, Progress
 
 DEFAULT_BUDGET = 1_000_000_000
 MAX_PLACE = 1_000_000
-
-
-@dataclass(frozen=True)
-class Progress:
-    """How far the learner is. It has passed the impressions up to number `through`, which have `rows` examples.
-
-    Of those it has `learned` some and skipped the rest. The scores are those of `LearningCounts`.
-    """
-
-    through: int = 0
-    rows: int = 0
-    learned: int = 0
-    positives: int = 0
-    auc: float | None = None
-    log_loss: float | None = None
-    calibration: float | None = None
-    label_rate: float | None = None
-
-    @classmethod
-    def of(cls, state: LogState) -> "Progress":
-        return cls(**orjson.loads(state.progress or "{}"))
-
-
-@dataclass(frozen=True)
-class LearningCounts:
-    """Counts of examples, kept across restarts. Each recorded example is in exactly one of the first four.
-
-    waiting    its window is open
-    backlog    its window has closed, and the learner has not come to it
-    learned    of which `positives` had a label above 0. A rollback takes both back.
-    skipped    passed over by an operator, or no longer in the log when a rollback went back to it
-    lost       never recorded, because the log was full
-
-    `late` counts feedback that came after its window, and `unmatched` feedback whose impression never came or had been
-    forgotten. `lag_seconds` is how long ago the oldest window of the backlog closed, on the log's clock, or 0. `bytes`
-    is how much of its budget the log has spent.
-
-    `auc`, `log_loss` and `calibration` score the probabilities that were served, and `label_rate` is the mean label.
-    They cover about the last 20,000 examples learned, and are None where that leaves them undefined.
-    """
-
-    waiting: int
-    backlog: int
-    learned: int
-    positives: int
-    skipped: int
-    lost: int
-    late: int
-    unmatched: int
-    lag_seconds: float
-    bytes: int
-    auc: float | None
-    log_loss: float | None
-    calibration: float | None
-    label_rate: float | None
 
 
 class ImpressionLog:
@@ -110,9 +56,9 @@ class ImpressionLog:
     ) -> Outcome:
         """Record that rows of a request were shown, in one round trip. Return "recorded", "repeated" or "lost".
 
-        `batch` is the whole request, and `probabilities`, if any, has one for each of its rows. `places` are the rows
-        that were shown, in order; by default all. Under event time the batch must have its `times`. Its labels and
-        groups are ignored. An impression is "lost", and counted, if the log is full.
+        `batch` is the whole request. `probabilities`, if any, are its predictions: (rows,), or for several tasks
+        (rows, tasks). `places` are the rows that were shown, in order; by default all. Under event time the batch must
+        have its `times`. Its labels and groups are ignored. An impression is "lost", and counted, if the log is full.
         """
         return self.write_all([self.check_impression(id, batch, places, probabilities)])[0]
 
@@ -129,8 +75,8 @@ class ImpressionLog:
             raise LimitError(f"An impression shows at most {MAX_GROUP_ROWS:,} rows, out of {MAX_PLACE:,}.")
         if probabilities is not None:
             probabilities = np.asarray(probabilities, np.float32)
-            if probabilities.shape != (len(batch),):
-                raise InputError("Give one probability for each row of the request.")
+            if probabilities.shape != label_shape(self._spec(), len(batch)):
+                raise InputError("Give one probability for each row of the request and each task.")
         event_time = self._event_time(batch) if self._spec().time else 0
         place_text = f";{';'.join(map(str, shown))};".encode()
         return Impression(digest, place_text, len(shown), event_time, encode(batch, checked, probabilities))
@@ -143,8 +89,11 @@ class ImpressionLog:
         refuse_future(batch.times, time.time())
         return round(float(np.sort(batch.times)[(len(batch) - 1) // 2]) * 1000)
 
-    def feedback(self, id: str, row: int, label: float = 1.0) -> Outcome:
-        """Label the row at a place of an impression's request, in one round trip. The highest label of a row stands.
+    def feedback(self, id: str, row: int, label: Labels = None) -> Outcome:
+        """Label the row at a place of an impression's request, in one round trip.
+
+        `label` is {task: label}, or the first task's label alone, which by default is 1. For each task of a row the
+        highest label stands, so feedback may be repeated, and may come in any order.
 
         It returns "accepted"; "early" if the impression has not come yet; "repeated" if it changes nothing; or "late"
         if the window has closed. A row that the impression did not show raises `InputError`.
@@ -154,13 +103,11 @@ class ImpressionLog:
             raise not_shown(id, row)
         return outcome
 
-    def check_feedback(self, id: str, row: int, label: float = 1.0) -> Feedback:
-        """Check the arguments of `feedback`, and return them as `write_all` takes them. It does no I/O."""
+    def check_feedback(self, id: str, row: int, label: Labels = None) -> Feedback:
+        """Check the arguments of `feedback`, and return them as `write_all` takes them. It writes nothing."""
         if isinstance(row, bool) or not isinstance(row, int | np.integer) or not 0 <= row < MAX_PLACE:
             raise InputError(f"row should be a place in the request's rows, counted from 0, not {quote(row)}.")
-        if not isinstance(label, int | float | np.integer | np.floating) or not 0 <= label <= 1:
-            raise InputError(f"A label should be a number from 0 to 1, not {quote(label)}.")
-        return Feedback(_digest(id), int(row), float(label))
+        return Feedback(_digest(id), int(row), encode_labels(label, self._joined_spec().targets))
 
     def write_all(self, writes: Sequence[Impression | Feedback]) -> list[Outcome]:
         """Write checked impressions and feedback in order, in one round trip or transaction. Return their outcomes.
@@ -172,23 +119,7 @@ class ImpressionLog:
     def counts(self) -> LearningCounts:
         """Return the counts as they are now, whether or not a learner runs."""
         state, lag = self._backend.poll(self._settings(self._refresh_spec()))
-        progress = Progress.of(state)
-        return LearningCounts(
-            waiting=state.recorded_rows - state.closed_rows,
-            backlog=max(state.closed_rows - progress.rows, 0),
-            learned=progress.learned,
-            positives=progress.positives,
-            skipped=progress.rows - progress.learned,
-            lost=state.lost,
-            late=state.late,
-            unmatched=state.unmatched,
-            lag_seconds=lag / 1000,
-            bytes=state.bytes,
-            auc=progress.auc,
-            log_loss=progress.log_loss,
-            calibration=progress.calibration,
-            label_rate=progress.label_rate,
-        )
+        return LearningCounts.of(state, lag, [target.name for target in self._spec().targets])
 
     def poll(self) -> LogState:
         """Close the windows that have ended under the stored spec, and return the log's state."""
@@ -212,6 +143,12 @@ class ImpressionLog:
         return self._backend.erasures(after)
 
     def _settings(self, spec: Spec | None = None) -> Settings:
+        spec = self._joined_spec(spec)
+        assert spec.join_window is not None
+        return Settings(round(spec.join_window * 1000), spec.join_budget or DEFAULT_BUDGET, spec.time is not None)
+
+    def _joined_spec(self, spec: Spec | None = None) -> Spec:
+        """Return the spec, or raise if not even the one that is stored now has a `join_window`."""
         spec = spec or self._spec()
         if spec.join_window is None:
             spec = self._refresh_spec()
@@ -220,7 +157,7 @@ class ImpressionLog:
                 f"The spec of {quote(spec.name)} has no join_window, so it keeps no impressions. "
                 'Add join_window = "10m" to the spec, and run fidstore apply.'
             )
-        return Settings(round(spec.join_window * 1000), spec.join_budget or DEFAULT_BUDGET, spec.time is not None)
+        return spec
 
 
 def not_shown(id: str, row: int) -> InputError:

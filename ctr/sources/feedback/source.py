@@ -10,7 +10,7 @@ the batch took account of, and later ones are applied again once the batch is in
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, TypeVar
@@ -25,11 +25,11 @@ from ....store.backends.impressions import LogState
 from ....store.impressions import Progress
 from ....store.impressions.encoding import Joined, join
 from ....store.sharded import ShardedStore
-from ...metrics import Metrics
 from ..base import MarkedBatch, Reports, Source
 from ..progress import StoredProgress
 from ..waiting import OutageWaiter
 from .erased import ErasedFids, fids_of
+from .served import ServedScores
 
 IDLE_SECONDS = 0.1  # between two looks at a log with no traffic
 GATHER_SECONDS = 0.02  # and at one that had a batch within `_BUSY_SECONDS`: a fast replay covers minutes in that time
@@ -46,7 +46,7 @@ class _Note(NamedTuple):
     through: int
     rows: int
     learned: int
-    positives: int
+    positives: Sequence[int]
     erasure: int
 
     @classmethod
@@ -81,15 +81,15 @@ class FeedbackSource(Source):
             raise InputError("Feedback is not learned over HTTP. Give the folder or the Redis that the service uses.")
         self.featurizer = featurizer
         """It may be replaced between batches, as when the model takes in a new slot."""
-        self.served = Metrics()
-        """The scores of the probabilities that were served, over the examples that this source has seen learned."""
-        self._labels = Metrics(bins=1)  # for the label rate, which also covers examples that had no prediction
         self._store = store
         self._log = store.impression_log
         self._reports = reports
         self._stop = stop
         self._waiter = waiter
         self._run = _run_of(self._call(self._log.poll))  # this refuses a spec that has no join_window
+        self._scores = ServedScores(store.spec.targets)
+        self.served = self._scores.metrics.first
+        """The scores of the first task's served predictions, over the examples that this source has seen learned."""
         self._sequence = 0
         self._progress = Progress()
         self._partial: Mark | None = None
@@ -109,7 +109,7 @@ class FeedbackSource(Source):
         self._partial = progress.partial if progress.partial and progress.partial.run == self._run else None
         mark = next((mark for mark in progress.marks if mark.run == self._run), None)
         self._sequence = mark.sequence if mark else 0
-        note = _Note.of(mark) if mark else _Note(0, 0, 0, 0, state.erasures)
+        note = _Note.of(mark) if mark else _Note(0, 0, 0, (), state.erasures)
         self._progress = Progress.of(state)
         # The log's counts are the better ones, since a note cannot know that its batch was skipped. But they are of
         # another batch if the last learner died just after a commit, or after a rollback.
@@ -158,14 +158,14 @@ class FeedbackSource(Source):
         if state.erasures > self._erased.serial:
             self._erased.add(self._call(partial(self._log.erasures, self._erased.serial)), progress.through)
             self._erased.serial = max(self._erased.serial, state.erasures)
-        batch, served = join(impressions, self.featurizer([]))
+        batch, served = join(impressions, self.featurizer([]), self._store.spec.targets)
         batch = self._erased.removed_from(batch)
         if batch.times is not None:  # a stray time must not move the store's clock either, which expires rows
             batch = replace(batch, times=np.minimum(batch.times, (state.clock - state.offset) / 1000))
-        assert batch.labels is not None
+        assert batch.task_labels is not None
         last = impressions[-1]
         self._report_trimmed(last.rows_through - len(batch))
-        positives = progress.positives + int(np.count_nonzero(batch.labels))
+        positives = (np.count_nonzero(batch.task_labels > 0, axis=0) + np.array(progress.positives or 0)).tolist()
         note = _Note(last.number, last.rows_through, progress.learned + len(batch), positives, self._erased.serial)
         return self._marked(Joined(batch, served), note)
 
@@ -194,16 +194,11 @@ class FeedbackSource(Source):
 
     def learned(self, predictions: np.ndarray) -> None:
         assert self._yielded is not None
-        (batch, served), mark = self._yielded
+        joined, mark = self._yielded
         if not len(predictions):
             self.pass_over(0)
             return
-        assert batch.labels is not None
-        was_predicted = np.isfinite(served)
-        weights = None if batch.weights is None else batch.weights[was_predicted]
-        groups = None if batch.groups is None else batch.groups[was_predicted]
-        self.served.add(served[was_predicted], batch.labels[was_predicted], weights, groups)
-        self._labels.add(np.full(len(batch), 0.5), batch.labels, batch.weights)
+        self._scores.add(joined)
         self._is_scored = False
         self._reports.predictions(predictions)
         self._committed(mark, _Note.of(mark))
@@ -239,14 +234,7 @@ class FeedbackSource(Source):
 
     def _acknowledge(self, is_idle: bool) -> None:
         if not self._is_scored and (is_idle or time.monotonic() >= self._score_at):
-            scores = self.served.recent()
-            self._progress = replace(
-                self._progress,
-                auc=scores.auc,
-                log_loss=scores.log_loss,
-                calibration=scores.calibration,
-                label_rate=self._labels.recent().positive_rate,
-            )
+            self._progress = replace(self._progress, scores=self._scores.recent())
             self._is_scored = True
             self._score_at = time.monotonic() + _SCORING_SECONDS
         self._log.acknowledge(self._progress)

@@ -10,6 +10,7 @@ import time
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import zip_longest
 from pathlib import Path
 
 import orjson
@@ -151,6 +152,16 @@ class SqliteImpressions(ImpressionBackend):
             return [Erasure(*each) for each in found]
 
 
+def _highest(earlier: bytes, given: bytes) -> bytes:
+    """Merge two feedbacks for one row, task by task.
+
+    >>> _highest(b"1.0,,7.0", b",1.0,3.0")
+    b'1.0,1.0,7.0'
+    """
+    pairs = zip_longest(earlier.split(b","), given.split(b","), fillvalue=b"")
+    return b",".join(new if new and (not old or float(new) > float(old)) else old for old, new in pairs)
+
+
 class _Step:
     """The log's rules, within one transaction. It owns a copy of the `state`, which `save` writes back."""
 
@@ -227,17 +238,18 @@ class _Step:
         self.state.unmatched += len(early) - len(kept)
         return b"".join(kept)
 
-    def feedback(self, id: bytes, place: int, label: float) -> Outcome:
+    def feedback(self, id: bytes, place: int, given: bytes) -> Outcome:
         state = self.state
         impression = self._one("SELECT labels, number, places FROM impressions WHERE id = ?", id)
         if impression and b";%d;" % place not in impression[2]:
             return "not shown"
         labels = (impression or self._one("SELECT labels FROM early WHERE id = ?", id) or (b"",))[0]
         earlier = re.search(rb";%d=([^;]*)" % place, labels)
-        if earlier and float(earlier[1]) >= label:
+        merged = _highest(earlier[1], given) if earlier else given
+        if earlier and merged == earlier[1]:
             return "repeated"
         others = labels[: earlier.start()] + labels[earlier.end() :] if earlier else labels
-        new_labels = others + b";%d=%r" % (place, label)
+        new_labels = others + b";%d=%b" % (place, merged)
 
         if not impression:
             self._sql.execute(
@@ -252,7 +264,7 @@ class _Step:
         if is_late:
             if b";late%d=" % place in labels:
                 return "late"
-            new_labels = labels + b";late%d=%r" % (place, label)
+            new_labels = labels + b";late%d=%b" % (place, given)
             state.late += 1
         self._sql.execute("UPDATE impressions SET labels = ? WHERE number = ?", (new_labels, number))
         return "late" if is_late else "accepted"

@@ -24,8 +24,9 @@ ROWS = [
 
 @pytest.mark.parametrize("slots", [SLOTS, SLOTS | SEMANTIC])
 @pytest.mark.parametrize("outcomes", [{}, {"weight": "w", "time": "t", "group": "g"}])
-def test_packed_examples_in_any_order_make_the_batch_of_their_rows(slots, outcomes):
-    featurizer = Featurizer(make_spec(slots, label="y", **outcomes))
+@pytest.mark.parametrize("tasks", [{"y": {}}, {"y": {}, "absent": {}, "w": {"loss": "mse"}}])
+def test_packed_examples_in_any_order_make_the_batch_of_their_rows(slots, outcomes, tasks):
+    featurizer = Featurizer(make_spec(slots, tasks=tasks, **outcomes))
     order = [7, 0, 4, 4, 3]
     packed = pack(featurizer(ROWS))
     found = unpack([packed[n] for n in order], like=featurizer(ROWS[:1]))

@@ -4,6 +4,13 @@ from fidstore.featurizer import Featurizer
 
 START = 1_700_000_000
 LOOP = {"label": "click", "time": "at", "join_window": "60s", "counts": True, "half_lives": [10**12]}
+TASKS = {
+    "click": {},
+    "like": {"column": "rating", "positive": ">=4"},
+    "seconds": {"loss": "mse"},
+    "stars": {"column": "rating", "loss": "mse", "needs_feedback": True},
+}
+TASKS_LOOP = LOOP | {"label": None, "tasks": TASKS}
 
 
 def page(store, second=0, user="ann", items="abc"):
