@@ -75,7 +75,7 @@ class Applied:
 class RegionStats:
     """The embedding rows of one slot, or of a pool that slots share.
 
-    `waiting` FIDs have not reached `min_count`. `expired` is how many rows sweeps have erased so far.
+    `waiting` FIDs have not reached `min_count`. `expired` is how many rows have been forgotten so far.
     """
 
     slots: list[str]

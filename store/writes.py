@@ -35,6 +35,7 @@ class OptimizerStep(Write):
 
     def route(self, schema: Schema, shard_count: int, fresh_since: int) -> tuple[Int64Array, Partition]:
         update = self._update
+        self.in_place = None
         ids = CodedFids(update.fids, update.codes)
         pending = slice(None)
         if self.done:
@@ -63,12 +64,15 @@ class OptimizerStep(Write):
             # The least, since a shard that is ahead may have had this very update from an earlier try.
             labelled = labelled_so_far(before, np.minimum)
             labelled[schema.layout.region_of[self._new_counts.slot_ids]] += self._new_counts.labelled
-        records = self._plan.step(stored, self._sums, labelled, updates)
+        if self.may_step_in_place and self._plan.can_step_in_place(self._sums):
+            records, self.in_place = self._plan.step_in_place(stored, self._sums, labelled)
+        else:
+            records = self._plan.step(stored, self._sums, labelled, updates)
 
         for shard, new in metadata.items():
             if labelled is not None:
                 new = new.with_column(LABELLED, labelled)
-            metadata[shard] = new._replace(updates=updates + 1) if len(records.keys) else new
+            metadata[shard] = new._replace(updates=updates + 1) if len(stored.keys) else new
         return records
 
 

@@ -21,12 +21,13 @@ from ...common.arrays import Float32Array, Int64Array, joined, padded
 from ...common.errors import InputError
 from ..modes.base import CodedFids, Scheme, Step
 from ..modes.router import PoolFids
+from ..rows import vectors
 from ..rows.counts import add_counts, read_counts
 from ..rows.stored import StoredRows
-from ..rows.vectors import all_finite
 from ..schema.schema import Schema
 from ..table.deduplicate import Deduplicated, deduplicate, deduplicate_coded
-from ..table.records import NO_KEYS, Records
+from ..table.records import NO_KEYS, NO_RECORDS, Records
+from .in_place import InPlaceStep
 from .partition import Partition
 
 
@@ -101,7 +102,7 @@ class Plan:
     def vectors(self, stored: StoredRows, offsets: Int64Array, dim: int) -> Float32Array:
         """Return (FIDs of the call, dim). `offsets` are those that `stored.locate` gives."""
         found = [part.scheme.read(self._layout, part.ids, *part.select(stored, offsets)) for part in self._parts]
-        return self._gather(self._parts, [vectors[:, :dim] for vectors in found], dim)
+        return self._gather(self._parts, [each[:, :dim] for each in found], dim)
 
     def counts(self, stored: StoredRows, offsets: Int64Array, labelled: Int64Array) -> Float32Array:
         """Return (FIDs of the call, *count shape), decayed to when each region had seen `labelled` FIDs."""
@@ -124,7 +125,7 @@ class Plan:
         for part in self._parts:
             indices = part.group.indices
             own_gradients = part.fids.sum(gradients[indices])
-            if not all_finite(own_gradients.reshape(-1)):
+            if not vectors.all_finite(own_gradients.reshape(-1)):
                 raise InputError("The gradients hold NaN or infinity, or their sum overflows. Nothing was changed.")
             own_occurrences = part.fids.occurrences
             if occurrences is not None:
@@ -138,10 +139,35 @@ class Plan:
         pieces = []
         for part, own in zip(self._parts, sums, strict=True):
             step = Step(part.ids, own.gradients, own.occurrences, part.keys, stored.part(part.span), noise)
-            pieces.append(part.scheme.step(self._layout, step))
-            if own.counts is not None and labelled is not None:
-                add_counts(self._layout, pieces[-1], own.counts, labelled)
+            pieces.append(self._counted(part.scheme.step(self._layout, step), own.counts, labelled))
         return Records.join(pieces)._replace(keys=self.keys)
+
+    def _counted(self, records: Records, counts: Float32Array | None, labelled: Int64Array | None) -> Records:
+        if counts is not None and labelled is not None:
+            add_counts(self._layout, records.keys, records.weight_offsets(), records.words, counts, labelled)
+        return records
+
+    def can_step_in_place(self, sums: list[Sums]) -> bool:
+        """Whether all FIDs have float32 rows of their own, and these gradients cannot make any of them overflow."""
+        if len(self._parts) != 1 or self._parts[0].group.mode.budgeted or self._layout.has_float16:
+            return False
+        return self._layout.optimizer.cannot_overflow(vectors.squared_norm(sums[0].gradients.reshape(-1)))
+
+    def step_in_place(
+        self, stored: StoredRows, sums: list[Sums], labelled: Int64Array | None
+    ) -> tuple[Records, InPlaceStep]:
+        """Return the new records of the keys that have no live row, and the step that the others have yet to take."""
+        layout = self._layout
+        ((gradients, occurrences, counts),) = sums
+        is_live = stored.locate(layout)[0] >= 0
+        staged = np.flatnonzero(~is_live)
+        records = NO_RECORDS
+        if len(staged):
+            records = vectors.step(
+                layout, stored.part(staged), gradients.take(staged, 0), occurrences[staged], layout.init_scale, 0
+            )
+            records = self._counted(records, None if counts is None else counts.take(staged, 0), labelled)
+        return records, InPlaceStep(layout, self.keys, is_live, staged, stored.now, gradients, counts, labelled)
 
     def erase(self, stored: StoredRows) -> tuple[Records, int]:
         """Return the records that change when the FIDs are forgotten, and how many of the FIDs were known."""

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ...common.arrays import BoolArray, Int64Array
-from ...featurizer.fids.hashing import HASH_BITS
 from ..backends.base import Backend
 from ..rows import ttl
 from ..rows.layout import NEVER, Layout
@@ -13,7 +12,7 @@ from ..rows.stored import StoredRows
 from ..schema.schema import Schema
 from ..shard.cache import Cache
 from ..shard.commit import Committer
-from ..shard.metadata import EXPIRED, WAITING, Metadata
+from ..shard.metadata import WAITING, Metadata
 from ..shard.scan import scan_records
 from ..shard.write import ChangeMetadata, KeyedWrite
 from ..table.records import STAMP, Records
@@ -25,20 +24,13 @@ _SWEEPS_PER_TTL = 8
 class _EraseForgotten(KeyedWrite):
     """A scanned page may be older than the log, so only the current records decide."""
 
-    def __init__(self, keys: Int64Array, waiting_before: int, shard_count: int) -> None:
+    def __init__(self, keys: Int64Array, waiting_before: int) -> None:
         super().__init__(keys)
         self._waiting_before = waiting_before
-        self._shard_count = shard_count
 
     def compute(self, schema: Schema, stored: StoredRows, metadata: dict[int, Metadata]) -> Records:
         records = stored.records()
         forgotten = _forgotten(schema.layout, records, stored.now, self._waiting_before)
-        rows = stored.keys[forgotten & (records.sizes > STAMP)]
-        shards = schema.router.shards_of_keys(rows, self._shard_count)
-        for shard, old in metadata.items():
-            regions = schema.layout.region_of[rows[shards == shard] >> HASH_BITS]
-            erased = np.bincount(regions, minlength=len(old.totals))
-            metadata[shard] = old.with_column(EXPIRED, old.totals[:, EXPIRED] + erased)
         return Records.absent(stored.keys[forgotten])
 
 
@@ -79,7 +71,7 @@ class Sweeper:
             waiting_before = int(seen[int(surplus * len(seen))]) + 1 if surplus and len(seen) else 0
             now = cache.now([cache.logs[shard] for shard in shards])
             keys = page.keys[_forgotten(cache.schema.layout, page, now, waiting_before)]
-            erase = _EraseForgotten(keys, waiting_before, self._backend.shards)
+            erase = _EraseForgotten(keys, waiting_before)
             if len(keys):
                 self._committer.commit(erase)
             yield -erase.more_rows

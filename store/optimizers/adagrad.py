@@ -5,7 +5,7 @@ import numpy as np
 from ...common.arrays import Float32Array, Int64Array
 from ...common.jit import kernel
 from ..jit.simd import LANES, load, sqrt, store
-from .base import NotNegative, Optimizer, Positive
+from .base import HARMLESS_CHANGE, NotNegative, Optimizer, Positive
 
 
 class Adagrad(Optimizer):
@@ -22,6 +22,10 @@ class Adagrad(Optimizer):
     @property
     def initial_state(self) -> float:
         return float(self.initial_accumulator)
+
+    def cannot_overflow(self, squared_norm: float) -> bool:
+        """An accumulator grows by no more than this, and a weight moves by at most `lr` times the root of its dim."""
+        return squared_norm < HARMLESS_CHANGE
 
     def step(self, floats: Float32Array, offsets: Int64Array, dims: Int64Array, gradients: Float32Array) -> None:
         _step(floats, offsets, dims, gradients, np.float32(self.lr), np.float32(self.eps))

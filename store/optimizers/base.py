@@ -11,6 +11,8 @@ from ...common.options import Options
 Positive = Annotated[float, Field(ge=1e-18, le=1e18)]  # bounded so that its square still fits a float32
 NotNegative = Annotated[float, Field(ge=0, le=1e18)]
 
+HARMLESS_CHANGE = 1e30  # less than half the gap between the largest float32s, so adding it never gives infinity
+
 
 class Optimizer(Options):
     """An optimizer's options, and its step. It holds no state: that is stored in each embedding row."""
@@ -23,6 +25,10 @@ class Optimizer(Options):
     def initial_state(self) -> float:
         """The value of every float of state in a new embedding row."""
         return 0.0
+
+    def cannot_overflow(self, squared_norm: float) -> bool:
+        """Whether finite rows surely stay finite, if the squares of all gradients add up to `squared_norm`."""
+        return False
 
     @abstractmethod
     def step(self, floats: Float32Array, offsets: Int64Array, dims: Int64Array, gradients: Float32Array) -> None:

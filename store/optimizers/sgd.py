@@ -5,7 +5,7 @@ import numpy as np
 from ...common.arrays import Float32Array, Int64Array
 from ...common.jit import kernel
 from ..jit.simd import LANES, load, store
-from .base import Optimizer, Positive
+from .base import HARMLESS_CHANGE, Optimizer, Positive
 
 
 class Sgd(Optimizer):
@@ -13,6 +13,9 @@ class Sgd(Optimizer):
 
     def state_size(self, dim: int) -> int:
         return 0
+
+    def cannot_overflow(self, squared_norm: float) -> bool:
+        return self.lr * squared_norm**0.5 < HARMLESS_CHANGE
 
     def step(self, floats: Float32Array, offsets: Int64Array, dims: Int64Array, gradients: Float32Array) -> None:
         _step(floats, offsets, dims, gradients, np.float32(self.lr))

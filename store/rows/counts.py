@@ -17,7 +17,7 @@ from ...common.arrays import Float32Array, Float64Array, Int32Array, Int64Array
 from ...common.errors import InputError
 from ...common.jit import inlined, kernel
 from ...featurizer.fids.hashing import HASH_BITS
-from ..table.records import HEADER, STAMP, Records
+from ..table.records import STAMP
 from ..types import NewCounts, Update
 from .layout import COUNTS_AT, COUNTS_HEADER, Layout
 from .stored import StoredRows
@@ -48,9 +48,11 @@ def count_labels(layout: Layout, update: Update) -> NewCounts | None:
     return NewCounts(added, layout.region_ids[labelled > 0], labelled[labelled > 0])
 
 
-def add_counts(layout: Layout, records: Records, added: Float32Array, positions: Int64Array) -> None:
-    """Decay each record's counts to its region's position, and add its row of new ones."""
-    _add(*records, added, layout.region_of, layout.table, positions, layout.decay_rates)
+def add_counts(
+    layout: Layout, keys: Int64Array, offsets: Int64Array, words: Int32Array, added: Float32Array, positions: Int64Array
+) -> None:
+    """Decay each row's counts to its region's position, and add its new ones. `offsets` are as `locate` gives them."""
+    _add(keys, offsets, words, added, layout.region_of, layout.table, positions, layout.decay_rates)
 
 
 @inlined
@@ -132,7 +134,7 @@ def _count(
 @kernel
 def _add(
     keys: Int64Array,
-    starts: Int64Array,
+    offsets: Int64Array,
     words: Int32Array,
     added: Float32Array,
     region_of: Int32Array,
@@ -144,8 +146,8 @@ def _add(
     floats = words.view(np.float32)
     for i in range(len(keys)):
         region = region_of[keys[i] >> HASH_BITS]
-        if regions[region, COUNTS_AT] and starts[i + 1] - starts[i] > HEADER + STAMP:
-            at = starts[i] + HEADER + regions[region, COUNTS_AT]
+        if regions[region, COUNTS_AT] and offsets[i] >= 0:
+            at = offsets[i] - STAMP + regions[region, COUNTS_AT]
             elapsed = _elapsed(words, at, positions[region])
             words[at] = positions[region] & ((1 << _WORD_BITS) - 1)
             words[at + 1] = positions[region] >> _WORD_BITS

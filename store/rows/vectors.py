@@ -1,4 +1,4 @@
-"""Reading embedding rows, and computing their new records. Nothing here changes the table.
+"""Reading embedding rows, and computing their new records. Only `stamp` changes the table.
 
 An update goes through four stages:
 
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...common.arrays import Float32Array, Int32Array, Int64Array
+from ...common.arrays import BoolArray, Float32Array, Int32Array, Int64Array
 from ...common.errors import InputError
 from ...common.jit import inlined, kernel
 from ...featurizer.fids.hashing import HASH_BITS
@@ -62,6 +62,11 @@ def step(
     staged = _admit_and_stage(layout, stored, occurrences, init_scale)
     layout.optimizer.step(staged.records.words.view(np.float32), staged.offsets, staged.dims, gradients)
     return _finish(layout, staged.records, rounding_seed)
+
+
+def stamp(layout: Layout, stored: StoredRows, is_live: BoolArray) -> tuple[Int64Array, Int64Array]:
+    """Stamp live rows as seen now, in the arena itself. Return their offsets and dims, as an optimizer takes them."""
+    return _stamp(*stored, is_live, layout.region_of, layout.table)
 
 
 def overwrite(layout: Layout, stored: StoredRows, vectors: Float32Array) -> Records:
@@ -231,6 +236,27 @@ def _stage(
 
 
 @kernel
+def _stamp(
+    keys: Int64Array,
+    refs: Int64Array,
+    arena: Int32Array,
+    now: int,
+    is_live: BoolArray,
+    region_of: Int32Array,
+    regions: Int64Array,
+) -> tuple[Int64Array, Int64Array]:
+    offsets = np.full(len(keys), -1)
+    dims = np.zeros_like(keys)
+    for i in range(len(keys)):
+        if is_live[i]:
+            stamp_at = refs[i] >> OFFSET_SHIFT
+            store_int64(arena, stamp_at, now << COUNT_BITS)
+            offsets[i] = stamp_at + STAMP
+            dims[i] = regions[np.uint64(region_of[keys[i] >> HASH_BITS]), DIM]
+    return offsets, dims
+
+
+@kernel
 def _round_to_float16(
     keys: Int64Array,
     starts: Int64Array,
@@ -262,6 +288,15 @@ def _round_to_float16(
             target += weight_words
         copy_words(words, source, new_words, target, starts[i + 1] - source)
     return in_range
+
+
+@kernel
+def squared_norm(floats: Float32Array) -> float:
+    sums = load(floats, 0, 0)  # all lanes 0
+    for at in range(0, len(floats), LANES):
+        lanes = load(floats, at, min(len(floats) - at, LANES))
+        sums = sums + lanes * lanes
+    return sum_lanes(sums)
 
 
 # The next two kernels need no comparison per float. Zero times a finite number is zero, but zero times NaN or infinity

@@ -19,6 +19,7 @@ from typing import NamedTuple
 from ...common.arrays import Int64Array
 from ...common.errors import StoreUnavailable
 from ..backends.base import FETCH_ROWS, NOWHERE, Append, Backend, Read, Reading, digest
+from ..compute.in_place import InPlaceStep
 from ..compute.partition import Partition
 from ..rows.stored import StoredRows
 from ..schema.schema import Schema
@@ -132,7 +133,12 @@ class Cache:
             is_settled = not self._drop_if_replaced(shards)
         return shards if is_settled else self.read_metadata()
 
-    def advance(self, appended: Sequence[tuple[Append, Metadata]], all_records: Records | None = None) -> None:
+    def advance(
+        self,
+        appended: Sequence[tuple[Append, Metadata]],
+        all_records: Records | None = None,
+        in_place: InPlaceStep | None = None,
+    ) -> None:
         """Apply entries that this process has appended. `all_records` are those of all of them, if they are at hand."""
         with self._refresh_lock, self._changing():
             # Another thread may have read an entry back from the log already.
@@ -151,6 +157,8 @@ class Cache:
                 else:
                     log.extend(append.position, append.records, entries=1)
                 log.set_metadata(metadata.fitted_to(self.schema.layout))
+            if in_place is not None:
+                in_place.apply(self._table)
             if all_records is not None and in_one_piece:
                 self._table.write(all_records)
 

@@ -33,6 +33,7 @@ class Committer:
         self._compactor = compactor
         self._queue = WriteQueue(self._commit_group)
         self._format_is_current = False
+        self._steps_in_place = backend.in_process and backend.shards == 1
         self.activity = Counter[str]()
         self.written_at: float | None = None
 
@@ -72,6 +73,8 @@ class Committer:
                 routes = self._route(writes, schema, fresh_since)
                 if not routes:
                     return
+                for route in routes:
+                    route.write.may_step_in_place = self._steps_in_place and len(routes) == 1
                 draft = Draft(schema, routes, self._backend.shards)
                 locked_shard = draft.shards[0]
                 with self._backend.write_lock(locked_shard, conflicts) as must_refresh:
@@ -139,6 +142,7 @@ class Committer:
         taken = [append for append, outcome in zip(draft.appends, outcomes, strict=True) if outcome is Status.APPENDED]
         if taken:
             all_records = draft.all_records if len(taken) == len(draft.appends) else None
-            self._cache.advance([(append, draft.metadata[append.shard]) for append in taken], all_records)
+            appended = [(append, draft.metadata[append.shard]) for append in taken]
+            self._cache.advance(appended, all_records, draft.in_place)
             self.written_at = time.monotonic()
         return {append.shard: outcome for append, outcome in zip(draft.appends, outcomes, strict=True)}

@@ -8,15 +8,16 @@ import numpy as np
 from ...common.arrays import Int64Array
 from ...common.errors import FidstoreError, LimitError, StoreError, StoreFull, VersionConflict
 from ..backends.base import Append, Outcome, Repeated, Status
+from ..compute.in_place import InPlaceStep
 from ..compute.partition import Partition
 from ..rows.stored import StoredRows
 from ..schema.schema import Schema
 from ..table.deduplicate import deduplicate
-from ..table.records import NO_KEYS, Records
+from ..table.records import NO_KEYS, NO_RECORDS, Records
 from ..table.table import Table
 from .cache import Cached
 from .metadata import Metadata
-from .write import NO_RECORDS, Write
+from .write import Write
 
 MAX_UPDATE_BYTES = 256_000_000
 
@@ -55,6 +56,7 @@ class Draft:
         self.appends: list[Append] = []
         self.metadata: dict[int, Metadata] = {}
         self.all_records: Records | None = None
+        self.in_place: InPlaceStep | None = None
         # A write that has reached some shards must reach the rest, so it may take a full backend a little further.
         self.needs_room = routes[0].write.needs_room and not any(route.write.written for route in routes)
 
@@ -93,6 +95,7 @@ class Draft:
                 continue
             if scratch is None:
                 self.all_records = records
+                self.in_place = write.in_place
             else:
                 scratch.write(records)
 
@@ -117,18 +120,19 @@ class Draft:
             raise LimitError(f"This would write {records.words.nbytes:,} bytes; the limit is {MAX_UPDATE_BYTES:,}.")
 
         partition = route.partition
-        old_refs = stored.refs
+        old = stored
         if records.keys is not route.keys:
             partition = Partition(self._schema.router, records.keys, self._shard_count)
-            old_refs = stored.with_keys(records.keys).refs
+            old = stored.with_keys(records.keys) if write.in_place is None else stored.part(write.in_place.staged)
         pieces = partition.split_records(records)
-        refs_by_shard = partition.split_keys(old_refs)
+        refs_by_shard = partition.split_keys(old.refs)
 
         for shard, new in metadata.items():
-            if shard not in pieces and shard not in write.also_to:
+            if shard not in pieces and shard not in write.also_to and write.in_place is None:
                 continue
             piece = pieces.get(shard, NO_RECORDS)
-            new, more_rows = new.recounted(piece, refs_by_shard.get(shard, NO_KEYS), layout)
+            replaced = StoredRows(piece.keys, refs_by_shard.get(shard, NO_KEYS), stored.arena, stored.now)
+            new, more_rows = new.recounted(piece, replaced, layout)
             if write.time > new.clock:
                 new = new._replace(clock=write.time)
             if write.fence is not None and write.fence > new.fence:

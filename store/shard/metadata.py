@@ -16,8 +16,10 @@ from ...common.arrays import Int32Array, Int64Array
 from ...common.errors import DamagedData, StoreUnavailable
 from ...common.jit import kernel
 from ...featurizer.fids.hashing import HASH_BITS
-from ..rows.layout import Layout
-from ..table.probing import size_of
+from ..rows.layout import NEVER, TTL, Layout
+from ..rows.stored import StoredRows
+from ..rows.ttl import idle_time, is_expired
+from ..table.probing import OFFSET_SHIFT, size_of
 from ..table.records import HEADER, STAMP, Records
 from ..types import Mark
 
@@ -25,7 +27,7 @@ IMPORTING = "fidstore import"  # the run in the mark of a namespace that is half
 REMEMBERED_RUNS = 100  # besides the one that wrote last
 
 # The columns of `Metadata.totals`: the region's id, its embedding rows, its FIDs that wait for `min_count`, the
-# labelled FIDs that its counts have seen, and the rows that sweeps have erased.
+# labelled FIDs that its counts have seen, and the rows that were past their ttl when a write replaced or erased them.
 REGION, ROWS, WAITING, LABELLED, EXPIRED = range(5)
 _COLUMNS = 5
 _LEADING_NUMBERS = 3
@@ -117,10 +119,10 @@ class Metadata(NamedTuple):
         totals[:, column] = values
         return self._replace(totals=totals)
 
-    def recounted(self, records: Records, old_refs: Int64Array, layout: Layout) -> tuple["Metadata", int]:
+    def recounted(self, records: Records, old: StoredRows, layout: Layout) -> tuple["Metadata", int]:
         """Return the metadata once these records have replaced the old ones, and how many more rows there are."""
         totals = self.totals.copy()
-        more_rows = _recount(totals, records.keys, records.starts, old_refs, layout.region_of)
+        more_rows = _recount(totals, records.starts, *old, layout.region_of, layout.table_at(old.now))
         return self._replace(totals=totals), more_rows
 
 
@@ -173,13 +175,26 @@ def _total(totals: Int64Array, column: int) -> int:
 
 
 @kernel
-def _recount(totals: Int64Array, keys: Int64Array, starts: Int64Array, refs: Int64Array, region_of: Int32Array) -> int:
+def _recount(
+    totals: Int64Array,
+    starts: Int64Array,
+    keys: Int64Array,
+    refs: Int64Array,
+    arena: Int32Array,
+    now: int,
+    region_of: Int32Array,
+    regions: Int64Array,
+) -> int:
     more_rows = 0
     for i in range(len(keys)):
         old_size = size_of(refs[i])
         new_size = starts[i + 1] - starts[i] - HEADER
+        region = np.uint64(region_of[keys[i] >> HASH_BITS])
+        if old_size > STAMP and regions[region, TTL] != NEVER:
+            idle = idle_time(arena, refs[i] >> OFFSET_SHIFT, now)
+            if is_expired(regions, region, idle, waiting=False):
+                totals[region, EXPIRED] += 1
         if old_size != new_size:
-            region = region_of[keys[i] >> HASH_BITS]
             change = int(new_size > STAMP) - int(old_size > STAMP)
             more_rows += change
             totals[region, ROWS] += change

@@ -10,14 +10,13 @@ import numpy as np
 from ...common.arrays import BoolArray, Int64Array
 from ...common.errors import FidstoreError, InputError, StoreFull, StoreUnavailable, VersionConflict
 from ...featurizer import Spec
+from ..compute.in_place import InPlaceStep
 from ..compute.partition import Partition
 from ..rows.stored import StoredRows
 from ..schema.schema import Schema
-from ..table.records import NO_KEYS, Records
+from ..table.records import NO_KEYS, NO_RECORDS, Records
 from ..types import Mark
 from .metadata import Metadata
-
-NO_RECORDS = Records(NO_KEYS, np.zeros(1, np.int64), np.zeros(0, np.int32))
 
 
 class Write(ABC):
@@ -50,6 +49,10 @@ class Write(ABC):
         """Its number of FIDs, if it may share a log entry with other writes; None if it must commit alone."""
         self.is_rehearsal = False
         """Whether it is only computed, to see if it would fail."""
+        self.may_step_in_place = False
+        """Whether it commits alone, to a table that is the only copy of the rows."""
+        self.in_place: InPlaceStep | None = None
+        """If it may, `compute` can leave live rows out of its records, and put their step here."""
         self.document = b""
         """The namespace's new document, if `compute` makes one."""
 

@@ -101,6 +101,10 @@ class Records(NamedTuple):
         """The size of each payload, in words."""
         return self.starts[1:] - self.starts[:-1] - HEADER
 
+    def weight_offsets(self) -> Int64Array:
+        """Return where each embedding row's weights start in `words`, or -1 if the record is absent or waiting."""
+        return _weight_offsets(self.starts)
+
     def last_seen(self) -> Int64Array:
         """Return when each record was last seen, in milliseconds. That is 0 for an absent one."""
         return _seen(self.starts, self.words)
@@ -122,6 +126,9 @@ class Records(NamedTuple):
         return taken
 
 
+NO_RECORDS = Records(NO_KEYS, np.zeros(1, np.int64), np.zeros(0, np.int32))
+
+
 @kernel
 def copy_payloads(starts: Int64Array, words: Int32Array, source: Int32Array, offsets: Int64Array) -> None:
     """Fill blank records: payload i is copied from `source[offsets[i]:]`."""
@@ -135,6 +142,15 @@ def _starts(sizes: Int64Array) -> Int64Array:
     for i in range(len(sizes)):
         starts[i + 1] = starts[i] + HEADER + sizes[i]
     return starts
+
+
+@kernel
+def _weight_offsets(starts: Int64Array) -> Int64Array:
+    offsets = np.empty(len(starts) - 1, np.int64)
+    for i in range(len(offsets)):
+        after_stamp = starts[i] + HEADER + STAMP
+        offsets[i] = after_stamp if starts[i + 1] > after_stamp else -1
+    return offsets
 
 
 @kernel

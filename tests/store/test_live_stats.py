@@ -6,8 +6,6 @@ from .rows import ids, push
 @pytest.fixture
 def aged(new_store):
     """Of 8 rows and 2 waiting FIDs, 5 rows and 1 FID are past their ttl. A sweep may or may not have erased them."""
-    if new_store.kind == "http":
-        pytest.skip("not yet")
     store = new_store(ttl="100s", time="t", min_count=2)
     push(store, ids(1, 2, 3, 4, 5).repeat(2), time=1000)
     push(store, ids(6), time=1000)
@@ -32,3 +30,11 @@ def test_a_store_past_the_scan_limit_gives_its_stored_totals(memory_store):
     push(store, ids(4), time=1100)
     assert store.live_stats(scan_limit=3).rows == 4
     assert store.live_stats(scan_limit=4).rows == 2
+
+
+def test_row_that_learns_again_after_its_ttl_counts_as_expired_without_a_sweep(new_store):
+    store = new_store(ttl="100s", time="t")
+    push(store, ids(1, 2), time=1000)
+    push(store, ids(1), time=1100)
+    live = store.live_stats()
+    assert (live.rows, live.regions[0].expired) == (1, 2)
