@@ -3,6 +3,7 @@
 All are of the featurized examples, and none depends on how those were cut into batches.
 """
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from ....common.arrays import BoolArray, Int32Array, Int64Array, UInt64Array
 from ....common.jit import kernel
 from ....featurizer import Batch
+from ....featurizer.fids.hashing import seeded
 from ..scrambling import scramble
 
 _POSITION_STEP = np.uint64(0x9E3779B97F4A7C15)
@@ -70,9 +72,12 @@ class LogHasher:
 
 
 def _outcomes(batch: Batch) -> UInt64Array:
-    """Return each example's label and whole second as one integer."""
-    assert batch.labels is not None
-    outcomes = batch.labels.astype(np.uint64)
+    """Return each example's labels and whole second as one integer. An only label of 0 or 1 counts as itself."""
+    labels = batch.task_labels
+    assert labels is not None
+    bits = np.nan_to_num(labels, nan=np.inf).view(np.uint32)  # NaN has many bit patterns
+    codes = np.where((labels == 0) | (labels == 1), labels == 1, bits).astype(np.uint64)
+    outcomes = reduce(seeded, codes.T)
     if batch.times is not None:
         outcomes += np.uint64(2) * batch.times.astype(np.uint64)
     return outcomes
