@@ -1,33 +1,41 @@
-"""Streaming readers for files of rows. A new format is a file here and a line in `FORMATS`."""
+"""Streaming readers. Wherever they take a path, they take a file, a folder of parts, or a `DataSet`."""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import accumulate, islice
 from os import PathLike
-from pathlib import Path
 from typing import Any, Protocol
 
-import pyarrow as pa
+import numpy as np
 
 from ...common.errors import CellError, InputError
 from ..batch import Batch
 from ..featurizer import Featurizer
-from .base import RowFile
 from .delimited import DelimitedFile
-from .jsonl import JsonLinesFile
-from .parquet import ParquetFile
+from .dialect import NO_DIALECT, Dialect
+from .formats import open_part
+from .parts import DataSet, Part, parts_of
 from .pieces import Piece
+from .positions import CountKnown, absent_labels
 from .prefetch import prefetch
+
+__all__ = [
+    "NO_DIALECT",
+    "DataSet",
+    "Dialect",
+    "Helpers",
+    "Part",
+    "Skip",
+    "counting_rows",
+    "parts_of",
+    "read_batches",
+    "read_rows",
+    "sample_rows",
+]
 
 Skip = Callable[[InputError], None]
 
-FORMATS: dict[str, type[RowFile]] = {
-    ".parquet": ParquetFile,
-    ".pq": ParquetFile,
-    ".jsonl": JsonLinesFile,
-    ".ndjson": JsonLinesFile,
-    ".json": JsonLinesFile,
-}
+_SAMPLED_PARTS = 32  # more are sampled if they are small
 
 
 class Helpers(Protocol):
@@ -41,30 +49,45 @@ class Helpers(Protocol):
 
 
 def read_rows(
-    path: str | PathLike[str], wanted: Sequence[str], *, everything: bool = False
+    path: str | PathLike[str], wanted: Sequence[str], *, everything: bool = False, dialect: Dialect = NO_DIALECT
 ) -> Generator[Any, None, None]:
-    """Yield a file's rows in chunks: the `wanted` columns, or with `everything` all of them.
+    """Yield the rows in chunks: the `wanted` columns, or with `everything` all that their part has.
 
     The name's ending gives the format. A file with any other ending is read as CSV or TSV.
+    Nested columns stay nested: a `ColumnPicker` takes a dotted path out of them.
     """
-    return _read(path, wanted, lambda file: file.chunks(everything))
+    for part in parts_of(path):
+        with open_part(part, wanted, dialect) as file, closing(file.pieces(everything)) as pieces:
+            for piece in filter(len, pieces):
+                yield piece.rows()
 
 
-def _read(
-    path: str | PathLike[str], wanted: Sequence[str], read: Callable[[RowFile], Generator[Any, None, None]]
+def sample_rows(
+    path: str | PathLike[str],
+    wanted: Sequence[str],
+    rows: int,
+    *,
+    everything: bool = False,
+    dialect: Dialect = NO_DIALECT,
 ) -> Generator[Any, None, None]:
-    path = Path(path)
-    if not path.is_file():
-        raise InputError(f"{path}: {'this is not a regular file' if path.exists() else 'there is no such file'}.")
-    try:
-        with closing(read(_format_of(path)(path, wanted))) as chunks:
-            yield from filter(len, chunks)
-    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-        if isinstance(error, UnicodeDecodeError) or "invalid UTF8" in str(error):
-            raise InputError(
-                f"{path} is not UTF-8 text. Save it as UTF-8; if compressed, end its name in .gz."
-            ) from None
-        raise InputError(f"{path} cannot be read: {str(error).splitlines()[0]}") from None
+    """Yield at most so many rows, as `read_rows` does: the first of a file, or the first of parts all over a folder."""
+    first = parts_of(path)[0]
+    parts = [first] if first.folder is None or first is path else first.folder.parts
+    count = _SAMPLED_PARTS
+    if len(parts) > count:
+        with closing(read_rows(path, wanted, everything=everything, dialect=dialect)) as chunks:
+            count = max(count, rows // len(next(chunks, range(rows))))
+    picked = np.unique(np.linspace(0, len(parts) - 1, min(count, len(parts))).round().astype(int)).tolist()
+    for number, index in enumerate(picked):
+        share = -(-rows // (len(picked) - number))  # what a small part leaves goes to those after it
+        with closing(read_rows(parts[index], wanted, everything=everything, dialect=dialect)) as chunks:
+            for chunk in chunks if share else ():
+                taken = min(len(chunk), share)
+                share -= taken
+                rows -= taken
+                yield chunk[:taken]
+                if not share:
+                    break
 
 
 def read_batches(
@@ -74,13 +97,34 @@ def read_batches(
     held_out: int = 0,
     skip: Skip | None = None,
     helpers: Helpers | None = None,
+    dialect: Dialect = NO_DIALECT,
+    count_known: CountKnown | None = None,
 ) -> Generator[Batch, None, None]:
-    """Yield a file's rows, featurized, in large batches. One thread reads ahead, and another featurizes.
+    """Yield the rows, featurized, in large batches. One thread reads ahead, and another featurizes.
 
     A bad row raises `CellError`. With `skip`, that error is passed to `skip` instead, and the row is left out.
-    `held_out` is the featurizer's option, counted from the file's first row. `helpers` share the work.
+    `held_out` is the featurizer's option, counted from the first row. `helpers` share the work. `dialect` overrides
+    the spec's separator and encoding. `count_known` helps to tell whether a file with no header lacks its labels.
     """
-    with closing(prefetch(_featurize_file(path, featurizer, held_out, helpers))) as results:
+    dialect = dialect.over(featurizer.spec)
+
+    def pieces_of(part: Part) -> Generator[Piece, None, None]:
+        with open_part(part, featurizer.columns, dialect) as file:
+            if isinstance(file, DelimitedFile):
+                file.without_positions(absent_labels(file, featurizer, count_known))
+            with closing(file.pieces()) as pieces:
+                for piece in filter(len, pieces):
+                    if helpers is None:
+                        piece.rows()  # it keeps them, so the parsing is done in this thread
+                    yield piece
+
+    def featurize_parts() -> Generator[Batch | CellError, None, None]:
+        rows = 0
+        for part in parts_of(path):
+            with closing(prefetch(pieces_of(part))) as pieces:
+                rows += yield from _featurize_part(part, pieces, featurizer, held_out - rows, helpers)
+
+    with closing(prefetch(featurize_parts())) as results:
         for result in results:
             if isinstance(result, Batch):
                 yield result
@@ -102,22 +146,15 @@ def counting_rows(source: str, before: int = 0) -> Iterator[None]:
         raise CellError(before + error.row + 1, error.column, error.problem, source) from None
 
 
-def _format_of(path: Path) -> type[RowFile]:
-    for suffix in reversed(path.suffixes[-2:]):  # the last may be .gz
-        if suffix.lower() in FORMATS:
-            return FORMATS[suffix.lower()]
-    return DelimitedFile
-
-
-def _featurize_file(
-    path: str | PathLike[str], featurizer: Featurizer, held_out: int, helpers: Helpers | None
-) -> Generator[Batch | CellError, None, None]:
-    """Yield batches of good rows, and an error for each bad row, in the file's order."""
+def _featurize_part(
+    part: Part, pieces: Iterator[Piece], featurizer: Featurizer, held_out: int, helpers: Helpers | None
+) -> Generator[Batch | CellError, None, int]:
+    """Yield batches of good rows, and an error for each bad row, in the part's order. Return how many rows it has."""
 
     def featurize(rows: Any, before: int) -> Iterator[Batch | CellError]:
         """A chunk with a bad row is halved until that row stands alone, so no other row is lost."""
         try:
-            with counting_rows(str(path), before):
+            with counting_rows(str(part), before):
                 batch = featurizer(rows, held_out=max(held_out - before, 0))
         except CellError as error:
             half = len(rows) // 2
@@ -130,16 +167,12 @@ def _featurize_file(
             yield batch
 
     rows_before = 0
-    if helpers is None:
-        with closing(prefetch(read_rows(path, featurizer.columns))) as chunks:
-            for chunk in chunks:
-                yield from featurize(chunk, rows_before)
-                rows_before += len(chunk)
-        return
-    with closing(prefetch(_read(path, featurizer.columns, lambda file: file.pieces()))) as pieces:
-        while turn := list(islice(pieces, helpers.count)):
-            starts = list(accumulate(map(len, turn[:-1]), initial=rows_before))
+    while turn := list(islice(pieces, helpers.count if helpers else 1)):
+        starts = list(accumulate(map(len, turn[:-1]), initial=rows_before))
+        batches: list[Batch | None] = [None]
+        if helpers is not None:
             batches = helpers.featurize(featurizer, turn, [max(held_out - start, 0) for start in starts])
-            for piece, start, batch in zip(turn, starts, batches, strict=True):
-                yield from featurize(piece.rows(), start) if batch is None else [batch]
-            rows_before += sum(map(len, turn))
+        for piece, start, batch in zip(turn, starts, batches, strict=True):
+            yield from featurize(piece.rows(), start) if batch is None else [batch]
+        rows_before += sum(map(len, turn))
+    return rows_before

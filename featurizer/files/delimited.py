@@ -1,119 +1,175 @@
-"""CSV and TSV files. Every cell is read as text, so that "007" and "NA" stay what they are."""
+"""CSV and TSV files. They are read in blocks of whole lines, and each block goes through these steps:
 
-import csv
-import io
-import weakref
-from collections.abc import Generator
-from contextlib import closing, suppress
-from functools import partial, reduce
-from itertools import islice
-from queue import Empty, SimpleQueue
-from typing import Any
+    bytes as UTF-8 (streams.py) -> a separator of one byte -> the standard quoting (quotes.py) -> cells (cells.py)
 
+The first block also gives the separator and the header (header.py).
+"""
+
+import codecs
+import re
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from itertools import chain, count, islice
+from typing import Any, Self
+
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute
-import pyarrow.csv
 
-from ...common.errors import InputError
+from ...common.errors import InputError, LimitError, quote
 from .base import RowFile
-from .header import HEADER_WITHIN_LINES, Layout, find_layout
-from .pieces import Piece, TextCells
+from .cells import RaggedRow, parse_cells
+from .foreign import refuse_by_lines
+from .header import HEADER_WITHIN_LINES, SEPARATORS, Layout, find_layout
+from .pieces import Piece, TextCells, with_constants
+from .prefetch import prefetch
+from .quotes import OpenQuote, quotes_for
+from .streams import not_text, open_as_utf8
 
 compute: Any = pyarrow.compute  # its functions are made at run time, so a type checker cannot see them
 
+MAX_ROW_BYTES = 2**24
 _BLOCK_BYTES = 2**21
-_MOST_SECONDS_TO_RELEASE = 30
+_STAND_IN = "\x1f"  # Arrow takes a separator of one byte, so a longer one is replaced by ASCII's unit separator
+_LINE = re.compile(rb"(?!\Z)([^\r\n]*)(?:\r\n?|\n|\Z)")
 
 
 class DelimitedFile(RowFile):
+    _absent_positions: Sequence[str] = ()
+
+    def without_positions(self, positions: Sequence[str]) -> Self:
+        """Say that a file with no header lacks these positions, so that its later columns have moved up."""
+        self._absent_positions = positions
+        return self
+
     def pieces(self, everything: bool = False) -> Generator[Piece, None, None]:
-        lines = self._first_lines()
-        layout = find_layout(lines, self.wanted)
-        if layout is None:
-            raise InputError(f"{self.path} is empty.")
-        positions = self.locate(layout.header, everything)
-        if layout.skipped_lines == len(lines) < HEADER_WITHIN_LINES:  # the header is the last line
-            return
-        with closing(self._blocks(layout)) as blocks:
-            for block in blocks:
-                self._refuse_open_quote(block, layout)
-                cleaned = _without_blank_rows(_without_leading_spaces(block) if layout.spaced else block)
-                yield TextCells(cleaned.select(list(positions.values())).rename_columns(list(positions)))
+        with closing(prefetch(self._blocks(), depth=1)) as blocks:
+            layout, rows = self._read_layout(next(blocks, b""))
+            if layout is None:
+                if self.part.folder:
+                    return
+                raise InputError(f"{self.path} is empty.")
+            if len(layout.header) == 1 and self.wanted and (everything or self._not_in(layout.header)):
+                self._refuse_one_column(layout.header[0], everything)
+            positions = self.locate(layout.header, self.wanted, everything)
+            for block in self._parse(chain([rows], blocks), layout):
+                columns = block.select(list(positions.values())).rename_columns(list(positions))
+                yield TextCells(with_constants(columns, self.constants(everything), len(block)))
 
-    def _first_lines(self) -> list[str]:
-        with io.TextIOWrapper(self.open_decompressed(), encoding="utf-8-sig") as text:
-            lines = iter(partial(text.readline, csv.field_size_limit()), "")
-            return list(islice(lines, HEADER_WITHIN_LINES))
+    def lacks(self) -> list[str]:
+        layout = self.layout()
+        return self._not_in(layout.header if layout else [])
 
-    def _blocks(self, layout: Layout) -> Generator[pa.RecordBatch, None, None]:
-        """Yield the rows as Arrow parses them, with every column, and null for an empty cell."""
-        names = [str(position) for position in range(len(layout.header))]
-        reading = pyarrow.csv.ReadOptions(
-            column_names=names, skip_rows=layout.skipped_lines, block_size=_BLOCK_BYTES, use_threads=False
-        )
-        as_text = pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
-        )
-        ragged: list[pyarrow.csv.InvalidRow] = []
-        handler = partial(_skip_if_blank, layout.separator, ragged)
-        parsing = pyarrow.csv.ParseOptions(
-            delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=handler
-        )
-        # One of Arrow's own threads may be the last to hold the handler, and takes the GIL to free it. If Python is
-        # exiting by then, that aborts the process. So this function does not end until the handler has been freed.
-        freed = SimpleQueue()
-        watch = weakref.ref(handler, freed.put)
-        del handler
-        try:
-            yield from pyarrow.csv.open_csv(self.open_decompressed(), reading, parsing, as_text)
-        except pa.ArrowInvalid:
-            if not ragged:
-                raise
-            raise InputError(
-                f"{self.path}, line {ragged[0].number}: {ragged[0].actual_columns} cells, where the file has "
-                f"{len(names)} columns. Put quotes round a cell that holds {layout.separator!r}, and close each quote."
-            ) from None
-        finally:
-            del parsing
-            with suppress(Empty):
-                freed.get(timeout=_MOST_SECONDS_TO_RELEASE)
-            del watch
+    def layout(self) -> Layout | None:
+        """Return None if the file is empty."""
+        with closing(self._blocks()) as blocks:
+            return self._read_layout(next(blocks, b""))[0]
 
-    def _refuse_open_quote(self, block: pa.RecordBatch, layout: Layout) -> None:
-        """A stray quote makes one cell of the rows after it. Such a cell has a row's worth of separators per line."""
-        for name, column in zip(layout.header, block.columns, strict=True):
-            if column.null_count == len(column) or b"\n" not in column.buffers()[2].to_pybytes():
-                continue
-            for cell in filter(None, column.to_pylist()):
-                breaks = cell.rstrip().count("\n")
-                separators = cell.count(layout.separator)
-                if separators > 1 and separators == breaks * (len(layout.header) - 1):
-                    raise InputError(
-                        f"{self.path}, column {name!r}: a quote before {cell.splitlines()[0][:40]!r} is open, "
-                        f"and takes in the {breaks} rows after it. Close it, and double any quote inside a cell."
+    def missing_column(self, name: str, header: Sequence[str]) -> InputError:
+        if name.isdecimal() and header[0] == "1":
+            return InputError(f"{self.path} has no column {quote(name)}. Its rows have {len(header)} cells.")
+        error = super().missing_column(name, header)
+        if any(re.fullmatch(r"-?[0-9.]+", cell) for cell in header):
+            return InputError(f"{error} If the file has no header, name its columns by position, as in --label 1.")
+        return error
+
+    def _not_in(self, header: Sequence[str]) -> list[str]:
+        return [name for name in self.wanted if not self.positions_of(name, header)]
+
+    @property
+    def _long_separator(self) -> str | None:
+        separator = self.dialect.separator
+        return separator if separator is not None and len(separator.encode()) > 1 else None
+
+    def _blocks(self) -> Generator[bytes, None, None]:
+        """Yield the file as blocks of whole lines."""
+        with open_as_utf8(self.path, self.dialect.encoding) as stream:
+            rest = stream.read(len(codecs.BOM_UTF8)).removeprefix(codecs.BOM_UTF8)
+            while more := stream.read(_BLOCK_BYTES):
+                end = more.rfind(b"\n") + 1 or more.rfind(b"\r") + 1
+                if len(more) < _BLOCK_BYTES or not end:  # a short read is the last, which needs no cut
+                    rest += more
+                else:
+                    yield self._with_short_separator(b"".join([rest, memoryview(more)[:end]]))
+                    rest = more[end:]
+                if not end and len(rest) > MAX_ROW_BYTES:
+                    raise LimitError(
+                        f"{self.path} has a row of more than {MAX_ROW_BYTES // 2**20} MiB, which is the limit. "
+                        f"Shorten the one that starts with {quote(rest[:40].decode(errors='replace'))}, or use Parquet."
                     )
+            if rest:
+                yield self._with_short_separator(rest)
+
+    def _with_short_separator(self, block: bytes) -> bytes:
+        if self._long_separator is None:
+            return block
+        if _STAND_IN.encode() in block:
+            raise InputError(
+                f"{self.path} holds the control character 0x1f, so it cannot be read with the separator "
+                f"{quote(self._long_separator)}. Remove that character, or save the file with tabs."
+            )
+        return block.replace(self._long_separator.encode(), _STAND_IN.encode())
+
+    def _read_layout(self, block: bytes) -> tuple[Layout | None, bytes]:
+        """Return the layout, and the rows of data in the file's first block."""
+        found = list(islice(_LINE.finditer(block), HEADER_WITHIN_LINES))
+        lines = [line[1].decode() for line in found]
+        if lines and "\0" in lines[0]:
+            raise not_text(self.path, self.dialect.encoding)
+        refuse_by_lines(self.path, lines)
+        separators = _STAND_IN if self._long_separator else self.dialect.separator or SEPARATORS
+        layout = find_layout(lines, self.wanted, separators)
+        if layout is None:
+            return None, b""
+        if self._absent_positions:
+            names = (name for name in map(str, count(1)) if name not in self._absent_positions)
+            layout = layout._replace(header=list(islice(names, len(layout.header))))
+        return layout, block[found[layout.skipped_lines - 1].end() :] if layout.skipped_lines else block
+
+    def _refuse_one_column(self, name: str, everything: bool) -> None:
+        """A file may have one column. But if more are needed, the likelier cause is a separator that was not found."""
+        has_partitions = everything and self.part.partitions and not self._not_in([name])
+        if has_partitions or (self._left_empty and not everything):
+            return
+        if self.dialect.separator is not None:
+            raise InputError(
+                f"{self.path} has only one column, since the separator {quote(self.dialect.separator)} is not in its "
+                "first line. Give the right one with --separator."
+            )
+        lacking = "".join(f", and no column {quote(column)}" for column in self._not_in([name])[:1])
+        raise InputError(
+            f"No separator was found in {self.path}, so it has only one column{lacking}. If its cells are parted by "
+            'something other than a tab, comma, semicolon or bar, give that, as in --separator "::" or --separator " ".'
+        )
+
+    def _parse(self, blocks: Iterator[bytes], layout: Layout) -> Iterator[pa.RecordBatch]:
+        quotes = quotes_for(layout.separator.encode())
+        width = len(layout.header)
+        lines_before = layout.skipped_lines
+        unfinished = b""
+        for block in chain(blocks, [None]):
+            text = unfinished + (block or b"")
+            try:
+                rows, unfinished = quotes.standardise(text, width, wait_within=0 if block is None else MAX_ROW_BYTES)
+                batches = parse_cells(rows, layout) if rows and not rows.isspace() else []
+            except OpenQuote as error:
+                line = lines_before + _count_lines(text[: error.position]) + 1
+                raise InputError(f"{self.path}, line {line}: {error}") from None
+            except RaggedRow as error:
+                separator = self._long_separator or layout.separator
+                raise InputError(
+                    f"{self.path}, line {lines_before + error.number}: {error.cells} cells, where the file has {width} "
+                    f"columns. Put quotes round a cell that holds {separator!r}, and close each quote. If that is not "
+                    "the file's separator, give --separator."
+                ) from None
+            lines_before += _count_lines(rows)
+            yield from map(self._with_long_separator, batches) if self._long_separator and b'"' in rows else batches
+
+    def _with_long_separator(self, block: pa.RecordBatch) -> pa.RecordBatch:
+        """Put the separator back where it was inside quotes."""
+        columns = [compute.replace_substring(column, _STAND_IN, self._long_separator) for column in block.columns]
+        return pa.record_batch(columns, schema=block.schema)
 
 
-def _skip_if_blank(separator: str, ragged: list[Any], row: pyarrow.csv.InvalidRow) -> str:
-    """Tell Arrow what to do with a row that has the wrong number of cells. If it is not blank, keep it in `ragged`."""
-    if not row.text.strip(f" \t{separator}"):
-        return "skip"
-    ragged.append(row)
-    return "error"
-
-
-def _without_leading_spaces(block: pa.RecordBatch) -> pa.RecordBatch:
-    """Drop the one space that follows each separator."""
-    first, *others = block.columns
-    columns = [first]
-    for column in others:
-        stripped = compute.replace_substring_regex(column, "^ ", "", max_replacements=1)
-        columns.append(compute.if_else(compute.equal(stripped, ""), None, stripped))
-    return pa.record_batch(columns, schema=block.schema)
-
-
-def _without_blank_rows(block: pa.RecordBatch) -> pa.RecordBatch:
-    if not all(column.null_count for column in block.columns):
-        return block
-    has_cell = (column.is_valid() for column in block.columns)
-    return block.filter(reduce(compute.or_, has_cell))
+def _count_lines(text: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))  # quicker than bytes.count

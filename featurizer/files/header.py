@@ -1,16 +1,18 @@
 """Finding the header and the separator of a CSV or TSV file.
 
-Each of the first lines is tried with each separator, and the pair that shows the most wanted columns wins.
+Each of the first lines is tried with each separator, and the pair that shows the most wanted columns wins. With no
+header, the separator is the one that gives the lines equally many cells.
 `csv.Sniffer` is not used: it knows no column names, so it can take rows of data for a title and drop them.
 """
 
-import csv
 from collections.abc import Sequence
+from statistics import mode
 from typing import NamedTuple
 
 from ..parsing.names import plain_name
+from .quotes import quotes_for
 
-SEPARATORS = "\t,;|"
+SEPARATORS = "\t,;|\x01"
 HEADER_WITHIN_LINES = 50
 
 
@@ -19,42 +21,56 @@ class Layout(NamedTuple):
     header: list[str]
     skipped_lines: int  # the lines before the first row of data
     spaced: bool  # whether a space follows every separator, and so is no part of a cell
+    has_header: bool = True
 
 
-def find_layout(lines: list[str], wanted: Sequence[str]) -> Layout | None:
-    """Return the layout of a file that starts with these lines, or None if they are all blank."""
-    candidates = [
-        _as_header(line, separator, number)
-        for number, line in enumerate(lines, start=1)
-        if line.strip(f" \n{SEPARATORS}")
-        for separator in SEPARATORS
-    ]
-    if not candidates:
+def find_layout(lines: list[str], wanted: Sequence[str], separators: str = SEPARATORS) -> Layout | None:
+    """Return the layout of a file that starts with these lines, or None if they are all blank.
+
+    Each of `separators` is one character that it may have.
+    """
+    numbered = [(number, line) for number, line in enumerate(lines, start=1) if line.strip(f" \t{separators}")]
+    if not numbered:
         return None
+    by_separator = [[_as_header(line, separator, number) for number, line in numbered] for separator in separators]
     if all(name.isdecimal() for name in wanted):
-        return _without_header(_widest(candidates, lines=1))
+        rows = max(by_separator, key=_likelihood)
+        if len(separators) > 1 and not _is_regular(rows) and all("::" in line for _, line in numbered):
+            return Layout(rows[0].separator, ["1"], 0, spaced=False, has_header=False)  # none of them is its separator
+        has_title = len(rows[0].header) == 1 and _is_regular(rows[1:]) and len(rows[1].header) > 2
+        return _without_header(rows[1] if has_title else rows[0])
 
+    candidates = [layout for of_line in zip(*by_separator, strict=True) for layout in of_line]
     wanted_names = set(map(plain_name, wanted))
     best = max(candidates, key=lambda layout: len(wanted_names.intersection(map(plain_name, layout.header))))
     if wanted_names.isdisjoint(map(plain_name, best.header)):
-        return _widest(candidates, lines=3)  # the likeliest header, so that the error can suggest a name from it
+        # The likeliest header, so that the error can suggest a name from it.
+        return max(candidates[: 3 * len(separators)], key=lambda layout: len(layout.header))
     if len(best.header) == 1:
         # In a file of one column every separator finds the name. Take one that no cell holds.
-        for separator in SEPARATORS:
+        for separator in separators:
             if not any(separator in line for line in lines):
                 return best._replace(separator=separator)
     return best
 
 
 def _as_header(line: str, separator: str, number: int) -> Layout:
-    cells = next(csv.reader([line], delimiter=separator))
+    cells = [cell.decode() for cell in quotes_for(separator.encode()).split(line.encode())]
     spaced = len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:]) and not cells[0].startswith(" ")
     return Layout(separator, [cell.strip() for cell in cells], number, spaced)
 
 
-def _widest(candidates: list[Layout], lines: int) -> Layout:
-    """Return the candidate with the most cells, among those of the first lines."""
-    return max(candidates[: lines * len(SEPARATORS)], key=lambda layout: len(layout.header))
+def _is_regular(rows: list[Layout]) -> bool:
+    """Return whether nearly all the lines have one number of cells, which is more than 1."""
+    widths = [len(row.header) for row in rows]
+    return bool(widths) and mode(widths) > 1 and 5 * widths.count(mode(widths)) >= 4 * len(widths)
+
+
+def _likelihood(rows: list[Layout]) -> tuple[bool, bool, int]:
+    """A cell may hold many commas, but seldom a tab or a control character."""
+    if not _is_regular(rows):
+        return False, False, len(rows[0].header)
+    return True, not rows[0].separator.isprintable(), mode(len(row.header) for row in rows)
 
 
 def _without_header(first_row: Layout) -> Layout:
@@ -64,4 +80,4 @@ def _without_header(first_row: Layout) -> Layout:
     from_one = [str(position + 1) for position in range(width)]
     if width > 2 and first_row.header in (from_zero, from_one):  # a header after all: pandas numbers unnamed columns
         return first_row
-    return first_row._replace(header=from_one, skipped_lines=first_row.skipped_lines - 1)
+    return first_row._replace(header=from_one, skipped_lines=first_row.skipped_lines - 1, has_header=False)

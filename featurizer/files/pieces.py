@@ -11,7 +11,7 @@ from typing import Any, Self
 import polars as pl
 import pyarrow as pa
 import pyarrow.ipc
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 from ...common.errors import InputError
 from ..forking import polars_is_usable
@@ -24,7 +24,7 @@ class Piece(ABC):
 
     @abstractmethod
     def rows(self) -> Any:
-        """Return the rows in a form that a `Featurizer` takes."""
+        """Return the rows in a form that a `Featurizer` takes. They are parsed once, and kept."""
 
     @abstractmethod
     def pack(self) -> bytes: ...
@@ -56,15 +56,27 @@ class Columns(Piece):
 
 
 class TextCells(Columns):
+    _frame: pl.DataFrame | None = None
+
     def rows(self) -> Any:
-        return pl.DataFrame(self._columns) if polars_is_usable() else self._columns
+        if not polars_is_usable():
+            return self._columns
+        if self._frame is None:
+            self._frame = pl.DataFrame(self._columns)
+        return self._frame
 
 
 class JsonLines(Piece):
-    """Lines of JSON, of which some may be blank. An error names a line by `source` and its number."""
+    """Lines of JSON, of which some may be blank. An error names a line by `source` and its number.
 
-    def __init__(self, lines: list[bytes], source: str = "", first_number: int = 1) -> None:
+    `constants` are added to each row that does not have them itself.
+    """
+
+    def __init__(
+        self, lines: list[bytes], constants: dict[str, str | None], source: str = "", first_number: int = 1
+    ) -> None:
         self._lines = lines
+        self._constants = constants
         self._source = source
         self._first_number = first_number
         self._length = len(lines) - sum(map(bytes.isspace, lines))
@@ -78,17 +90,29 @@ class JsonLines(Piece):
             where = f"{self._source}, line "
             numbered = enumerate(self._lines, start=self._first_number)
             self._rows = [parse_line(line, f"{where}{number}") for number, line in numbered if not line.isspace()]
+            if self._constants:
+                self._rows = [self._constants | row for row in self._rows]
         return self._rows
 
     def pack(self) -> bytes:
-        return b"".join(self._lines)
+        return b"".join([to_json(self._constants), b"\n", *self._lines])
 
     @classmethod
     def unpack(cls, data: bytes) -> Self:
-        return cls(io.BytesIO(data).readlines())
+        constants, *lines = io.BytesIO(data).readlines()
+        return cls(lines, from_json(constants))
 
 
 KINDS: dict[str, type[Piece]] = {kind.__name__: kind for kind in (Columns, TextCells, JsonLines)}
+
+
+def with_constants(columns: pa.RecordBatch, constants: dict[str, str | None], rows: int) -> pa.RecordBatch:
+    """Add a column of text for each constant whose name the columns do not have."""
+    for name, value in constants.items():
+        if name not in columns.schema.names:
+            column = pa.repeat(pa.scalar(value, pa.string()), rows)
+            columns = columns.append_column(name, column) if columns.num_columns else pa.record_batch({name: column})
+    return columns
 
 
 def parse_line(line: bytes, where: str) -> dict[str, Any]:
@@ -96,6 +120,10 @@ def parse_line(line: bytes, where: str) -> dict[str, Any]:
     try:
         row = from_json(line.removeprefix(codecs.BOM_UTF8), cache_strings="keys")
     except ValueError as error:
+        if b"\0" in line or line.decode(errors="ignore").encode() != line:
+            raise InputError(
+                f"{where}: not valid JSON, since it is not UTF-8 text. A file can take --encoding."
+            ) from None
         problem = str(error).replace("at line 1 column", "at character").split(" at line")[0]
         raise InputError(f"{where}: not valid JSON ({problem}). Each line should be one JSON object.") from None
     if not isinstance(row, dict):

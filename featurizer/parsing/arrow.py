@@ -17,6 +17,7 @@ import pyarrow as pa
 
 from ...common.errors import InputError, quote
 from ..forking import polars_is_usable
+from .nested import prefixes
 from .text import NanosecondDatetime, NanosecondTime
 
 _PERIOD = b"pandas.period"
@@ -29,6 +30,7 @@ _CONVERSION_ERRORS = (
     pl.exceptions.PolarsError,
     pl.exceptions.PanicException,
     ValueError,
+    TypeError,  # a map whose keys are lists
     OverflowError,
 )
 
@@ -58,12 +60,24 @@ def from_polars(name: str, series: pl.Series) -> Sequence[Any] | pl.Series:
     return from_arrow(name, pa.chunked_array(series), pa.schema(pl.Schema({name: series.dtype})).field(0))
 
 
+def into_structs(array: Any, path: str) -> tuple[Any, str]:
+    """Follow a dotted path as far as it leads through structs. Return the array there, and the rest of the path."""
+    while path and isinstance(array.type, pa.StructType):
+        names = [field.name for field in array.type]
+        key = next((key for key in (path, *prefixes(path)) if key in names), None)
+        if key is None:
+            break
+        array = array.flatten()[names.index(key)]  # unlike `field`, this makes the field null where the struct is
+        path = path[len(key) + 1 :]
+    return array, path
+
+
 def polars_keeps_meaning(field: Any) -> bool:
     """Return whether a field's values come out of a polars Series as they went in."""
     arrow_type = field.type
     if pa.types.is_integer(arrow_type):
         return _period_frequency(field) is None
-    if isinstance(arrow_type, LIST_TYPES):
+    if isinstance(arrow_type, LIST_TYPES) and not isinstance(arrow_type, pa.MapType):
         return polars_keeps_meaning(arrow_type.value_field)
     if isinstance(arrow_type, pa.DictionaryType):
         return arrow_type.value_type in _TEXTS
@@ -75,6 +89,13 @@ def _to_python(array: Any, field: Any) -> list[Any]:
     frequency = _period_frequency(field)
     if frequency is not None:
         return _periods(array, frequency)
+    if isinstance(arrow_type, pa.MapType):
+        return [None if pairs is None else dict(pairs) for pairs in array.to_pylist()]
+    if isinstance(arrow_type, pa.StructType) and arrow_type.num_fields:
+        names = [child.name for child in arrow_type]
+        children = zip(*map(_to_python, array.flatten(), arrow_type), strict=True)
+        objects = (dict(zip(names, values, strict=True)) for values in children)
+        return [each if valid else None for each, valid in zip(objects, array.is_valid().to_pylist(), strict=True)]
     if isinstance(arrow_type, (*LIST_TYPES, *LIST_VIEW_TYPES)):
         items = _to_python(array.flatten(), arrow_type.value_field)
         ends = np.cumsum(array.value_lengths().fill_null(0).to_numpy()).tolist()

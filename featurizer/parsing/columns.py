@@ -18,6 +18,7 @@ from ...common.errors import CellError, InputError, quote
 from ..forking import polars_is_usable
 from ..tally import FidTally
 from .names import lookalikes
+from .nested import ABSENT, prefixes, value_in, with_paths
 
 Column = Sequence[Any] | pl.Series
 
@@ -36,6 +37,7 @@ class Columns(NamedTuple):
 class ColumnPicker:
     """Takes the wanted columns out of rows, and refuses a key that looks like a misspelling of an absent one.
 
+    A wanted column may be a dotted path into nested objects or structs, as `nested.py` explains.
     `known` are all the columns of the spec, none of which is taken for a misspelling.
     `already_read` are columns that every row is known to have, and that the caller has taken out itself.
     """
@@ -43,12 +45,16 @@ class ColumnPicker:
     def __init__(self, wanted: Iterable[str], known: Iterable[str], already_read: Iterable[str] = ()) -> None:
         self.wanted = tuple(dict.fromkeys(wanted))
         self._wanted_set = frozenset(self.wanted)
-        self._known = frozenset(known)
+        self._paths = tuple(name for name in self.wanted if prefixes(name))
+        known = frozenset(known)
+        self._known = known.union(*map(prefixes, known))
         self._already_read = frozenset(already_read)
 
     def __call__(self, rows: Any, tally: FidTally | None = None) -> Columns:
         """With a `tally`, each Arrow column is measured, and counted there, before it is decoded."""
         if isinstance(rows, list | tuple):
+            if self._paths:
+                rows = [with_paths(row, self._paths) for row in rows]
             return self._from_uniform_dicts(rows) or self._from_any_dicts(rows)
         if isinstance(rows, Mapping):
             return self._from_table(rows, rows, tally)
@@ -116,6 +122,12 @@ class ColumnPicker:
         if not names:
             return Columns({}, 0)
         columns = {name: table_column(table, name, tally) for name in self.wanted if name in names}
+        for path in self._paths:
+            for holder in prefixes(path):
+                if path not in columns and holder in names:
+                    nested = _nested_column(table, holder, path, tally)
+                    if nested is not None:
+                        columns[path] = nested
         if len(columns) < len(self.wanted):
             for key in set(names) - self._known:
                 for column in lookalikes(key, self.wanted):
@@ -170,6 +182,25 @@ def table_column(table: Any, name: str, tally: FidTally | None = None) -> Column
     if type(table) is not dict and hasattr(type(table), "column_names"):  # pyarrow
         return _arrow_column(name, table[name], table.field(name), tally)
     return as_column(name, table[name], tally)
+
+
+def _nested_column(table: Any, holder: str, path: str, tally: FidTally | None) -> Column | None:
+    """Return the values at a path that starts with the column `holder`, or None if no row has one."""
+    column = table[holder]
+    if isinstance(column, pl.Series):
+        column = column.to_arrow() if polars_is_usable() else column.to_list()
+    rest = path[len(holder) + 1 :]
+    if hasattr(type(column), "to_pylist"):
+        from .arrow import into_structs
+
+        column, rest = into_structs(column, rest)
+        if not rest:
+            return as_column(path, column, tally)
+    cells = as_column(holder, column, tally)
+    values = [value_in(cell, rest) for cell in (cells.to_list() if isinstance(cells, pl.Series) else cells)]
+    if all(value is ABSENT for value in values):
+        return None
+    return [None if value is ABSENT else value for value in values]
 
 
 def as_column(name: str, values: Any, tally: FidTally | None = None) -> Column:
