@@ -12,11 +12,13 @@ from ..featurizer.batch import as_floats
 from ..featurizer.fids.semantic_codes import CODE_BITS
 from ..featurizer.parsing import outcomes
 from ..featurizer.parsing.columns import as_column
+from ..featurizer.parsing.digit_dates import as_digit_dates
 
 MAX_FLOATS = 2**28  # in the vectors of one call
 MAX_NAME_LENGTH = 256
 MAX_NOTE_LENGTH = 16_384  # a mark's note may hold an offset for each partition of a Kafka topic
 CLOCK_SKEW_SECONDS = 300  # how far ahead of the wall clock an event time may be
+_LEAP_MILLISECONDS = 20 * 365 * 86_400_000
 
 
 def check_fids(fids: Any, width: int) -> Int64Array:
@@ -106,7 +108,7 @@ def check_time(time: Any, spec: Spec) -> Float64Array | None:
         raise InputError('This store runs on the wall clock. To give event times, name "time" in its spec.')
     several = isinstance(time, list | tuple) or np.ndim(time) > 0
     try:
-        times = outcomes.times(as_column("time", time) if several else [time], "time")
+        times = outcomes.times(as_column("time", time) if several else [time], "time", outcomes.UNIX)
     except CellError as error:
         raise InputError(f"time: {error.problem}") from None
     return times if len(times) else None
@@ -117,6 +119,21 @@ def refuse_future(times: Float64Array, now: float) -> None:
     if latest > now + CLOCK_SKEW_SECONDS:
         shown = datetime.datetime.fromtimestamp(min(latest, 2.5e11), datetime.UTC).isoformat(" ", "seconds")
         raise InputError(f"The time {shown} is in the future. Nothing was changed. A time without a zone is in UTC.")
+
+
+def refuse_reread_dates(clock: int, time: int) -> None:
+    """Refuse an update's time if the clock was set by a date that was read as a Unix time. Both are in milliseconds.
+
+    Fidstore 0.1.0 read 20240101 so. The same column now gives 2024, and that leap would expire every embedding row.
+    """
+    if not 0 < clock < time - _LEAP_MILLISECONDS:
+        return
+    if any(as_digit_dates(np.array([digits], np.float64)) is not None for digits in (clock / 1000, clock)):
+        raise InputError(
+            "This store has read dates such as 20240101 as Unix times, so a real date would expire all its rows. "
+            'Nothing was changed. To go on as before, put time_format = "unix" in the spec and run fidstore apply. '
+            "For a ttl that counts real days, train under a new name."
+        )
 
 
 def check_count(number: Any, what: str) -> None:

@@ -18,6 +18,7 @@ from .shard.planner import Planner
 from .shard.write import KeyedWrite, Write
 from .table.records import Records
 from .types import Update
+from .validation import refuse_reread_dates
 
 
 class OptimizerStep(Write):
@@ -58,6 +59,8 @@ class OptimizerStep(Write):
     def compute(self, schema: Schema, stored: StoredRows, metadata: dict[int, Metadata]) -> Records:
         before = list(metadata.values())
         before[0].require_imported()
+        if schema.layout.shortest_ttl < NEVER:
+            refuse_reread_dates(before[0].clock, self.time)
         updates = max(each.updates for each in before)
         labelled = None
         if self._new_counts is not None:

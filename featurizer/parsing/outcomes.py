@@ -15,11 +15,13 @@ from ...common.errors import CellError, quote
 from ..fids.hashing import hash_column
 from ..spec.tasks import Comparison, Target
 from .columns import Column
+from .digit_dates import as_digit_dates
 from .scalars import numbers, read_each
 from .text import to_number, to_text
 
 MAX_WEIGHT = 1e9
 MAX_LABEL = 1e12  # the size of the largest value that a task with the loss "mse" may have
+UNIX = "unix"  # the time_format under which a number is never a date
 
 _LABEL_HELP = (
     "Write 0 or 1, -1 or 1, true or false, or yes or no. Or say what counts as a click with --positive (in a spec, "
@@ -96,11 +98,18 @@ def times(column: Column, name: str, time_format: str | None = None) -> Float64A
 
     >>> times([1362062307, 1362062307000, "2013-02-28 14:38:27"], "at").tolist()
     [1362062307.0, 1362062307.0, 1362062307.0]
+    >>> times([20130228], "at").tolist(), times([20130228], "at", "unix").tolist()
+    ([1362009600.0], [20130228.0])
     """
-    if time_format is None:
+    if time_format in (None, UNIX):
         values = numbers(column, name, _time)
-        values = values / _UNITS[np.searchsorted(_UNIT_FROM, values, side="right")]
-        expected = f"a time, from 1970 on, that is beyond doubt. {_TIME_HELP}"
+        dates = None if time_format == UNIX else as_digit_dates(values)
+        if dates is None:
+            values = values / _UNITS[np.searchsorted(_UNIT_FROM, values, side="right")]
+            expected = f"a time, from 1970 on, that is beyond doubt. {_TIME_HELP}"
+        else:
+            values = dates
+            expected = f'a date, as the others are. If they count seconds, give the spec time_format = "{UNIX}".'
     else:
         values = np.array(read_each(partial(_time, time_format=time_format), column, name), np.float64)
         expected = f"a time like {quote(time_format)}."
