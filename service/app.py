@@ -16,6 +16,7 @@ from fastapi.responses import PlainTextResponse
 from ..store import Store
 from . import openapi, problems, routes, schemas
 from .access import Access
+from .api_docs import add_api_docs
 from .blobs import add_blob_calls
 from .console import add_console
 from .dispatch import Dispatcher
@@ -45,7 +46,7 @@ def create_app(store: Store, access: Access | None = None, *, closes_store: bool
         title="fidstore",
         version=version("fidstore"),
         summary="Raw features to FIDs, FIDs to vectors, and gradients back.",
-        redoc_url=None,
+        openapi_url=None,  # `api_docs.py` serves it, and its page
         lifespan=lifespan,
         telemetry={"tracing": False, "metrics": False, "logs": False},  # it would record paths, which hold FIDs
     )
@@ -53,20 +54,16 @@ def create_app(store: Store, access: Access | None = None, *, closes_store: bool
         app.add_exception_handler(kind, problems.reply_to)
 
     api = APIRouter(responses=openapi.problems(problems.MEANINGS))
-    # Anyone may read the OpenAPI document, so behind a token its examples do not show the spec's columns.
-    example_spec = None if access.has_token else store.spec
-    batch_endpoints = routes.add_batch_calls(api, ModelCalls(store, meters), uploads, dispatcher, example_spec)
+    batch_endpoints = routes.add_batch_calls(api, ModelCalls(store, meters), uploads, dispatcher, None)
     routes.add_store_calls(api, store)
     add_blob_calls(api, store, uploads, dispatcher)
-    add_console(api, store, meters)
+    add_console(api, store, meters, access)
     _add_monitoring(api, store, meters)
     app.include_router(api)
+    add_api_docs(app, store, access)
 
     app.add_middleware(Shortcut, endpoints=batch_endpoints)
     app.add_middleware(Gate, store=store, access=access, meters=meters)  # the last added is the first to run
-    if access.has_token:
-        app.openapi()["security"] = [{"token": []}]
-        app.openapi()["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     return app
 
 

@@ -27,24 +27,6 @@ def over_time(title: str, runs: Sequence[Run], key: str, axis: Axis, note: str =
     return LineChart(title, EXAMPLES, axis, lines, note)
 
 
-def score_charts(curve: Sequence[Point], task: str, loss: str) -> list[LineChart]:
-    """Return one task's learning curves, each with what a model that knows nothing would score."""
-    # A curve that 0.1.0 stored has one task, whose scores are in the point itself.
-    own = [{"rows": point["rows"], **point.get("tasks", {task: point}).get(task, {})} for point in curve]
-    note = "Each point scores the examples since the point before, as predicted before they were learned."
-    if loss == "mse":
-        errors = [curve_line("model", own, "rmse"), curve_line("always the mean", own, "base_rmse", is_reference=True)]
-        return [LineChart(f"RMSE of {task}", EXAMPLES, Axis("RMSE"), errors, f"Lower is better. {note}")]
-
-    losses = [curve_line("model", own, "log_loss"), curve_line("base rate", own, "base_log_loss", is_reference=True)]
-    auc = curve_line("model", own, "auc")
-    guessing = Line("guessing", auc.x, [0.5] * len(auc.x), "reference")
-    return [
-        LineChart(f"Log-loss of {task}", EXAMPLES, Axis("log-loss"), losses, f"Lower is better. {note}"),
-        LineChart(f"AUC of {task}", EXAMPLES, Axis("AUC"), [auc, guessing], "Higher is better, and 1 is perfect."),
-    ]
-
-
 def calibration_chart(runs: Sequence[Run], note: str = "", title: str = "Observed click rate") -> LineChart:
     lines = []
     for run in runs:

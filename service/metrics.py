@@ -53,9 +53,12 @@ class Meters:
         self.traffic = Traffic(store)
         self.health = Health(store, self.traffic)
         self.registry.register(self.health)
-        registry = self.registry
+        self.counters = CollectorRegistry()
+        """The part of `registry` that can be read without a call to the store."""
+        self.registry.register(self.counters)
+        registry = self.counters
         if SHARED_FOLDER in os.environ:  # the counters write to files, which this collector adds up
-            MultiProcessCollector(self.registry)
+            MultiProcessCollector(self.counters)
             registry = None
         latency = Histogram(
             "fidstore_request_seconds", "Time to answer.", ["route", "status"], registry=registry, buckets=_LATENCIES

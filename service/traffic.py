@@ -12,6 +12,7 @@ from ..ctr.training.slot_shares import SlotSampler
 from ..ctr.training.status import SlotShares
 from ..featurizer import Batch
 from ..store import Store
+from ..store.shard.activity import not_traffic
 
 _KEPT_REQUESTS = 64
 _KEPT_FIDS = 16_384  # of one request
@@ -67,5 +68,5 @@ class Traffic:
         if alike:
             examples_each = _SAMPLE_EXAMPLES // len(alike)
             pieces = [replace(batch[:examples_each], weights=None, times=None) for batch in alike]
-            with suppress(FidstoreError):  # the requests themselves report it
+            with not_traffic(), suppress(FidstoreError):  # the requests themselves report it
                 self._sampler.sample_if_due(Batch.concatenate(pieces))
