@@ -88,7 +88,8 @@ def against_vowpal_wabbit() -> None:
 
 
 def models() -> None:
-    rows = [[f"`{model}`", *(fidstore(log, "--model", model) for log in real_logs())] for model in MODELS]
+    names = [name for name in MODELS if name != "din"]  # these logs have no history
+    rows = [[f"`{model}`", *(fidstore(log, "--model", model) for log in real_logs())] for model in names]
     print_table(["AUC / log-loss", *(log.title for log in real_logs())], rows)
 
 

@@ -55,12 +55,10 @@ def _dense_alone() -> float:
         for batch in batches:
             trainer.learn(batch)
             inputs = network.inputs(batch, *network.look_up(store, batch))
-            ready.append((inputs._replace(vectors=inputs.vectors.copy()), batch.labels, np.ones_like(batch.labels)))
-    gradients = np.empty_like(ready[0][0].vectors)
+            ready.append((inputs, network.tasks.supervision(batch.task_labels, np.ones_like(batch.labels))))
     started = time.perf_counter()
-    for inputs, labels, weights in ready:
-        network.core(inputs)
-        trainer.learner.backward(inputs, labels, weights, weights, gradients[: len(labels)])
+    for inputs, supervision in ready:
+        trainer.learner.backward(inputs, supervision, network.core(inputs))
         trainer.learner.step()
     return sum(map(len, batches)) / (time.perf_counter() - started)
 

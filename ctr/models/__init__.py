@@ -14,6 +14,7 @@ MODELS = {
     "fm": "fm:FactorizationMachine",
     "deepfm": "deepfm:DeepFm",
     "dcn": "dcn:DeepCross",
+    "din": "din:DeepInterest",
 }
 DEFAULT_MODEL = "dcn"
 

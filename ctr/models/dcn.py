@@ -1,9 +1,9 @@
 """DCN-V2 (Wang et al., 2021), in its parallel form with low-rank cross layers."""
 
-import torch
-from torch import Tensor, nn
+from torch import nn
 
-from .base import Model, flatten, zero_output
+from .arrays import Array, add_product, concatenate, linear
+from .base import Mlp, Model, flatten, zero_output
 from .linear import linear_term
 from .shape import Shape
 
@@ -20,12 +20,13 @@ class DeepCross(Model):
         self.crosses = nn.ModuleList(
             nn.Sequential(nn.Linear(shape.flat, RANK, bias=False), nn.Linear(RANK, shape.flat)) for _ in range(LAYERS)
         )
-        self.cross_output = zero_output(shape.flat)
-        self.deep = nn.Sequential(nn.Linear(shape.flat, HIDDEN), nn.ReLU(), zero_output(HIDDEN))
+        self.cross_output = zero_output(shape.flat, shape.tasks)
+        self.deep = Mlp(shape, HIDDEN)
 
-    def forward(self, vectors: Tensor, dense: Tensor) -> Tensor:
+    def forward(self, vectors: Array, dense: Array) -> Array:
         first = flatten(vectors, dense)
         crossed = first
         for layer in self.crosses:
-            crossed = torch.addcmul(crossed, first, layer(crossed))
-        return torch.cat([linear_term(vectors), self.cross_output(crossed), self.deep(first)], 1)
+            narrow, widen = layer.children()
+            crossed = add_product(crossed, first, linear(widen, linear(narrow, crossed)))
+        return concatenate([linear_term(vectors, self.shape), linear(self.cross_output, crossed), self.deep(first)])

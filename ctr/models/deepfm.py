@@ -1,9 +1,7 @@
 """DeepFM (Guo et al., 2017): a factorization machine and an MLP over the same vectors."""
 
-import torch
-from torch import Tensor, nn
-
-from .base import Model, flatten, pairwise_term, zero_output
+from .arrays import Array, concatenate
+from .base import Mlp, Model, PairwiseTerm, flatten
 from .linear import linear_term
 from .shape import Shape
 
@@ -15,7 +13,8 @@ class DeepFm(Model):
 
     def __init__(self, shape: Shape) -> None:
         super().__init__(shape)
-        self.deep = nn.Sequential(nn.Linear(shape.flat, HIDDEN), nn.ReLU(), zero_output(HIDDEN))
+        self.deep = Mlp(shape, HIDDEN)
+        self.pairs = PairwiseTerm(shape)
 
-    def forward(self, vectors: Tensor, dense: Tensor) -> Tensor:
-        return torch.cat([linear_term(vectors), pairwise_term(vectors), self.deep(flatten(vectors, dense))], 1)
+    def forward(self, vectors: Array, dense: Array) -> Array:
+        return concatenate([linear_term(vectors, self.shape), self.pairs(vectors), self.deep(flatten(vectors, dense))])

@@ -1,14 +1,17 @@
 """A factorization machine (Rendle, 2010)."""
 
-import torch
-from torch import Tensor
-
-from .base import Model, pairwise_term
+from .arrays import Array, concatenate
+from .base import Model, PairwiseTerm
 from .linear import linear_term
+from .shape import Shape
 
 
 class FactorizationMachine(Model):
     terms = 2
 
-    def forward(self, vectors: Tensor, dense: Tensor) -> Tensor:
-        return torch.cat([linear_term(vectors), pairwise_term(vectors)], 1)
+    def __init__(self, shape: Shape) -> None:
+        super().__init__(shape)
+        self.pairs = PairwiseTerm(shape)
+
+    def forward(self, vectors: Array, dense: Array) -> Array:
+        return concatenate([linear_term(vectors, self.shape), self.pairs(vectors)])

@@ -1,7 +1,6 @@
 """Logistic regression in torch, for when an encoder of numbers has weights. Otherwise it runs as `LinearCore`."""
 
-from torch import Tensor
-
+from .arrays import Array
 from .base import Model
 from .linear import linear_term
 
@@ -9,5 +8,5 @@ from .linear import linear_term
 class LogisticRegression(Model):
     terms = 1
 
-    def forward(self, vectors: Tensor, dense: Tensor) -> Tensor:
-        return linear_term(vectors)
+    def forward(self, vectors: Array, dense: Array) -> Array:
+        return linear_term(vectors, self.shape)

@@ -3,6 +3,13 @@
 from typing import NamedTuple
 
 
+class Attended(NamedTuple):
+    """The positions, among a batch's slots, of a sequence and of the candidate that attends over it."""
+
+    sequence: int
+    candidate: int
+
+
 class Shape(NamedTuple):
     """An example has `slots` vectors of `dim` floats, `dense` dense features, and `numbers` numbers to encode."""
 
@@ -10,8 +17,15 @@ class Shape(NamedTuple):
     dim: int
     dense: int
     numbers: int
+    tasks: int = 1
+    attended: tuple[Attended, ...] = ()
+
+    @property
+    def vectors(self) -> int:
+        """How many vectors a model reads of an example: one for each slot, and one more for each attended sequence."""
+        return self.slots + len(self.attended)
 
     @property
     def flat(self) -> int:
         """The length of an example's vectors and dense features, end to end."""
-        return self.slots * self.dim + self.dense
+        return self.vectors * self.dim + self.dense

@@ -24,14 +24,16 @@ class Adam:
 
     @torch.no_grad()
     def step(self, learning_rate: float) -> None:
-        gradients: Any = [each.grad for each in self._parameters]
+        """Step the parameters that have a gradient."""
+        reached = [index for index, each in enumerate(self._parameters) if each.grad is not None]
+        gradients: Any = [self._parameters[index].grad for index in reached]
         adam(
-            self._parameters,
+            [self._parameters[index] for index in reached],
             gradients,
-            self._means,
-            self._squares,
+            [self._means[index] for index in reached],
+            [self._squares[index] for index in reached],
             [],
-            self._steps,
+            [self._steps[index] for index in reached],
             fused=True,
             lr=learning_rate,
             beta1=BETAS[0],

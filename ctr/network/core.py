@@ -1,37 +1,43 @@
-"""The core of a network maps a batch's inputs to a few terms of the logit. A learner trains a core.
+"""The core of a network maps a batch's inputs to a few terms of each task's logit. A learner trains a core.
 
-This file has the two interfaces, and the linear core, which needs no torch. `deep.py` has the core in torch.
+This file has the two interfaces, and the linear core, which needs no torch. `deep.py` has the core of the other
+built-in models, and `custom_core.py` that of a user's class.
 """
 
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple, Protocol
 
 from ...common.arrays import Float32Array
-from ..models.linear import linear_term, write_linear_gradient
+from ...featurizer import Batch
+from ..models.linear import by_example, linear_gradient, linear_term
+from ..models.shape import Shape
 from .base_rate import BaseRate
-from .newton import NewtonLayer
+from .last_layer import LastLayer
 from .state import State
+from .tasks import Supervision
 
 
 class Inputs(NamedTuple):
-    """A batch as a core takes it, in NumPy or torch."""
+    """A batch as a core takes it."""
 
-    vectors: Any
-    """(examples, slots, dim): the stored vectors, pooled."""
-    dense: Any
+    pooled: Float32Array
+    """The stored vectors, as the pooled matrix of `batch`."""
+    dense: Float32Array
     """(examples, dense features): made from counts and numbers, with no learned weights."""
-    numbers: Any
+    numbers: Float32Array
     """(examples, number slots): standardised, NaN where missing. Encoders with weights read them."""
+    batch: Batch
 
 
 class Core(Protocol):
     terms: int
+    """For each task."""
 
     def __call__(self, inputs: Inputs) -> Float32Array:
-        """Return (examples, terms)."""
+        """Return (examples, terms * tasks)."""
         ...
 
-    def learner(self, last_layer: NewtonLayer, base_rate: BaseRate, seed: int) -> "Learner": ...
+    def learner(self, last_layer: LastLayer, base_rate: BaseRate, seed: int) -> "Learner": ...
 
     def soft_buckets(self) -> dict[int, Any]:
         """Return what the report draws of each slot under AutoDis, by the slot's index."""
@@ -49,17 +55,10 @@ class Learner(ABC):
     """How many ranks each train a copy of the core on their share of every batch, to be averaged."""
 
     @abstractmethod
-    def backward(
-        self,
-        inputs: Inputs,
-        labels: Float32Array,
-        weights: Float32Array,
-        logit_gradients: Float32Array,
-        vector_gradients: Float32Array,
-    ) -> None:
-        """Write the summed loss's gradient by the vectors into `vector_gradients`, which holds zeros.
+    def backward(self, inputs: Inputs, supervision: Supervision, term_gradients: Float32Array) -> Float32Array:
+        """Return the summed loss's gradient by the pooled matrix.
 
-        `logit_gradients` is its gradient by the logits that the core predicted.
+        `term_gradients` is its gradient by the terms that the core predicted.
         """
 
     def step(self, *, undoable: bool = False) -> None:
@@ -79,7 +78,7 @@ class Learner(ABC):
         return
 
     def statistics(self) -> State:
-        """Return the statistics of the inputs that the encoders keep."""
+        """Return the statistics of the inputs that the layers keep."""
         return {}
 
     def load_statistics(self, statistics: State) -> None:
@@ -89,6 +88,7 @@ class Learner(ABC):
         return {}
 
     def restore(self, state: State) -> None:
+        """Call this after the core is restored. With an empty state, start afresh from the core's weights."""
         return
 
     def resume_state(self) -> State:
@@ -103,11 +103,14 @@ class LinearCore:
 
     terms = 1
 
-    def __call__(self, inputs: Inputs) -> Float32Array:
-        return linear_term(inputs.vectors)
+    def __init__(self, shape: Shape) -> None:
+        self._shape = shape
 
-    def learner(self, last_layer: NewtonLayer, base_rate: BaseRate, seed: int) -> Learner:
-        return LinearLearner(last_layer)
+    def __call__(self, inputs: Inputs) -> Float32Array:
+        return linear_term(by_example(inputs.pooled, self._shape), self._shape)
+
+    def learner(self, last_layer: LastLayer, base_rate: BaseRate, seed: int) -> Learner:
+        return LinearLearner(self._shape)
 
     def soft_buckets(self) -> dict[int, Any]:
         return {}
@@ -120,15 +123,8 @@ class LinearCore:
 
 
 class LinearLearner(Learner):
-    def __init__(self, last_layer: NewtonLayer) -> None:
-        self._last_layer = last_layer
+    def __init__(self, shape: Shape) -> None:
+        self._shape = shape
 
-    def backward(
-        self,
-        inputs: Inputs,
-        labels: Float32Array,
-        weights: Float32Array,
-        logit_gradients: Float32Array,
-        vector_gradients: Float32Array,
-    ) -> None:
-        write_linear_gradient(logit_gradients * self._last_layer.term_weights[0], vector_gradients)
+    def backward(self, inputs: Inputs, supervision: Supervision, term_gradients: Float32Array) -> Float32Array:
+        return linear_gradient(term_gradients, self._shape)

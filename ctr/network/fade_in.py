@@ -8,6 +8,7 @@ themselves are multiplied by a gain, which rises from 0 to 1. Their gradients ar
 import numpy as np
 
 from ...common.arrays import Float32Array
+from ...featurizer import Batch
 from .state import State, saved_array
 
 FADE_IN_EXAMPLES = 2_000
@@ -20,12 +21,12 @@ class FadeIn:
         self._full_at = np.zeros(slots, np.int64)
         self._all_full_at = 0
 
-    def __call__(self, pooled: Float32Array, examples_seen: int) -> Float32Array:
-        """Apply the gains to vectors that lie slot by slot."""
+    def __call__(self, pooled: Float32Array, batch: Batch, examples_seen: int) -> Float32Array:
+        """Apply the gains to a batch's pooled matrix."""
         if examples_seen >= self._all_full_at:
             return pooled
         gains = np.minimum(1 - (self._full_at - examples_seen) / FADE_IN_EXAMPLES, 1).astype(np.float32)
-        return pooled * gains.repeat(len(pooled) // len(gains))[:, None]
+        return pooled * gains.repeat(len(batch) * np.array(batch.depths))[:, None]
 
     def state(self) -> State:
         """A network that has never grown has no entry."""

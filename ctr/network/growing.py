@@ -24,13 +24,20 @@ from ..numeric.base import Encoder
 from ..numeric.groups import encoder_groups
 from .core import LinearCore
 from .fade_in import FADE_IN_EXAMPLES
+from .last_layer import NewtonHeads
 from .network import Design, Network
-from .state import State, prefixed, under
+from .state import State, load_hessians, prefixed, under
 
 if TYPE_CHECKING:
     from torch import nn
 
-_MEAN_TERMS = {"lr": 1, "fm": 2, "deepfm": 2, "dcn": 1}  # how many of a model's first terms are means over the slots
+_MEAN_TERMS = {
+    "lr": 1,
+    "fm": 2,
+    "deepfm": 2,
+    "dcn": 1,
+    "din": 1,
+}  # how many of a model's first terms are means over the slots
 
 Positions = Sequence[int]
 
@@ -55,10 +62,14 @@ def grow(spec: Spec, design: Design, state: State, added: Iterable[str], seed: i
     old = _Inputs(spec, design, seed)
     new = _Inputs(spec, design.model_copy(update={"slots": slots}), seed)
     old.network.restore(under("network.", state))  # this checks that the state fits
+    load_hessians(old.heads.hessians(), state)
 
-    grown = {name: array for name, array in state.items() if not name.startswith(("network.", "learner."))}
+    grown = {
+        name: array for name, array in state.items() if not name.startswith(("network.", "last_layer.", "learner."))
+    }
     grown |= prefixed("network.", _grow_statistics(old, new, under("network.", state)))
-    grown |= prefixed("network.", _grow_last_layer(old, new))
+    _grow_last_layer(old, new)
+    grown |= prefixed("network.", new.heads.weights()) | prefixed("last_layer.", new.heads.hessians())
     if not isinstance(new.network.core, LinearCore):
         grown |= _grow_core(old, new, state)
     return new.network.design, grown
@@ -93,12 +104,18 @@ class _Inputs:
         self.encoded = {group.encoder: [self.slots[index] for index in group.slots] for group in groups}
 
         is_counted = len(self.network.statistics()["count_centre"]) > 0
-        self.counts = list(product(["shows", "odds"], self.slots, range(len(spec.half_lives)))) if is_counted else []
+        shape = self.network.shape
+        kinds = ["shows", *range(shape.tasks)]
+        self.counts = list(product(kinds, self.slots, range(len(spec.half_lives)))) if is_counted else []
         self.dense: list[Hashable] = [*self.counts]
         for encoder, slots in self.encoded.items():
             self.dense += _dense_feature_keys(encoder, slots)
-        self.flat = [*product(self.slots, range(self.network.shape.dim)), *self.dense]
-        self.last_layer = [*self.dense, "bias", *range(self.network.core.terms)]
+        matches = [("match", self.slots[each.sequence]) for each in shape.attended]
+        self.flat = [*product([*self.slots, *matches], range(shape.dim)), *self.dense]
+        assert isinstance(self.network.last_layer, NewtonHeads)
+        self.heads = self.network.last_layer
+        inputs = [*self.dense, "bias", *range(self.network.core.terms * shape.tasks)]
+        self.head_inputs = [[inputs[column] for column in columns] for columns in self.heads.columns]
 
     def encoders_with_weights(self) -> list[Encoder]:
         """Return them in the order of the core's `encoders`."""
@@ -139,28 +156,30 @@ def _grow_statistics(old: _Inputs, new: _Inputs, state: State) -> State:
     }
 
 
-def _grow_last_layer(old: _Inputs, new: _Inputs) -> State:
-    before = old.network.last_layer
-    start = new.network.last_layer
-    shrinkage = np.ones_like(before.weights)  # of each input
-    first_term = len(old.dense) + 1
-    shrinkage[first_term : first_term + _MEAN_TERMS[old.network.design.model]] = len(old.slots) / len(new.slots)
-    positions = _positions(old.last_layer, new.last_layer)
-    return {
-        "wide.weights": _placed(before.weights / shrinkage, start.weights, [positions]),
-        "wide.curvature": _placed(before.hessian * np.outer(shrinkage, shrinkage), start.hessian, [positions] * 2),
-    }
+def _grow_last_layer(old: _Inputs, new: _Inputs) -> None:
+    """Fill in the new network's last layer."""
+    mean_terms = range(_MEAN_TERMS[old.network.design.model] * old.network.shape.tasks)
+    for task, (before, after) in enumerate(zip(old.heads.layers, new.heads.layers, strict=True)):
+        keys = old.head_inputs[task]
+        shrinkage = np.array([len(old.slots) / len(new.slots) if key in mean_terms else 1 for key in keys], np.float32)
+        positions = _positions(keys, new.head_inputs[task])
+        after.weights[positions] = before.weights / shrinkage
+        after.hessian[np.ix_(positions, positions)] = before.hessian * np.outer(shrinkage, shrinkage)
 
 
 def _grow_core(old: _Inputs, new: _Inputs, state: State) -> State:
-    """Grow the layers that predict, the learner's working copy of them, and Adam's moments."""
+    """Grow the layers that predict and, if the state has them, the learner's working copy and Adam's moments."""
     sources = _model_sources(old, new) | _encoder_sources(old, new)
+    has_learner = bool(under("learner.", state)) or not _parameter_names(old.network)
+    prefixes = ["network.core.", "learner.layers."] if has_learner else ["network.core."]
     grown: State = {}
-    for prefix, (name, source) in product(["network.core.", "learner.layers."], sources.items()):
+    for prefix, (name, source) in product(prefixes, sources.items()):
         if source.name is None:
             grown[prefix + name] = source.start.copy()
         else:
             grown[prefix + name] = _placed(state[prefix + source.name], source.start, source.positions)
+    if not has_learner:
+        return grown
 
     old_parameters = _parameter_names(old.network)
     for index, name in enumerate(_parameter_names(new.network)):
@@ -188,14 +207,20 @@ def _parameter_names(network: Network) -> list[str]:
 
 
 def _model_sources(old: _Inputs, new: _Inputs) -> dict[str, _Source]:
-    """In a model, the only axes that grow are those that run along its flat input."""
+    """An axis of a model that grows runs along its flat input, or along the coordinates of one or two vectors."""
     before = old.network.core.state()
-    flat = _positions(old.flat, new.flat)
+    old_dim = old.network.shape.dim
+    new_dim = new.network.shape.dim
+    grown_axes = {
+        (old_dim - 1, new_dim - 1): range(old_dim - 1),  # of `PairwiseTerm`
+        (2 * old_dim + 1, 2 * new_dim + 1): [*range(old_dim), *range(new_dim, new_dim + old_dim), 2 * new_dim],
+        (len(old.flat), len(new.flat)): _positions(old.flat, new.flat),
+    }
     sources = {}
     for name, fresh in new.network.core.state().items():
         if name.startswith("model."):
             sizes = zip(before[name].shape, fresh.shape, strict=True)
-            positions = [range(size) if size == new_size else flat for size, new_size in sizes]
+            positions = [range(size) if size == new_size else grown_axes[size, new_size] for size, new_size in sizes]
             sources[name] = _Source(np.zeros_like(fresh), name, positions)
     return sources
 

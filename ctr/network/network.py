@@ -2,13 +2,13 @@
 
     stored vectors ------------------------+
     numbers -> standardised -> encoders ---+--> core --> terms --+
-                                  |        |                     +--> last layer --> probability
+                                  |        |                     +--> last layer --> an output for each task
     counts ---------------------> dense features ----------------+
 
-The core is the model that the user chose. The last layer, in `newton.py`, is the same for all.
+The core is the model that the user chose. The last layer is the same for all built-in models.
 """
 
-import math
+from dataclasses import replace
 from typing import Annotated, Any
 
 import numpy as np
@@ -18,19 +18,20 @@ from ...common.arrays import Float32Array, Float64Array, joined
 from ...common.errors import InputError, quote, suggest
 from ...common.options import Options
 from ...featurizer import Batch, Featurizer, Spec
+from ...featurizer.spec.features import Features
 from ...store import Store
 from ..models import MODELS
+from ..models.attended import attended_sequences
+from ..models.custom import is_custom
 from ..models.shape import Shape
 from ..numeric.groups import encoder_groups
 from ..numeric.scaler import Scaler
-from .base_rate import BaseRate
 from .core import Core, Inputs, LinearCore
 from .count_features import CountFeatures
 from .fade_in import FadeIn
-from .newton import NewtonLayer
+from .last_layer import LastLayer, NewtonHeads, PlainOutputs
 from .state import State, copied, load_into, prefixed, under
-
-_MAX_LOGIT = 15.0  # logits are clipped here, so that no probability is exactly 0 or 1
+from .tasks import Tasks
 
 
 class Design(Options):
@@ -44,107 +45,152 @@ class Design(Options):
 class Network:
     """Owns the core, the last layer, and the statistics that scale their inputs. Predicting changes none of them.
 
-    `device` is where torch runs the core, and `seed` gives the core its first weights.
+    `device` is where torch runs the core, and `seed` gives the core its first weights. If the design names a user's
+    class, that is imported: for a design that was read from a store, first call `require_flag`.
     """
 
     def __init__(self, spec: Spec, design: Design, device: str = "cpu", seed: int = 0) -> None:
-        if design.model not in MODELS:
-            raise InputError(f"There is no model {quote(design.model)}. {suggest(design.model, MODELS)}")
+        if design.model not in MODELS and not is_custom(design.model):
+            raise InputError(
+                f"There is no model {quote(design.model)}. {suggest(design.model, MODELS)} "
+                "A class of your own is named as package.module:Class."
+            )
         self.design = design
         self.featurizer = Featurizer(spec, slots=design.slots, outcomes="ignored")
+        self.tasks = Tasks(spec, design.negative_rate)
+        self.targets = self.tasks.targets
+        self.base_rate = self.tasks.base_rates[0]
         empty = self.featurizer([])
         slots = len(empty.slots)
         self._counted = any(spec.setting(slot, "counts") for slot in empty.slots)
         self._groups = encoder_groups(spec, empty)
+        self._reads_numbers = bool(self._groups) or is_custom(design.model)
 
-        self.base_rate = BaseRate()
         self._scaler = Scaler(np.zeros((3, len(empty.number_slots))))
-        self._count_features = CountFeatures(slots if self._counted else 0, len(spec.half_lives))
+        self._count_features = CountFeatures(slots if self._counted else 0, len(spec.half_lives), self.tasks)
         self._fade_in = FadeIn(slots)
 
-        numbers = len(empty.number_slots) if self._groups else 0
+        numbers = len(empty.number_slots) if self._reads_numbers else 0
         number_features = self._number_features(np.zeros((1, numbers), np.float32))
         dense = self._count_features.width + sum(each.shape[1] for each in number_features)
         dim = max(feature.dim for feature in empty.features)
-        self.core: Core
-        if design.model == "lr" and all(group.encoder.module(len(group.slots), dim) is None for group in self._groups):
-            self.shape = Shape(slots, 1, dense, numbers)  # it reads only the first coordinate of each vector
-            self.core = LinearCore()
-        else:
-            from .deep import DeepCore  # imports torch
+        attended = attended_sequences(spec, empty.features) if design.model == "din" else ()
+        self.shape = Shape(slots, dim, dense, numbers, len(self.tasks), attended)
+        self._features = self._features_as_read(empty)
+        self.core = self._make_core(empty, device, seed)
+        self.last_layer: LastLayer = PlainOutputs(self.tasks)
+        if not is_custom(design.model):
+            longest_life = int(np.argmax(spec.half_lives))
+            self.last_layer = NewtonHeads(self.tasks, dense, self.core.terms, self._count_features.shape, longest_life)
 
-            self.shape = Shape(slots, dim, dense, numbers)
-            self.core = DeepCore(design.model, self.shape, self._groups, device, seed)
-        self.last_layer = NewtonLayer(dense, self.core.terms, self.base_rate)
+    def _features_as_read(self, empty: Batch) -> Features:
+        """Return the slots with each sequence averaged, unless the model reads it item by item."""
+        if is_custom(self.design.model):
+            return empty.features
+        features = list(empty.averaged().features)
+        for sequence, _ in self.shape.attended:
+            features[sequence] = empty.features[sequence]
+        return Features(features)
+
+    def _make_core(self, empty: Batch, device: str, seed: int) -> Core:
+        model = self.design.model
+        shape = self.shape
+        if is_custom(model):
+            from .custom_core import CustomCore  # imports torch
+
+            tasks = [target.name for target in self.targets]
+            return CustomCore(model, shape, empty, tasks, self._groups, self._count_features.shape, device, seed)
+        if model == "lr" and all(group.encoder.module(len(group.slots), shape.dim) is None for group in self._groups):
+            self.shape = shape._replace(dim=min(shape.dim, shape.tasks))  # it reads one coordinate for each task
+            return LinearCore(self.shape)
+        from .deep import DeepCore  # imports torch
+
+        return DeepCore(model, shape, self._groups, device, seed)
 
     def predict(self, store: Store, batch: Batch) -> Float64Array:
+        """Return (examples,) for one task, and (examples, tasks) for several: probabilities, or values."""
         if not len(batch):
-            return np.zeros(0)
-        inputs = self.inputs(batch, *self.look_up(store, batch.averaged()))
-        return self.probabilities(inputs, self.core(inputs))
+            return self.squeezed(np.zeros((0, len(self.tasks))))
+        batch = self.prepare(batch)
+        return self.outputs(batch, *self.look_up(store, batch))
+
+    def prepare(self, batch: Batch) -> Batch:
+        """Return the batch with its sequences pooled as this model reads them. The methods below take the result."""
+        return replace(batch, features=self._features) if batch.features.sequences else batch
 
     def look_up(self, store: Store, batch: Batch) -> tuple[Float32Array, Float32Array | None]:
-        """Return the pooled vectors of an `averaged` batch, and its pooled counts if the spec keeps any.
+        """Return the batch's pooled matrix, and its counts if the spec keeps any.
 
-        Both have one line for each slot and example: slot by slot, then example by example.
+        The counts have one line for each slot and example: slot by slot, then example by example.
         """
         if not self._counted:
             return batch.pool_matrix(store.lookup(batch, dim=self.shape.dim)), None
         vectors, counts = store.lookup(batch, dim=self.shape.dim, counts=True)
-        return batch.pool_matrix(vectors), batch.pool_matrix(counts.reshape(len(counts), 2 * counts.shape[2]))
+        flat_counts = counts.reshape(len(counts), 2 * len(self.tasks) * counts.shape[-1])
+        return batch.pool_matrix(vectors), batch.averaged().pool_matrix(flat_counts)
 
-    def by_example(self, pooled: Float32Array) -> Float32Array:
-        """Return an (examples, slots, dim) view of pooled vectors."""
-        return pooled.reshape(self.shape.slots, -1, self.shape.dim).swapaxes(0, 1)
+    def outputs(self, batch: Batch, pooled: Float32Array, counts: Float32Array | None) -> Float64Array:
+        """Predict from what `look_up` returned."""
+        inputs = self.inputs(batch, pooled, counts)
+        return self.probabilities(inputs, self.core(inputs))
 
     def inputs(self, batch: Batch, pooled: Float32Array, counts: Float32Array | None) -> Inputs:
         """Turn what `look_up` returned into the core's inputs."""
         nothing = np.zeros((len(batch), 0), np.float32)
-        numbers = self._scaler(batch.numbers) if self._groups else nothing
+        numbers = self._scaler(batch.numbers) if self._reads_numbers else nothing
         dense = self._number_features(numbers)
         if counts is not None:
-            by_slot = counts.reshape(self.shape.slots, len(batch), -1)
-            dense.insert(0, self._count_features(by_slot, self.base_rate))
-        vectors = self.by_example(self._fade_in(pooled, self.base_rate.rows))
-        return Inputs(vectors, joined(dense, axis=1) if dense else nothing, numbers)
+            dense.insert(0, self._count_features(counts.reshape(self.shape.slots, len(batch), -1)))
+        pooled = self._fade_in(pooled, batch, self.base_rate.rows)
+        return Inputs(pooled, joined(dense, axis=1) if dense else nothing, numbers, batch)
 
     def _number_features(self, numbers: Float32Array) -> list[Float32Array]:
         features = (group.encoder.dense_features(numbers.take(group.numbers, 1)) for group in self._groups)
         return [np.where(np.isnan(each), np.float32(0), each) for each in features]
 
     def probabilities(self, inputs: Inputs, terms: Float32Array) -> Float64Array:
-        """Return the probabilities of the stream as it was before any negatives were dropped."""
-        logits = self.last_layer.logits(inputs.dense, terms).astype(np.float64) + math.log(self.design.negative_rate)
-        return 1 / (1 + np.exp(-np.minimum(np.maximum(logits, -_MAX_LOGIT), _MAX_LOGIT)))
+        """Return what `predict` does, from the core's terms."""
+        return self.squeezed(self.last_layer.outputs(inputs.dense, terms))
 
-    def observe(self, batch: Batch, inputs: Inputs, labels: Float32Array, weights: Float32Array) -> None:
-        """Add a batch to the `statistics`. `labels` and `weights` may be those of a larger batch that it is part of."""
-        self.base_rate.observe(labels, weights)
-        if self._groups:
-            self._scaler.observe(batch.numbers)
+    def squeezed(self, by_task: np.ndarray) -> np.ndarray:
+        """Turn (examples, tasks) into (examples,) if there is one task."""
+        return by_task[:, 0] if self.shape.tasks == 1 else by_task
+
+    def observe(self, inputs: Inputs, labels: Float32Array, weights: Float32Array) -> None:
+        """Add a batch to the `statistics`. The labels, (examples, tasks), and weights may be of a larger batch."""
+        self.tasks.observe(labels, weights)
+        if self._reads_numbers:
+            self._scaler.observe(inputs.batch.numbers)
         if self._counted:
             self._count_features.observe(inputs.dense[:, : self._count_features.width], self.base_rate.rows)
 
     def statistics(self) -> State:
-        """Return the live arrays that `observe` changes."""
+        """Return the live arrays that `observe` changes. The names are part of the published format."""
         return {
-            "base_rate": self.base_rate.totals,
+            "base_rate": self.tasks.totals,
             "number_moments": self._scaler.moments,
             "count_centre": self._count_features.centre,
         }
 
     def soft_buckets(self) -> dict[str, Any]:
-        """Return, for each slot under AutoDis, a grid of standardised numbers and each bucket's share at them."""
-        return {self.design.slots[slot]: curves for slot, curves in self.core.soft_buckets().items()}
-
-    def _arrays(self) -> State:
-        """The names are part of the published format."""
-        return self.statistics() | {"wide.weights": self.last_layer.weights, "wide.curvature": self.last_layer.hessian}
+        """Return, for each slot under AutoDis, some of its column's values and each bucket's share at them."""
+        number_slots = self.featurizer([]).number_slots
+        curves = {}
+        for slot, (standardised, shares) in self.core.soft_buckets().items():
+            name = self.design.slots[slot]
+            values = self._scaler.raw(number_slots.index(name), standardised)
+            curves[name] = {"values": values.tolist(), "shares": shares.tolist()}
+        return curves
 
     def state(self) -> State:
-        return copied(self._arrays()) | self._fade_in.state() | prefixed("core.", self.core.state())
+        """Return a copy of all that a prediction needs, and no more."""
+        arrays = copied(self.statistics() | self.last_layer.weights())
+        return arrays | self._fade_in.state() | prefixed("core.", self.core.state())
 
     def restore(self, state: State) -> None:
-        load_into(self._arrays(), state)
-        self._fade_in.restore(state)
+        totals = state.get("base_rate")
+        if totals is not None and totals.shape == (3,):  # from 0.1.0, where every example had a label
+            state = state | {"base_rate": np.array([*totals, totals[0], totals[2]])}
         self.core.restore(under("core.", state))
+        load_into(self.statistics() | self.last_layer.weights(), state)
+        self._fade_in.restore(state)

@@ -1,6 +1,6 @@
-"""The last layer: a logistic regression that learns online by Newton's method.
+"""One task's regression in the last layer, which learns online by Newton's method.
 
-Every model ends in this layer. Its inputs are the dense features, a constant 1, and the model's terms:
+Its inputs are the dense features, a constant 1, and the model's terms:
 
     logit = base rate's logit + dense . dense weights + bias + terms . term weights
 
@@ -76,15 +76,6 @@ class NewtonLayer:
     def term_weights(self) -> Float32Array:
         return self.weights[self._dense + 1 :]
 
-    def logits(self, dense: Float32Array, terms: Float32Array) -> Float32Array:
-        return _logits(self.weights, dense, terms, self._base_rate.logit)
-
-    def derivatives(
-        self, dense: Float32Array, terms: Float32Array, labels: Float32Array, weights: Float32Array
-    ) -> Examples:
-        """Return the inputs with the derivatives of their weighted log-loss. Nothing is learned."""
-        return Examples(dense, terms, *_loss_derivatives(self.logits(dense, terms), labels, weights))
-
     def learn(self, examples: Examples) -> None:
         self._waiting.append(examples)
         count = sum(len(each.terms) for each in self._waiting)
@@ -153,7 +144,7 @@ def _concatenate(parts: list[Examples]) -> Examples:
 
 
 @kernel
-def _logits(weights: Float32Array, dense: Float32Array, terms: Float32Array, offset: float) -> Float32Array:
+def _logits(weights: Float32Array, dense: Float32Array, terms: Float32Array) -> Float32Array:
     logits = np.empty(len(terms), np.float32)
     bias_at = dense.shape[1]
     for example in range(len(terms)):
@@ -162,22 +153,8 @@ def _logits(weights: Float32Array, dense: Float32Array, terms: Float32Array, off
             total += dense[example, j] * weights[j]
         for j in range(terms.shape[1]):
             total += terms[example, j] * weights[bias_at + 1 + j]
-        logits[example] = total + offset
+        logits[example] = total
     return logits
-
-
-@kernel
-def _loss_derivatives(
-    logits: Float32Array, labels: Float32Array, weights: Float32Array
-) -> tuple[Float32Array, Float32Array]:
-    """Return the first and second derivative of each example's weighted log-loss by its logit."""
-    gradients = np.empty_like(logits)
-    hessians = np.empty_like(logits)
-    for i in range(len(logits)):
-        probability = np.float32(1) / (np.float32(1) + np.exp(-logits[i]))
-        gradients[i] = weights[i] * (probability - labels[i])
-        hessians[i] = weights[i] * probability * (1 - probability)
-    return gradients, hessians
 
 
 @kernel
@@ -241,7 +218,7 @@ def _step(
             total += inverse[i, j] * gradient[j]
         step[i] = total
     longest = _LONGEST_STEP
-    for change in _logits(step, dense, terms, 0.0):
+    for change in _logits(step, dense, terms):
         longest = max(longest, abs(change))
     for j in range(len(weights)):
         weights[j] -= step[j] * (_LONGEST_STEP / longest)

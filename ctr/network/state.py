@@ -37,3 +37,10 @@ def load_into(arrays: State, state: State) -> None:
     """Overwrite each array with the state's entry of the same name."""
     for name, array in arrays.items():
         array[...] = saved_array(state, name, array.shape)
+
+
+def load_hessians(hessians: State, trainer_state: State) -> None:
+    """Overwrite the last layer's Hessians from a `Trainer.state()`, or with zeros if it has only a network."""
+    saved = under("network.", trainer_state) | under("last_layer.", trainer_state)  # 0.1.0 kept them in the network
+    for name, hessian in hessians.items():
+        hessian[...] = saved_array(saved, name, hessian.shape) if name in saved else 0

@@ -25,6 +25,12 @@ class Scaler:
         standardised = (_signed_log(numbers) - mean) / np.where(varies, deviation, 1.0)
         return standardised.clip(-MAX_DEVIATIONS, MAX_DEVIATIONS).astype(np.float32, order="C")
 
+    def raw(self, slot: int, standardised: Float32Array) -> Float64Array:
+        """Return the raw numbers of one slot that have these standardised values."""
+        count, mean, squares = self.moments[:, slot]
+        logs = (mean + standardised * np.sqrt(squares / max(count, 1))).clip(1 - _MAX_LOG, _MAX_LOG - 1)
+        return np.copysign(np.expm1(np.abs(logs)), logs)
+
     def observe(self, numbers: Float64Array) -> None:
         """Add a batch to the moments, by Welford's method."""
         count, mean, squares = self.moments

@@ -13,6 +13,7 @@ from ...common.errors import DamagedData
 from ...featurizer import Spec
 from ...store import Store
 from ..blobs import HIDDEN_BLOB
+from ..models.custom import is_custom
 from ..network.growing import grow
 from ..network.network import Design
 from ..serving.published import Published
@@ -24,9 +25,12 @@ def hidden_blob(spec: Spec, design: Design) -> bytes:
 
 
 def added_slots(store: Store, design: Design) -> list[str]:
-    """Return the slots that were added to the store's spec after its published model, which has this design."""
+    """Return the slots that were added to the store's spec after its published model, which has this design.
+
+    A user's class was built for its slots, so it takes in none.
+    """
     blob = store.get_blob(HIDDEN_BLOB)
-    if blob is None:
+    if blob is None or is_custom(design.model):
         return []
     try:
         known = {*design.slots, *orjson.loads(blob.data)}

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from functools import partial
 from typing import Any, NamedTuple
@@ -27,6 +27,8 @@ def weights_of(batch: Batch) -> Float32Array:
 class Step(NamedTuple):
     network: Network
     learner: Learner
+    updater: ThreadPoolExecutor
+    """The thread that waits for the store's update, while the dense weights step."""
 
     def learn(
         self,
@@ -37,12 +39,13 @@ class Step(NamedTuple):
         fence: int | None,
         whole: tuple[Float32Array, Float32Array] | None = None,
     ) -> np.ndarray:
-        """Learn an `averaged` batch, and return what was predicted beforehand. An error leaves the model as it was.
+        """Learn a prepared batch, and return the (examples, tasks) predicted beforehand.
 
+        An error leaves the model as it was.
         If the batch is one rank's share, `whole` has the labels and weights of all ranks.
         """
         network = self.network
-        labels = batch.labels
+        labels = batch.task_labels
         assert labels is not None
         weights = weights_of(batch)
 
@@ -50,21 +53,20 @@ class Step(NamedTuple):
         pooled, counts = call_store(partial(network.look_up, store, batch))
         inputs = network.inputs(batch, pooled, counts)
         terms = network.core(inputs)
-        predicted = network.probabilities(inputs, terms)
+        predicted = network.last_layer.outputs(inputs.dense, terms)
 
         # Compute the gradients and update the store. An error on the way takes back every change to the model.
         with ExitStack() as undo:
             undo.callback(load_into, network.statistics(), copied(network.statistics()))
             is_first_batch = network.base_rate.rows == 0
-            network.observe(batch, inputs, *(whole or (labels, weights)))
+            network.observe(inputs, *(whole or (labels, weights)))
             if is_first_batch:  # there were no statistics to scale its inputs by
                 inputs = network.inputs(batch, pooled, counts)
-            loss_weights = weights / network.base_rate.mean_weight
-            derivatives = network.last_layer.derivatives(inputs.dense, terms, labels, loss_weights)
+            supervision = network.tasks.supervision(labels, weights)
+            derivatives = network.last_layer.derivatives(inputs.dense, terms, supervision)
 
-            gradients = np.zeros_like(pooled)
             undo.callback(self.learner.undo)
-            self.learner.backward(inputs, labels, loss_weights, derivatives.gradients, network.by_example(gradients))
+            gradients = self.learner.backward(inputs, supervision, derivatives.term_gradients)
             update = partial(
                 store.update,
                 batch,
@@ -78,7 +80,7 @@ class Step(NamedTuple):
             undo.pop_all()
 
         # The store has the batch, so the last layer may take it in too.
-        network.last_layer.learn(derivatives)
+        network.last_layer.learn(derivatives, ~np.isnan(labels))
         return predicted
 
     def _update_and_step(self, update: Callable[[], Any], in_process: bool) -> None:
@@ -88,7 +90,9 @@ class Step(NamedTuple):
             self.learner.step()
             return
         # The dense step fills the wait for the store. It must be undoable, since the store may yet refuse.
-        with ThreadPoolExecutor(1, "fidstore-update") as thread:
-            updated = thread.submit(update)
+        updated = self.updater.submit(update)
+        try:
             self.learner.step(undoable=True)
+        finally:
+            wait([updated])
         updated.result()

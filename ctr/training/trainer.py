@@ -1,6 +1,7 @@
 """Online learning: predict a batch, then learn from it."""
 
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -13,8 +14,9 @@ from ...store import Mark, Store
 from ..metrics import Metrics
 from ..models import DEFAULT_MODEL
 from ..network.network import Design, Network
-from ..network.state import State, prefixed, under
+from ..network.state import State, copied, load_hessians, prefixed, under
 from .history import History
+from .scoreboard import Scoreboard
 from .step import CallStore, Step
 from .weights import RecentWeights
 
@@ -24,8 +26,11 @@ T = TypeVar("T")
 class Trainer:
     """Learns a store's vectors and a dense model from labelled batches, and scores its own predictions in `metrics`.
 
-    It owns the dense model (`network` and `learner`) and the scores (`metrics` and `history`). They take in a batch
+    It owns the dense model (`network` and `learner`) and the scores (`scoreboard`). They take in a batch
     only if the store accepts that batch's update.
+
+    `model` is a built-in model's name, or a class of your own as "package.module:Class". It learns every task.
+    Predictions are (examples,) for one task, and (examples, tasks) for several.
 
     If the input keeps only a share of the true stream's negatives, give that share as `negative_rate`. Probabilities
     and scores are then those of the true stream.
@@ -50,86 +55,98 @@ class Trainer:
         """If set, it learns each batch on several ranks, in place of `step`."""
         self.restores = 0
         """How often `restore` has replaced the dense model."""
-        self.metrics = Metrics()
-        self.history = History(store, call_store=self._call_store)
         self.featurizer = Featurizer(store.spec, slots=slots, outcomes="required")
         names = list(self.featurizer.features.names)
         design = Design.from_dict({"model": model, "slots": names, "negative_rate": negative_rate})
         self.network = Network(store.spec, design, device, seed)
         self.learner = self.network.core.learner(self.network.last_layer, self.network.base_rate, seed)
         self._recent_weights = RecentWeights()
+        losses = {target.name: target.loss for target in self.network.targets}
+        self.scoreboard = Scoreboard(store, losses, negative_rate, self._call_store)
+        self._updater = ThreadPoolExecutor(1, "fidstore-update")  # its thread ends with this trainer
+
+    @property
+    def metrics(self) -> Metrics:
+        """The first task's. `scoreboard.metrics.by_task` has every task's."""
+        return self.scoreboard.metrics.first
+
+    @property
+    def history(self) -> History:
+        return self.scoreboard.history
 
     @property
     def step(self) -> Step:
-        return Step(self.network, self.learner)
+        return Step(self.network, self.learner, self._updater)
 
     def predict(self, rows: Any) -> np.ndarray:
-        """Return each example's probability, and learn nothing."""
+        """Return each example's probabilities or values, and learn nothing."""
         batch = rows if isinstance(rows, Batch) else self.network.featurizer(rows)
         return self._call_store(partial(self.network.predict, self.store, batch))
 
     def learn(self, rows: Any, *, mark: Mark | None = None) -> np.ndarray:
-        """Learn from a batch, and return each example's probability as it was predicted beforehand.
+        """Learn from a batch, and return what was predicted for each example beforehand.
 
         If the batch or its update is refused, the dense model, its statistics and the scores stay as they were.
         """
         given = rows if isinstance(rows, Batch) else self.featurizer(rows)
         if not len(given):
-            return np.zeros(0)
+            return self.network.squeezed(np.zeros((0, len(self.network.tasks))))
         if given.labels is None:
             raise InputError(f"The rows have no labels: the spec's label column is {quote(self.store.spec.label)}.")
-        batch = given.averaged()
+        batch = self.network.prepare(given)
         recent_weights = self._recent_weights
         if given.weights is not None:
             recent_weights = recent_weights.with_batch(given.labels, given.weights)
             batch = replace(batch, weights=recent_weights.bound(given.weights))
 
+        learned = self._with_bounded_labels(batch)
         if self.learn_together is None:
-            predicted = self.step.learn(self.store, self._call_store, batch, mark, self.fence)
+            by_task = self.step.learn(self.store, self._call_store, learned, mark, self.fence)
         else:
-            predicted = self.learn_together(self._call_store, batch, mark)
+            by_task = self.learn_together(self._call_store, learned, mark)
+        predicted = self.network.squeezed(by_task)
 
         # The store has the batch, so the rest may take it in too.
         self._recent_weights = recent_weights
         if given.weights is not None:
             self.bounded_weights += int(np.count_nonzero(batch.weights != given.weights))
-        self._score(batch, predicted)
+        self.scoreboard.add(batch, predicted)
         return predicted
+
+    def _with_bounded_labels(self, batch: Batch) -> Batch:
+        """Clip absurd values before they reach the loss and the store's counts. The scores use them as they are."""
+        tasks = self.network.tasks
+        labels = batch.task_labels
+        assert labels is not None
+        if labels.shape[1] != len(tasks):
+            raise InputError(
+                f"The batch has labels for {labels.shape[1]} tasks, and the store's spec has {len(tasks)}."
+            )
+        return replace(batch, labels=self.network.squeezed(tasks.bound(labels))) if tasks.base_values else batch
 
     def _call_store(self, call: Callable[[], T]) -> T:
         """Make one call to the store. A subclass may wait and repeat `call`: a repeated update is applied once."""
         return call()
 
-    def _score(self, batch: Batch, predicted: np.ndarray) -> None:
-        assert batch.labels is not None
-        weights = batch.weights
-        negative_rate = self.network.design.negative_rate
-        if negative_rate < 1:  # each negative stands for those that were dropped, too
-            corrections = np.where(batch.labels > 0, 1, 1 / negative_rate)
-            weights = corrections if weights is None else corrections * weights
-        self.metrics.add(predicted, batch.labels, weights, batch.groups)
-        self.history.add(predicted, batch.labels, weights)
-
     def describe(self, title: str) -> dict[str, Any]:
         """Return this run as plain data, which `fidstore.service.charts` draws."""
-        return {
-            "title": title,
-            "curve": self.history.curve(),
-            "calibration": self.metrics.calibration_curve(),
-            "soft_buckets": self.network.soft_buckets(),
-        }
+        return {"title": title, **self.scoreboard.describe(), "soft_buckets": self.network.soft_buckets()}
 
     def state(self) -> State:
-        """Return a copy of what is published. The entries under `network.` are all that a prediction needs."""
+        """Return a copy of the dense model and its optimizer. Serving needs only the entries under `network.`."""
         return (
             prefixed("network.", self.network.state())
+            | prefixed("last_layer.", copied(self.network.last_layer.hessians()))
             | prefixed("learner.", self.learner.state())
             | prefixed("recent_weights.", self._recent_weights.state())
         )
 
     def restore(self, state: State) -> None:
+        """Take a `state()`. Given only its entries under `network.`, go on from them with a fresh optimizer."""
         self.restores += 1
         self.network.restore(under("network.", state))
+        load_hessians(self.network.last_layer.hessians(), state)
+        self.scoreboard.expect_trained_model()
         self.learner.restore(under("learner.", state))
         self._recent_weights = RecentWeights.from_state(under("recent_weights.", state))
 

@@ -29,9 +29,11 @@ class RecentWeights(NamedTuple):
     positives: Float32Array = np.zeros(0, np.float32)
 
     def with_batch(self, labels: Float32Array, weights: Float32Array) -> "RecentWeights":
+        """With several tasks, the first decides what is a negative. Any other label, or none, counts as a positive."""
+        is_negative = (labels if labels.ndim == 1 else labels[:, 0]) == 0
         weighted = weights > 0
-        negatives = np.concatenate([self.negatives, weights[weighted & (labels == 0)]])
-        positives = np.concatenate([self.positives, weights[weighted & (labels > 0)]])
+        negatives = np.concatenate([self.negatives, weights[weighted & is_negative]])
+        positives = np.concatenate([self.positives, weights[weighted & ~is_negative]])
         return RecentWeights(negatives[-RECENT_EXAMPLES:], positives[-RECENT_EXAMPLES:])
 
     def typical(self) -> float:

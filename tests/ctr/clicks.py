@@ -3,8 +3,10 @@
 import numpy as np
 import polars as pl
 
+from fidstore.ctr import models
 from fidstore.simulation import ClickStream
 
+MODELS = [name for name in models.MODELS if name != "din"]  # which needs a history
 CLICKS = pl.concat(ClickStream(users=200, items=100).chunks(20_000))
 SPEC = {key: value for key, value in ClickStream().spec().to_dict().items() if key != "name"}
 WEIGHTED = SPEC | {"weight": "w"}

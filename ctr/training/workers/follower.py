@@ -9,6 +9,8 @@ from ....common.errors import FidstoreError, RankFailed, StoreError
 from ....featurizer import Spec
 from ....store import Store, open_store
 from ....store.open import is_in_memory
+from ...models.custom import require_flag
+from ...network.network import Design
 from ...ranks.group import Ranks
 from ...ranks.meeting import Groups
 from ...ranks.orders import END, Order, receive_order
@@ -24,13 +26,13 @@ _PARSER_END_SECONDS = 2
 T = TypeVar("T")
 
 
-def follow(groups: Groups, store_url: str, device: str, stop: threading.Event) -> None:
-    """Work for rank 0 until it ends the job. Setting `stop` asks it to."""
+def follow(groups: Groups, store_url: str, device: str, stop: threading.Event, model: str | None = None) -> None:
+    """Work for rank 0 until it ends the job. Setting `stop` asks it to. `model` is this process's own --model."""
     parser = threading.Thread(target=parse_for_leader, args=(groups.parsing, stop), name="fidstore-parser", daemon=True)
     parser.start()
     try:
         with ExitStack() as resources:
-            _Follower(groups.learning, store_url, device, stop, resources).run()
+            _Follower(groups.learning, store_url, device, model, stop, resources).run()
     finally:
         parser.join(_PARSER_END_SECONDS)
 
@@ -45,10 +47,13 @@ class _BatchGivenUp(Exception):
 class _Follower:
     """Owns this rank's copy of the dense model. Its store is opened at the first order, and closed by `resources`."""
 
-    def __init__(self, ranks: Ranks, store_url: str, device: str, stop: threading.Event, resources: ExitStack) -> None:
+    def __init__(
+        self, ranks: Ranks, store_url: str, device: str, model: str | None, stop: threading.Event, resources: ExitStack
+    ) -> None:
         self._ranks = ranks
         self._store_url = store_url
         self._device = device
+        self._model = model
         self._stop = stop
         self._resources = resources
         self._store: Store | None = None
@@ -69,11 +74,12 @@ class _Follower:
             store = self._store or self._open_store(Spec.from_dict(order.note["spec"]), order.note["lease"])
             self._store = store
             store.refresh_spec()
+            require_flag(Design.from_dict(order.note["design"]), self._model)
             trainer = Trainer(store, **order.note["design"], device=self._device, seed=self._ranks.rank)
             trainer.restore(wire.unpack(order.data))
             trainer.learner.ranks = self._ranks.size
             self._step = trainer.step
-            self._like = trainer.network.featurizer([]).averaged()
+            self._like = trainer.network.prepare(trainer.network.featurizer([]))
             self._share = Share(CollectiveStore(store, self._ranks.process_group))
         except FidstoreError as error:
             failure = error

@@ -89,13 +89,14 @@ class Leader:
         trainer = self._trainer
         if self._sent_restores != trainer.restores:
             self._send_model()
-        assert batch.labels is not None
-        whole = {"all_labels": batch.labels, "all_weights": weights_of(batch)}
+        labels = batch.task_labels
+        assert labels is not None
+        whole = {"all_labels": labels, "all_weights": weights_of(batch)}
         own, *others = shares = [batch[rows] for rows in share_slices(len(batch), self._ranks.size)]
         self._orders.send("learn", data=[wire.pack(wire.arrays_of(share) | whole) for share in others])
         call_together = partial(self._call_together, call_store)
         predicted = self._share.learn(
-            trainer.step, call_together, own, batch.labels, whole["all_weights"], mark, trainer.fence
+            trainer.step, call_together, own, labels, whole["all_weights"], mark, trainer.fence
         )
         self._orders.carried_out()
 

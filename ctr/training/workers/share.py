@@ -47,20 +47,22 @@ class Share:
             call_store(partial(network.look_up, self._store, own))
             no_gradients = np.zeros((0, network.shape.dim), np.float32)
             call_store(partial(self._store.update, own.fids, no_gradients, dim=network.shape.dim))
-            network.base_rate.observe(labels, weights)
-            predicted = np.zeros(0)
+            network.tasks.observe(labels, weights)
+            predicted = np.zeros((0, len(network.tasks)))
         ranks = self._ranks
         sizes = [each.stop - each.start if ranks.rank == 0 else 0 for each in share_slices(len(labels), ranks.size)]
         return ranks.all_to_all(predicted, [len(own)] + [0] * (ranks.size - 1), sizes)
 
     def average(self, step: Step, examples: list[int]) -> None:
         """Replace the dense weights by the ranks' mean, each counted by the examples that it has learned."""
-        last_layer = step.network.last_layer.weights
-        weights = np.concatenate([last_layer, *step.learner.weights()])
+        last_layer = list(step.network.last_layer.weights().values())
+        weights = np.concatenate([np.zeros(0, np.float32), *last_layer, *step.learner.weights()])
         weights *= examples[self._ranks.rank] / sum(examples)
         weights = self._ranks.sum(weights)
-        last_layer[:] = weights[: len(last_layer)]
-        step.learner.load_weights(weights[len(last_layer) :])
+        for own in last_layer:
+            own[:] = weights[: len(own)]
+            weights = weights[len(own) :]
+        step.learner.load_weights(weights)
 
 
 def statistics_of(step: Step) -> State:
@@ -74,4 +76,4 @@ def load_statistics(step: Step, statistics: State) -> None:
 
 
 def _network_statistics(step: Step) -> State:
-    return step.network.statistics() | {"hessian": step.network.last_layer.hessian}
+    return step.network.statistics() | step.network.last_layer.hessians()

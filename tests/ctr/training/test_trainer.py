@@ -5,11 +5,10 @@ import polars as pl
 import pytest
 
 from fidstore.ctr import Metrics, Trainer
-from fidstore.ctr.models import MODELS
 from fidstore.ctr.network.deep import DeepCore
 from fidstore.simulation import ClickStream
 
-from ..clicks import CLICKS, SPEC, learn
+from ..clicks import CLICKS, MODELS, SPEC, learn
 
 
 @pytest.mark.parametrize("model", MODELS)

@@ -6,13 +6,12 @@ import pytest
 import safetensors.numpy
 
 from fidstore.ctr import Trainer
-from fidstore.ctr.models import MODELS
 from fidstore.ctr.network import replay
 from fidstore.featurizer import InputError
 from fidstore.store import StoreUnavailable, VersionConflict, open_store
 
 from ...conftest import make_spec
-from ..clicks import CLICKS, EVERYTHING, WEIGHTED, learn, weighted
+from ..clicks import CLICKS, EVERYTHING, MODELS, WEIGHTED, learn, weighted
 from ..outages import lose_first_reply
 
 ROWS = weighted(CLICKS[:1500], np.random.default_rng(0).integers(1, 4, 1500))

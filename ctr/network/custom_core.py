@@ -1,0 +1,250 @@
+"""The core that runs a class of the user's own, and its learner.
+
+    class Net(torch.nn.Module):
+        def __init__(self, dims, tasks): ...    # {slot: width}, and the tasks' names
+        def forward(self, vectors): ...         # a `ModelVectors`; gives {task: (rows,) log-odds or values}
+
+Whatever goes wrong inside the class is raised as `BadModel`, which names the class and the line.
+"""
+
+import copy
+import importlib
+import pkgutil
+import sys
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ...common.arrays import Float32Array
+from ...common.errors import BadModel, quote
+from ...featurizer import Batch
+from ..embeddings import Vectors
+from ..models.shape import Shape
+from ..numeric.groups import EncoderGroup
+from .base_rate import BaseRate
+from .core import Inputs, Learner
+from .encoders import Encoders
+from .last_layer import LastLayer
+from .state import State
+from .tasks import Supervision
+from .tensors import checked_device, load_tensors, seeded, to_array, to_state, to_tensor
+from .torch_learner import TorchLearner
+
+_TRIAL_EXAMPLES = 3
+_NOT_THE_USERS = (str(Path(torch.__file__).parent), str(Path(__file__).parent), pkgutil.__file__, importlib.__file__)
+
+
+class ModelVectors(Vectors):
+    """What `RemoteEmbeddings` returns, with the counts and the numbers, scaled for a layer to read."""
+
+    counts: dict[str, Tensor]
+    """{slot: (rows, (1 + tasks) * half-lives)}, as `CountFeatures` gives them. Empty if the spec keeps no counts."""
+    numbers: dict[str, Tensor]
+    """{number slot: (rows, 1)}: standardised, and 0 where missing."""
+    dense: Tensor
+    """(rows, any): all dense features of the built-in models, side by side."""
+
+
+class CustomLayers(nn.Module):
+    """The user's module, behind the spec's encoders of numbers. `counts` is `CountFeatures.shape`."""
+
+    def __init__(
+        self, name: str, model: nn.Module, tasks: list[str], encoders: Encoders, counts: tuple[int, int, int]
+    ) -> None:
+        super().__init__()
+        self.name = name
+        self.model = model
+        self.encoders = encoders
+        self._tasks = tasks
+        self._counts = counts
+
+    def forward(self, pooled: Tensor, inputs: Inputs) -> Tensor:
+        """Return (examples, tasks)."""
+        vectors = self._vectors(pooled, inputs)
+        with blamed_on(self.name, "failed in forward"):
+            outputs = self.model(vectors)
+        return self._checked(outputs, len(inputs.batch))
+
+    def _vectors(self, pooled: Tensor, inputs: Inputs) -> ModelVectors:
+        """The class gets copies, which it may change in place, and no labels, which serving would not have."""
+        batch = replace(inputs.batch, labels=None, weights=None, times=None, groups=None)
+        vectors = ModelVectors(batch, pooled.clone())
+        numbers = to_tensor(inputs.numbers, pooled.device)
+        for slots, encoded in self.encoders.encode(numbers):
+            for slot, added in zip(slots, encoded.unbind(1), strict=True):
+                name = batch.slots[slot]
+                vectors[name] = vectors[name] + added[:, : vectors[name].shape[1]]
+
+        vectors.dense = torch.tensor(inputs.dense, device=pooled.device)
+        kinds, slots, half_lives = self._counts
+        counts = vectors.dense[:, : kinds * slots * half_lives].reshape(len(batch), kinds, slots, half_lives)
+        by_slot = counts.permute(2, 0, 1, 3).reshape(slots, len(batch), kinds * half_lives)
+        vectors.counts = dict(zip(batch.slots, by_slot, strict=False))
+        vectors.numbers = dict(zip(batch.number_slots, numbers.nan_to_num().T[:, :, None], strict=True))
+        return vectors
+
+    def _checked(self, outputs: Any, rows: int) -> Tensor:
+        names = ", ".join(map(quote, self._tasks))
+        wanted = f"The model {self.name} should return a dict with a tensor of shape (rows,) for each task: {names}."
+        if not isinstance(outputs, Mapping):
+            raise BadModel(f"{wanted} It returned a {type(outputs).__name__}.")
+        if set(outputs) != set(self._tasks):
+            raise BadModel(f"{wanted} It returned the keys {quote(list(outputs))}.")
+        for task, output in outputs.items():
+            if not isinstance(output, Tensor):
+                raise BadModel(f"{wanted} For {quote(task)} it returned a {type(output).__name__}.")
+            if output.shape != (rows,):
+                raise BadModel(f"{wanted} For {quote(task)} and {rows} rows it returned {tuple(output.shape)}.")
+        terms = torch.stack([outputs[task].float() for task in self._tasks], 1)
+        if not terms.isfinite().all():
+            task = self._tasks[int(terms.isfinite().all(0).int().argmin())]
+            raise BadModel(
+                f"The model {self.name} returned NaN or infinity for {quote(task)}. "
+                "A softmax or a mean over an empty sequence is a common cause."
+            )
+        return terms
+
+
+class CustomCore:
+    """Owns the user's module that predicts. Only its learner changes it. `empty` is a batch of no examples."""
+
+    terms = 1
+
+    def __init__(
+        self,
+        name: str,
+        shape: Shape,
+        empty: Batch,
+        tasks: list[str],
+        groups: list[EncoderGroup],
+        counts: tuple[int, int, int],
+        device: str,
+        seed: int,
+    ) -> None:
+        self._name = name
+        self._shape = shape
+        self._device = checked_device(device)
+        model_class = _import_class(name)
+        with seeded(seed, self._device):
+            with blamed_on(name, "could not be made with the arguments (dims, tasks)"):
+                model = model_class({feature.name: feature.dim for feature in empty.features}, list(tasks))
+                self.layers = CustomLayers(name, model, tasks, Encoders(groups, shape.dim), counts).to(device).eval()
+            self(_trial_inputs(empty, shape))  # this finds a misfit early, and gives lazy modules their sizes
+        for key, parameter in model.named_parameters():
+            if nn.parameter.is_lazy(parameter):
+                raise BadModel(f"The model {name} has a lazy layer that forward does not use: {quote(key)}. Remove it.")
+            if parameter.dtype != torch.float32:
+                raise BadModel(f"The model {name} should have float32 parameters, but {quote(key)} is not.")
+        with blamed_on(name, "cannot be copied and saved"):
+            to_state(_saved(copy.deepcopy(self.layers)))
+
+    @torch.no_grad()
+    def __call__(self, inputs: Inputs) -> Float32Array:
+        return to_array(self.layers(to_tensor(inputs.pooled, self._device), inputs))
+
+    def learner(self, last_layer: LastLayer, base_rate: BaseRate, seed: int) -> Learner:
+        return CustomLearner(self.layers, self._shape, self._device, last_layer, base_rate, seed)
+
+    def soft_buckets(self) -> dict[int, Any]:
+        return self.layers.encoders.soft_buckets()
+
+    def state(self) -> State:
+        return to_state(_saved(self.layers))
+
+    def restore(self, state: State) -> None:
+        tensors = _saved(self.layers)
+        for key in sorted(tensors.keys() | state.keys()):
+            own = f"of shape {tuple(tensors[key].shape)}" if key in tensors else "absent"
+            published = f"of shape {state[key].shape}" if key in state else "absent"
+            if own != published:
+                raise BadModel(
+                    f"The class {self._name} does not match the published weights: {quote(key.removeprefix('model.'))} "
+                    f"is {own} in the class, and {published} in the store. Use the code that the model was trained "
+                    "with, or replace the model with fidstore train --new-model."
+                )
+        load_tensors(tensors, state)
+
+
+class CustomLearner(TorchLearner):
+    """One step for each batch. There is no replay, since the class may read anything of a batch."""
+
+    def __init__(
+        self,
+        averaged: CustomLayers,
+        shape: Shape,
+        device: torch.device,
+        last_layer: LastLayer,
+        base_rate: BaseRate,
+        seed: int,
+    ) -> None:
+        super().__init__(averaged, shape, device, last_layer, base_rate)
+        self._name = averaged.name
+        self._seed = seed
+
+    def _backward_batch(self, pooled: Tensor, inputs: Inputs, supervision: Supervision) -> None:
+        is_training = len(inputs.batch) > 1  # batch normalisation cannot train on one example
+        if self._layers.training != is_training:
+            self._layers.train(is_training)
+        # Dropout's masks depend only on the position in the stream, so a resumed trainer draws the same ones.
+        with seeded(hash((self._seed, self._base_rate.rows)) % 2**32, self._device):
+            terms = self._layers(pooled, inputs)
+            with blamed_on(self._name, "failed in the backward pass"):
+                self._backward_terms(terms, inputs.dense, supervision)
+        for parameter in self._parameters:
+            if parameter.grad is not None and parameter.grad.is_sparse:
+                parameter.grad = parameter.grad.to_dense()
+        sums = [each.grad.sum() for each in (pooled, *self._parameters) if each.grad is not None]
+        if sums and not torch.stack(sums).isfinite().all():
+            raise BadModel(
+                f"The model {self._name} has NaN or infinity in its gradients, so the batch was not learned. "
+                "A square root or a logarithm of zero is a common cause."
+            )
+
+    def _saved(self, layers: nn.Module) -> dict[str, Tensor]:
+        return _saved(layers)
+
+
+def _saved(layers: nn.Module) -> dict[str, Tensor]:
+    """Return every parameter and buffer. Tied weights come once, under their first name."""
+    return dict(layers.named_parameters()) | dict(layers.named_buffers())
+
+
+@contextmanager
+def blamed_on(name: str, what: str) -> Iterator[None]:
+    """Raise any error as a `BadModel` that names the user's innermost line."""
+    try:
+        yield
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [each for each in frames if not each.filename.startswith(("<", *_NOT_THE_USERS))]
+        where = f" ({own[-1].filename}, line {own[-1].lineno})" if own else ""
+        reason = " ".join(str(error).split())[:500]
+        raise BadModel(f"The model {name} {what}: {type(error).__name__}: {reason}{where}") from error
+
+
+def _import_class(name: str) -> type[nn.Module]:
+    """Look among the installed packages, on PYTHONPATH, and last in the working directory."""
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    importlib.invalidate_caches()
+    with blamed_on(name, "cannot be imported as package.module:Class from the working directory or PYTHONPATH"):
+        found = pkgutil.resolve_name(name)
+    if not (isinstance(found, type) and issubclass(found, nn.Module)):
+        raise BadModel(f"The model {name} should be a subclass of torch.nn.Module.")
+    return found
+
+
+def _trial_inputs(empty: Batch, shape: Shape) -> Inputs:
+    """Return a few made-up examples, with one FID in each slot."""
+    lengths = np.ones((shape.slots, _TRIAL_EXAMPLES), np.int32)
+    numbers = np.ones((_TRIAL_EXAMPLES, shape.numbers), np.float32)
+    batch = replace(empty, fids=np.zeros(lengths.size, np.int64), lengths=lengths, numbers=numbers.astype(np.float64))
+    vectors = np.random.default_rng(0).normal(0, 0.01, (lengths.size, shape.dim))
+    return Inputs(batch.pool_matrix(vectors), np.zeros((_TRIAL_EXAMPLES, shape.dense), np.float32), numbers, batch)
