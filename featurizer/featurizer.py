@@ -24,7 +24,7 @@ from .fids.crosses import cross
 from .fids.hashing import Texts, hash_column, hash_columns
 from .fids.jagged import Jagged, join_slots, matrix_to_fids
 from .fids.semantic_codes import companion_codes, content_codes
-from .parsing import outcomes, scalars, values
+from .parsing import ids, outcomes, scalars, values
 from .parsing.columns import Column, ColumnPicker, texts_by_row
 from .spec.features import Feature
 from .spec.spec import Spec
@@ -63,6 +63,7 @@ class Featurizer:
         self._texts = [feature for feature in inputs if feature.type != "number"]
         self._plain = [feature for feature in self._texts if feature.is_plain_text]
         self._other_texts = [feature for feature in self._texts if not feature.is_plain_text]
+        self._has_plain_ids = any(feature.type == "id" for feature in self._plain)
         self._all_plain = tuple(self._plain) == self.features and not self._with_codes
         self._numbers = [feature for feature in inputs if feature.type == "number" or feature.dense]
         self._number_slots = tuple(feature.name for feature in self._numbers)
@@ -108,9 +109,7 @@ class Featurizer:
         """
         tally = FidTally(admit)
         columns, count, plain_by_row = self._read_columns(rows, context, tally, admit is not None)
-        numbers = np.empty((len(self._numbers), count))
-        for position, feature in enumerate(self._numbers):
-            numbers[position] = values.slot_numbers(feature, columns[feature.column or ""])
+        numbers = values.all_numbers(self._numbers, columns, count)
 
         codes = None
         try:
@@ -140,6 +139,8 @@ class Featurizer:
         if is_list:
             tally.add(len(rows) * self._slots_made)
         plain_by_row = None if context else texts_by_row(rows, self._plain_columns)
+        if plain_by_row is not None and self._has_plain_ids and ids.any_float(plain_by_row):
+            plain_by_row = None
         pick = self._pick_all if plain_by_row is None else self._pick_all_but_plain
         own, count = pick(rows, tally if measure_arrow else None)
         if not is_list:
@@ -152,12 +153,12 @@ class Featurizer:
         return dict.fromkeys(self.columns, _ABSENT) | shared | own, count, plain_by_row
 
     def _hash_plain_texts(self, columns: dict[str, Column], count: int, by_row: Texts | None) -> UInt64Array | None:
-        """Hash all the plain text slots in one call, as (slots, rows). Return None if some cell is not a text."""
+        """Hash all the plain text slots in one call, as (slots, rows). Return None if some cell needs a rule."""
         if by_row is not None:
             self._refuse_long_values(by_row)
             return np.ascontiguousarray(hash_column(by_row).reshape(count, len(self._plain)).T)
         texts = scalars.join_text_columns([columns[name] for name in self._plain_columns], count)
-        if texts is None:
+        if texts is None or (self._has_plain_ids and ids.any_float(texts)):
             return None
         self._refuse_long_values(texts)
         return hash_column(texts).reshape(len(self._plain), count)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Exit, Option
 
-from .. import options
+from .. import file_options, options
 from ..tables import write_report
 from .workers import MAX_WORKERS, Workers, follow_under_torchrun
 
@@ -17,27 +17,37 @@ def train(
     sources: Annotated[
         list[str] | None,
         Argument(
-            metavar="FILE...", help="Files, in order; - for JSON Lines on stdin; kafka://; or redis:// with --stream."
+            metavar="FILE...",
+            help="Files or folders, in order; - for JSON Lines on stdin; kafka://; or redis:// with --stream.",
         ),
     ] = None,
     spec: options.OptionalSpec = None,
     label: options.Label = None,
+    positive: options.Positive = None,
+    loss: options.Loss = None,
     time: options.Time = None,
     group: options.Group = None,
     weight: options.Weight = None,
     ignore: options.Ignore = None,
+    keep: options.Keep = None,
     time_format: options.TimeFormat = None,
     decimal: options.Decimal = None,
+    separator: file_options.Separator = None,
+    encoding: file_options.Encoding = None,
     store: options.StoreUrl = options.DEFAULT_STORE,
     name: options.Name = None,
-    model: Annotated[str | None, Option(help="lr, fm, deepfm or dcn, the default.")] = None,
+    model: Annotated[
+        str | None, Option(help="dcn (the default), din, deepfm, fm, lr, or your own class as package.module:Class.")
+    ] = None,
     hide: options.Hide = None,
     new_model: Annotated[bool, Option("--new-model", help="Replace the published model; keep the vectors.")] = False,
     batch_size: Annotated[
         int | None,
         Option(min=1, max=100_000, help="Rows that are predicted, then learned: 256, or for lr up to 4,096."),
     ] = None,
-    predictions: Annotated[Path | None, Option(help="Write each row's prediction here, one per line.")] = None,
+    predictions: Annotated[
+        Path | None, Option(help="Write each row's predictions here: a line per row, a column per task.")
+    ] = None,
     negative_rate: Annotated[float | None, Option(help="The share of negatives that down-sampling kept.")] = None,
     stream: Annotated[str | None, Option(help="The key of the Redis Stream to consume.")] = None,
     feedback: Annotated[bool, Option("--feedback", help="Learn the service's impressions and feedback.")] = False,
@@ -56,7 +66,7 @@ def train(
     """Learn online: predict each batch, then learn from it, and publish the model to the store."""
     sources = sources or []
     if feedback:
-        _check_feedback(sources, stream, again, [label, time, group, weight, ignore])
+        _check_feedback(sources, stream, again, [label, positive, loss, time, group, weight, ignore, keep])
     else:
         _check_sources(sources, stream)
     if spec is not None and _is_url(str(spec)):
@@ -67,7 +77,7 @@ def train(
         return
 
     with Workers(workers, store, device) as ranks:  # they start up while this process imports the rest
-        from ...featurizer.inference.infer import Roles
+        from ...featurizer.inference.roles import Roles
         from .job import Job
         from .reporting import print_result, score_table, summary
         from .run import run
@@ -76,7 +86,20 @@ def train(
             sources=sources,
             stream=stream,
             spec=spec,
-            roles=Roles(label, time, group, weight, options.names(ignore), time_format, decimal),
+            roles=Roles(
+                label,
+                time,
+                group,
+                weight,
+                options.names(ignore),
+                time_format,
+                decimal,
+                positive=positive or (),
+                loss=loss or (),
+                keep=options.names(keep),
+                separator=separator,
+                encoding=encoding,
+            ),
             store=store,
             name=name,
             trainer_options={"model": model, "negative_rate": negative_rate, "device": device, "seed": seed},
@@ -94,6 +117,8 @@ def train(
         )
         if snapshots is not None and not job.is_live:
             raise BadParameter("--snapshots is for live input. After training on files, run fidstore export.")
+        if job.is_live and (separator or encoding):
+            raise BadParameter("--separator and --encoding are for files. Live input is JSON, in UTF-8.")
         result = run(job, ranks)
     print_result(result, job.store, as_json)
     if result.whole.rows:
@@ -139,7 +164,12 @@ def _is_url(text: str) -> bool:
 
 
 def _check_predictions(predictions: Path | None, inputs: list[Path | None]) -> None:
-    if predictions is None or not predictions.exists():
+    if predictions is None:
+        return
+    for folder in inputs:
+        if folder is not None and folder.is_dir() and predictions.resolve().is_relative_to(folder.resolve()):
+            raise BadParameter(f"--predictions would be written among the parts of {folder}. Give another place.")
+    if not predictions.exists():
         return
     if any(path is not None and path.exists() and predictions.samefile(path) for path in inputs):
         raise BadParameter(f"--predictions would overwrite the input {predictions}.")

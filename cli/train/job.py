@@ -3,19 +3,22 @@
 import sys
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from ...common.errors import NoNamespace, quote
 from ...ctr.sources.live import Feed
 from ...featurizer import InputError, Spec
+from ...featurizer.files import DataSet
 from ...featurizer.inference.fitting import fit_edges, unfitted_slots, with_edges_of, with_encoders
-from ...featurizer.inference.infer import Roles, infer_file, infer_spec
+from ...featurizer.inference.infer import infer_file, infer_spec
+from ...featurizer.inference.roles import Roles
 from ...featurizer.inference.sample import SAMPLE_ROWS, take_sample
 from ...store import Store, open_store
 from ...store.open import is_service
 from ...store.schema.document import complete, require_same
-from ..options import namespace_of
+from ..options import namespace_from, namespace_of
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,10 @@ class Job:
     def files(self) -> list[Path]:
         return [] if self.is_live else [Path(source) for source in self.sources]
 
+    @cached_property
+    def data_set(self) -> DataSet:
+        return DataSet(self.files)
+
     def namespace(self) -> str | None:
         """Return the namespace to train, or None for the only one that the store has."""
         if self.name:
@@ -64,8 +71,8 @@ class Job:
         if self.is_kafka:
             from ...ctr.sources.live.kafka import topic_of
 
-            return namespace_of(Path(topic_of(self.sources[0])))
-        return namespace_of(Path(self.stream or "stdin") if self.is_live else self.files[0])
+            return namespace_from(topic_of(self.sources[0]))
+        return namespace_from(Path(self.stream or "stdin").name) if self.is_live else namespace_of(self.data_set)
 
     def open_existing_store(self) -> Store | None:
         """Return None if the namespace does not exist yet, but the options say how to create it."""
@@ -88,15 +95,15 @@ class Job:
             require_same(complete(with_edges_of(spec, stored)), stored)
             return stored
         if self.files and unfitted_slots(spec):
-            return with_encoders(spec, fit_edges(spec, self.files[0]))
+            return with_encoders(spec, fit_edges(self.reading_spec(spec), self.data_set))
         return spec
 
     def _infer_spec(self, feed: Feed | None) -> Spec:
         name = self.namespace() or "default"
         if feed is None:
-            text = infer_file(self.files[0], self.roles, name)
+            text = infer_file(self.data_set, self.roles, name)
         else:
-            text = infer_spec(take_sample([self._first_rows(feed)]), self.roles, name)
+            text = infer_spec(take_sample([self._first_rows(feed)]), self.roles, name, is_live=True)
         print(f"Inferred this spec. To change it, save it and give it as --spec.\n\n{text}", file=sys.stderr)
         return Spec.loads(text)
 
@@ -121,16 +128,4 @@ class Job:
 
     def reading_spec(self, spec: Spec) -> Spec:
         """Return the spec with the columns that options add to it. An option that contradicts it is refused."""
-        advice = "Leave the option out, or train under another --name."
-        added = {}
-        for key, column in self.roles.named.items():
-            if getattr(spec, key) is None and key != "time":
-                added[key] = column
-            elif getattr(spec, key) != column:
-                raise InputError(f"The spec of {quote(spec.name)} has {key} {quote(getattr(spec, key))}. {advice}")
-        for feature in spec.features:
-            if feature.column in self.roles.ignore:
-                raise InputError(f"The spec of {quote(spec.name)} reads the column {quote(feature.column)}. {advice}")
-        if spec.label is None and "label" not in added:
-            raise InputError('The spec does not say what to predict. Give --label, or put "label" in it.')
-        return Spec.from_dict(spec.to_dict() | added)
+        return self.roles.applied_to(spec)

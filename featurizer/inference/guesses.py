@@ -4,7 +4,7 @@ import re
 import sys
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from itertools import chain, pairwise
+from itertools import islice, pairwise
 from types import NoneType
 from typing import Any
 
@@ -13,22 +13,18 @@ import tomlkit
 
 from ...common.arrays import Float64Array
 from ..buckets import Buckets, Log, Quantile
-from ..parsing.text import EXACT_BELOW, to_number, to_text
+from ..parsing.text import EXACT_BELOW, SAVED_FLOAT, to_number, to_text
+from . import lists, names
 
 FEW_VALUES = 256  # whole numbers with no more distinct values than this each get a FID
-
-# Words for identifiers, and the field's own two for what is ranked and for whom. There is no list of other things
-# that have IDs: whole numbers that repeat get a slot as IDs anyway, beside their slot as numbers.
-_ID_WORDS = frozenset(("id", "ids", "key", "code", "hash", "sku", "isbn", "ip", "zip", "phone", "user", "item"))
-# "shopid" and "uuid" are IDs, but "maxbid" and "paid" are not.
-_RUN_TOGETHER_ID = re.compile(r"[a-z]+(?<!b|a)(?<!val)id|[a-z]+code")
-_COUNT_WORDS = frozenset(("n", "num", "count", "per"))
-_MOSTLY_UNIQUE = 0.95  # a column with this share of distinct values would teach nothing as IDs
 
 _MISSING_WORDS = frozenset(("na", "n/a", "#n/a", "null", "none", "\\n", "-", "?"))
 _BOOLEAN_WORDS = frozenset(("true", "false", "yes", "no"))
 _MOST_TYPOS = 0.05  # the share of a column of numbers that may be unreadable
-_LIST_SEPARATORS = "|;^,"
+_MOSTLY_UNIQUE = 0.95  # a column with this share of distinct values would teach nothing as whole cells
+_WHOLE_NUMBER = re.compile(rf"-?[0-9]+|{SAVED_FLOAT.pattern}")
+_LEADING_ZERO = re.compile("0[0-9]+")
+_MOST_TEXTS_JUDGED = 2000
 _TIME = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d|1\d{9}(\d{3})?(\.\d+)?$|\d\d?[./]\d\d?[./]\d{2,4} \d\d?:\d\d")
 
 
@@ -40,44 +36,32 @@ class Guess:
     keys: dict[str, Any] = field(default_factory=dict)
     suffix: str = ""
     left_out: bool = False  # if so, `reason` says why the column gets no slot
+    holds_quantities: bool = False  # if so, the order of the column's numbers may mean something
 
 
-def guess_slots(column: str, cells: list[Any], decimal: str | None) -> list[Guess]:
-    """Return one guess for a column; or two, if it may hold either quantities or IDs."""
+def guess_slots(column: str, cells: list[Any], decimal: str | None, keep_times: bool = False) -> list[Guess]:
+    """Return the slots for a column: one; two, if it can be read in two ways; or one for each number of a vector."""
     types = set(map(type, cells))
     try:
+        if list in types:
+            return _guess_lists([list(map(_text, each)) for each in lists.first_lists(cells)], {})
         texts = _count_texts(cells, types)
-    except ValueError:
+    except (ValueError, TypeError):
         return [Guess("its cells are neither plain values nor lists of them.", left_out=True)]
     if not texts:
-        return [Guess("empty in the sample")]
-    if list in types:
-        return [Guess(f"lists, of {len(texts):,} distinct values in the sample")]
+        return [Guess("empty in the sample", {"type": "id"})]
     if all(text.strip().lower() in _BOOLEAN_WORDS for text in texts):
         return [Guess("true or false", {"type": "bool"})]
-    if not is_named_like_an_id(column) and _look_like_times(texts):
+    if not (keep_times or names.is_like_an_id(column)) and _look_like_times(texts, cells):
         reason = "it looks like a time, which never comes again. To run on event time, give it as --time."
         return [Guess(reason, left_out=True)]
 
     numbers, missing_words = _read_numbers(texts, decimal)
     if not numbers:
-        return [_guess_text(texts)]
+        return _guess_text(texts)
+    keys = {"missing": missing_words} if missing_words else {}
     guesses = _guess_numbers(column, numbers, texts)
-    if missing_words:
-        return [replace(guess, keys=guess.keys | {"missing": missing_words}) for guess in guesses]
-    return guesses
-
-
-def is_named_like_an_id(column: str) -> bool:
-    """Judge by the first and last words of the name.
-
-    >>> [is_named_like_an_id(name) for name in ("userId", "shopid", "id_shop", "max_bid", "clicks_per_user")]
-    [True, True, True, False, False]
-    """
-    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", column)]
-    if not words or not _COUNT_WORDS.isdisjoint(words):
-        return False
-    return words[0] == "id" or words[-1] in _ID_WORDS or _RUN_TOGETHER_ID.fullmatch(words[-1]) is not None
+    return [replace(guess, keys=guess.keys | keys, holds_quantities=True) for guess in guesses]
 
 
 def number_or_none(text: str, decimal: str | None) -> float | None:
@@ -88,11 +72,16 @@ def number_or_none(text: str, decimal: str | None) -> float | None:
 
 
 def _count_texts(cells: list[Any], types: set[type]) -> Counter[str]:
-    """Count the text of each value that is not missing, also inside lists."""
+    """Count the text of each cell that is not missing."""
     if types <= {str, NoneType}:
         return Counter(filter(None, cells))
-    values = chain.from_iterable(cell if isinstance(cell, list) else [cell] for cell in cells)
-    return Counter(filter(None, map(_text, values)))
+    if len(types - {NoneType}) > 1:  # 1 and True would be one key
+        return Counter(filter(None, map(_text, cells)))
+    texts: Counter[str] = Counter()
+    for cell, count in Counter(cells).items():
+        texts[_text(cell)] += count
+    del texts[""]
+    return texts
 
 
 def _text(value: Any) -> str:
@@ -100,11 +89,12 @@ def _text(value: Any) -> str:
     return repr(value) if isinstance(value, float) and abs(value) >= EXACT_BELOW else to_text(value)
 
 
-def _look_like_times(texts: Counter[str]) -> bool:
-    """Return whether these are dates or Unix times that mostly rise. A log's times do, and birthdays do not."""
+def _look_like_times(texts: Counter[str], cells: list[Any]) -> bool:
+    """Return whether these are dates or Unix times that mostly rise. A log's times do; birthdays and IDs do not."""
     if len(texts) < 20 or not all(map(_TIME.match, texts)):
         return False
-    return sum(earlier < later for earlier, later in pairwise(texts)) > 0.8 * len(texts)
+    rises = [earlier < later for earlier, later in pairwise(map(str, filter(None, cells))) if earlier != later]
+    return sum(rises) > 0.8 * len(rises)
 
 
 def _read_numbers(texts: Counter[str], decimal: str | None) -> tuple[dict[str, float], list[str]]:
@@ -132,19 +122,49 @@ def _read_numbers(texts: Counter[str], decimal: str | None) -> tuple[dict[str, f
     return numbers, missing_words
 
 
-def _guess_text(texts: Counter[str]) -> Guess:
-    all_text = "".join(texts)
-    for separator in _LIST_SEPARATORS:
-        if separator not in all_text:
-            continue
-        lists = [text.split(separator) for text in texts]
-        often_split = sum(len(pieces) > 1 for pieces in lists) >= 0.1 * len(lists)
-        # In lists, a value comes back at other positions. In "Austin, TX" each piece keeps its own.
-        firsts = {pieces[0] for pieces in lists}
-        others = {piece for pieces in lists for piece in pieces[1:]}
-        if often_split and (separator == "|" or firsts & others):
-            return Guess(f"lists, of {len(firsts | others):,} distinct values in the sample", {"split": separator})
-    return Guess(f"{len(texts):,} distinct values in the sample")
+def _guess_text(texts: Counter[str]) -> list[Guess]:
+    whole = Guess(f"{len(texts):,} distinct values in the sample", _type_of_ids(texts))
+    missing_words = [text for text in texts if len(text) <= 4 and text.lower() in _MISSING_WORDS]
+    listed = lists.find_lists([text for text in texts if text not in missing_words])
+    if listed is None:
+        return [whole]
+    guesses = _guess_lists(listed.items, listed.keys)
+    if missing_words and "element" in guesses[0].keys:
+        return [replace(guess, keys=guess.keys | {"missing": missing_words}) for guess in guesses]
+    if listed.may_be_names and len(texts) <= _MOSTLY_UNIQUE * texts.total():
+        return [whole, *(replace(guess, suffix="_words") for guess in guesses)]
+    return guesses
+
+
+def _guess_lists(items: list[list[str]], keys: dict[str, Any]) -> list[Guess]:
+    """`keys` say how a cell is cut into its items."""
+    if any("..." in each and len(each) == 7 for each in items):
+        return [Guess('NumPy has cut its lists short, with "...". Save them as JSON or Parquet.', left_out=True)]
+    vectors = lists.as_vectors(items)
+    if vectors is not None:
+        guesses = [_guess_quantity(values[~np.isnan(values)]) for values in vectors.T]
+        return [
+            Guess(f"a vector's {guess.reason}", guess.keys | {"element": position}, f"_{position}")
+            for position, guess in enumerate(guesses)
+        ]
+    texts = Counter(item for each in items for item in each if item)
+    return [Guess(f"lists, of at least {len(texts):,} distinct values", _type_of_ids(texts) | keys)]
+
+
+def _type_of_ids(texts: Counter[str]) -> dict[str, Any]:
+    """Choose the type `id` where many values are whole numbers, since pandas writes 7 as 7.0 once a column has a gap.
+
+    That type refuses a float that is too large to hold its digits, so a column that has those already stays text.
+    """
+    some = list(islice(texts, _MOST_TEXTS_JUDGED))
+    whole = list(filter(_WHOLE_NUMBER.fullmatch, some))
+    if 3 * len(whole) < len(some) or any(abs(float(text)) >= EXACT_BELOW for text in filter(_is_float, whole)):
+        return {}
+    return {"type": "id"}
+
+
+def _is_float(text: str) -> bool:
+    return not text.lstrip("-").isdigit()
 
 
 def _guess_numbers(column: str, numbers: dict[str, float], counts: Counter[str]) -> list[Guess]:
@@ -152,19 +172,18 @@ def _guess_numbers(column: str, numbers: dict[str, float], counts: Counter[str])
     values = values[~np.isnan(values)]
     distinct = len(np.unique(values))
     seen = f"{distinct:,} distinct values in the sample"
-    if not distinct or any(re.match(r"0[0-9]+$", text) for text in numbers):
-        return [Guess(f"IDs, since some have leading zeros; {seen}")]
+    if not distinct or any(map(_LEADING_ZERO.fullmatch, numbers)):
+        return [Guess(f"IDs, since some have leading zeros; {seen}", _type_of_ids(counts))]
     if not (np.isfinite(values) & (values == np.trunc(values))).all():
         return [_guess_quantity(values)]
 
-    # pandas saves whole numbers as 42.0 once a column has a gap, and the type int reads those as 42.
-    as_ids = {} if all(text.lstrip("-").isdigit() for text in numbers) else {"type": "int"}
-    if is_named_like_an_id(column) or distinct <= 2 or np.abs(values).max() >= EXACT_BELOW:
+    # Only the type int reads other spellings, such as 1,234.
+    is_plain = all(text.isdigit() or _WHOLE_NUMBER.fullmatch(text) or text.lower() == "nan" for text in numbers)
+    as_ids = _type_of_ids(counts) if is_plain else {"type": "int"}
+    if names.is_like_an_id(column) or distinct <= 2 or np.abs(values).max() >= EXACT_BELOW:
         return [Guess(seen, as_ids)]
     if distinct <= FEW_VALUES:
         return [Guess(f"whole numbers, each with its own FID; {seen}", {"type": "int", "dense": True})]
-    if distinct > _MOSTLY_UNIQUE * len(values):
-        return [_guess_quantity(values)]
     return [_guess_quantity(values), Guess(f"the same column, in case its values are IDs; {seen}", as_ids, "_id")]
 
 

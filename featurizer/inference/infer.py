@@ -1,113 +1,157 @@
-"""A commented spec for a file, from a sample of its first rows. The labels are used only for a warning."""
+"""A commented spec for a file, from a sample of its first rows. The labels are used only to find other outcomes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import shlex
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
-import numpy as np
 import tomlkit
 
-from ...common.arrays import Float32Array
-from ...common.errors import CellError, InputError, quote
-from ..files import read_rows
-from ..parsing import outcomes
+from ...common.errors import InputError, quote
+from ..files import sample_rows
+from ..parsing.nested import flatten
 from . import spelling
-from .guesses import Guess, guess_slots, number_or_none
-from .leakage import gives_label_away
-from .sample import Sample, take_sample
+from .guesses import Guess, guess_slots
+from .leakage import SampledColumn, find_outcomes
+from .roles import Roles
+from .sample import SAMPLE_BYTES, SAMPLE_ROWS, Sample, take_sample
+from .tasks import SampledTask, infer_tasks, unmatched_positive
+
+_UNIQUE = "WARNING: unique per row in the sample, so it may teach nothing. If no value comes again, --ignore it."
 
 
-@dataclass(frozen=True)
-class Roles:
-    """The columns that are not features, and how the file spells times and numbers, if that is known."""
+class DoubtfulSpec(InputError):
+    """The user must decide something first. `spec_text` is the spec without the columns in doubt, as TOML."""
 
-    label: str | None = None
-    time: str | None = None
-    group: str | None = None
-    weight: str | None = None
-    ignore: Sequence[str] = ()
-    time_format: str | None = None
-    decimal: str | None = None
-
-    @property
-    def named(self) -> dict[str, str]:
-        """The columns that are given, by their keys in a spec."""
-        columns = {"label": self.label, "time": self.time, "group": self.group, "weight": self.weight}
-        return {key: column for key, column in columns.items() if column}
-
-    @property
-    def columns(self) -> list[str]:
-        """Every column that is not a feature."""
-        return list(dict.fromkeys([*self.named.values(), *self.ignore]))
+    def __init__(self, message: str, spec_text: str = "") -> None:
+        super().__init__(message)
+        self.spec_text = spec_text
 
 
 def infer_file(path: str | PathLike[str], roles: Roles, name: str) -> str:
-    """Return a spec for a file, as TOML. `name` is its namespace."""
-    return infer_spec(take_sample(read_rows(path, roles.columns, everything=True)), roles, name)
+    """Return a spec for a file or a folder, as TOML. `name` is its namespace."""
+    return infer_spec(sample_file(path, roles), roles, name)
 
 
-def infer_spec(sample: Sample, roles: Roles, name: str) -> str:
-    """Return a spec for a sample, as TOML, with a comment on each slot that gives the reason for it."""
-    features = {column: cells for column, cells in sample.items() if column not in roles.columns}
-    spellings = _spellings(sample, features, roles)
+def sample_file(path: str | PathLike[str], roles: Roles) -> Sample:
+    """Return all columns of the first rows. A column that an option names and the file lacks is an error."""
+
+    def sample_with(labels: list[str]) -> Sample:
+        wanted = list(dict.fromkeys([*roles.not_features(labels), *roles.keep]))
+        chunks = sample_rows(path, wanted, SAMPLE_ROWS, everything=True, dialect=roles.dialect)
+        return take_sample(chunks, most_bytes=SAMPLE_BYTES)
+
+    labels = roles.labels()
+    try:
+        return sample_with(labels)
+    except InputError as error:
+        if not roles.label or labels == [roles.label]:
+            raise
+        try:
+            return sample_with([roles.label])  # the comma may be a part of one column's name
+        except InputError:
+            raise error from None
+
+
+def infer_spec(sample: Sample, roles: Roles, name: str, *, is_live: bool = False) -> str:
+    """Return a spec for a sample, as TOML, with a comment on each slot that gives the reason for it.
+
+    Raise `DoubtfulSpec` if some columns look like outcomes, or if `positive` matches nothing in a file.
+    """
+    labels = roles.labels(sample)
+    not_features = roles.not_features(labels)
+    sample = flatten(sample, whole=not_features)
+    for column in roles.keep:
+        if column in not_features:
+            raise InputError(f"--keep makes {quote(column)} a feature, but another option names it too. Give one.")
+    features = {column: cells for column, cells in sample.items() if column not in not_features}
+    spellings = _spellings(sample, features, labels, roles)
     decimal = spellings.get("decimal")
-    labels = _labels(sample, roles)
+    tasks = infer_tasks(sample, roles, decimal)
+    guesses = {column: guess_slots(column, cells, decimal, column in roles.keep) for column, cells in features.items()}
+    columns = {
+        column: SampledColumn.of(column, features[column], slots[0].holds_quantities, decimal)
+        for column, slots in guesses.items()
+        if not slots[0].left_out
+    }
+    if not columns:
+        raise InputError("There are no rows, or no columns left to learn from.")
+    for column in columns.values():
+        if column.is_unique:
+            guesses[column.name] = list(map(_with_warning, guesses[column.name]))
+    outcomes = find_outcomes([column for column in columns.values() if column.name not in roles.keep], tasks)
+    for column, reason in outcomes.items():
+        guesses[column] = [Guess(f"it looks like an outcome, since {reason}.", left_out=True)]
 
     document = tomlkit.document()
-    document.update({"name": name, **roles.named, **spellings, "dim": 8, "counts": True})
-    slots = tomlkit.table(is_super_table=True)
-    for column, cells in features.items():
-        for guess in guess_slots(column, cells, decimal):
-            if guess.left_out:
-                document.add(tomlkit.comment(f"{quote(column)} is left out: {guess.reason}"))
-                continue
-            table = tomlkit.table()
-            table["id"] = len(slots) + 1
-            slot = column + guess.suffix
-            if guess.suffix:
-                table["column"] = column
-                while slot in features or slot in slots:
-                    slot += "_"
-            table.update(guess.keys)
-            slots[slot] = table.comment(_warning(cells, guess, labels, decimal) or guess.reason)
-    if not slots:
-        raise InputError("There are no rows, or no columns left to learn from.")
-    document["slots"] = slots
-    return tomlkit.dumps(document)
+    is_plain_label = len(tasks) == 1 and not tasks[0].table
+    label = {"label": tasks[0].column} if is_plain_label else {}
+    document.update({"name": name, **label, **roles.named, **spellings, **roles.dialect.keys, "dim": 8, "counts": True})
+    doubts = list(filter(None, (unmatched_positive(task, sample.get(task.column, [])) for task in tasks)))
+    for doubt in doubts:
+        document.add(tomlkit.comment(f"WARNING: {doubt}"))
+    for column, (guess, *_) in guesses.items():
+        if guess.left_out:
+            document.add(tomlkit.comment(f"{quote(column)} is left out: {guess.reason}"))
+    if tasks and not is_plain_label:
+        document["tasks"] = _task_tables(tasks)
+    document["slots"] = _slot_tables(guesses)
+    text = tomlkit.dumps(document)
+
+    if outcomes:
+        raise DoubtfulSpec(_outcomes_message(outcomes), text)
+    if doubts and not is_live:  # a stream's first rows may be too few to have a positive
+        raise DoubtfulSpec(doubts[0], text)
+    return text
 
 
-def _spellings(sample: Sample, features: Sample, roles: Roles) -> dict[str, str]:
+def _spellings(sample: Sample, features: Sample, labels: list[str], roles: Roles) -> dict[str, str]:
     """Return the spec's `time_format` and `decimal`, where it needs them."""
-    may_hold_numbers = dict(features)
-    if roles.weight:
-        may_hold_numbers[roles.weight] = sample.get(roles.weight, [])
-    decimal = roles.decimal or spelling.decimal_mark(may_hold_numbers)
+    others = {column: sample.get(column, []) for column in (*labels, roles.weight) if column}
+    decimal = roles.decimal or spelling.decimal_mark(features | others)
     time_format = roles.time_format
     if roles.time and not time_format:
         time_format = spelling.time_format(sample.get(roles.time, []), roles.time)
     return {key: value for key, value in {"time_format": time_format, "decimal": decimal}.items() if value}
 
 
-def _labels(sample: Sample, roles: Roles) -> Float32Array | None:
-    if roles.label not in sample:
-        return None
-    try:
-        return outcomes.labels(sample[roles.label], roles.label)
-    except CellError:  # training will report the bad label, with its row
-        return None
+def _with_warning(guess: Guess) -> Guess:
+    """Warn of a slot that takes each cell as one ID."""
+    return replace(guess, reason=_UNIQUE) if guess.keys in ({}, {"type": "id"}) else guess
 
 
-def _warning(cells: list[Any], guess: Guess, labels: Float32Array | None, decimal: str | None) -> str | None:
-    texts = list(map(str, cells))
-    distinct = set(texts)
-    numbers = None
-    if guess.keys.get("type") in ("number", "int"):
-        number_by_text = {text: number_or_none(text, decimal) for text in distinct}
-        numbers = np.array([number_by_text[text] for text in texts], np.float64)
-    if labels is not None and len(labels) == len(cells) and gives_label_away(texts, numbers, labels):
-        return "WARNING: this gives the label away. If it is not known before the click, --ignore it."
-    has_fractions = numbers is not None and (numbers != np.trunc(numbers)).any()
-    if not has_fractions and len(distinct) == len(texts) >= 100:
-        return "WARNING: unique per row in the sample, so it may teach nothing. If no value comes again, --ignore it."
-    return None
+def _task_tables(tasks: list[SampledTask]) -> Any:
+    tables = tomlkit.table(is_super_table=True)
+    for task in tasks:
+        tables[task.column] = tomlkit.table(is_super_table=False)
+        tables[task.column].update(task.table)
+    return tables
+
+
+def _slot_tables(guesses: dict[str, list[Guess]]) -> Any:
+    slots = tomlkit.table(is_super_table=True)
+    names = set(guesses)
+    kept = [(column, guess) for column, slots in guesses.items() for guess in slots if not guess.left_out]
+    for slot_id, (column, guess) in enumerate(kept, start=1):
+        table = tomlkit.table()
+        table["id"] = slot_id
+        name = column + guess.suffix
+        if guess.suffix:
+            table["column"] = column
+            while name in names:
+                name += "_"
+            names.add(name)
+        table.update(guess.keys)
+        slots[name] = table.comment(guess.reason)
+    return slots
+
+
+def _outcomes_message(outcomes: dict[str, str]) -> str:
+    listed = "".join(f"  {quote(column)}: {reason}\n" for column, reason in outcomes.items())
+    names = shlex.quote(",".join(outcomes))
+    return (
+        f"{'This column looks like an outcome' if len(outcomes) == 1 else 'These columns look like outcomes'}, "
+        f"which a model would learn from and then lack in service:\n{listed}"
+        f"Leave out what is not known when an item is ranked, with --ignore {names}. "
+        "Give --keep for any that is known by then. To predict one too, add it to --label."
+    )

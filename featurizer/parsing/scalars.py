@@ -19,6 +19,7 @@ from ...common.errors import CellError
 from ..fids.hashing import Texts
 from ..forking import polars_is_usable
 from ..spec.features import Feature
+from . import ids
 from .columns import Column
 from .text import EXACT_BELOW, TEXT_RULES, to_bool_text, to_int_text, to_number
 
@@ -105,8 +106,10 @@ def single_texts(feature: Feature, column: Column) -> Texts | None:
 
     name = feature.column or ""
     types = set(map(type, column))
-    if feature.type == "text" and types <= {str, NoneType}:
-        return [cell or "" for cell in column] if NoneType in types else column
+    if feature.type in ("text", "id") and types <= {str, NoneType}:
+        texts = [cell or "" for cell in column] if NoneType in types else column
+        if feature.type == "text" or not ids.any_float(texts):
+            return texts
     if feature.type != "bool" and types == {int}:
         return read_each(str, column, name)
     if any(issubclass(each, LIST_TYPES) for each in types):
@@ -126,6 +129,8 @@ def cast_to_texts(feature: Feature, column: pl.Series) -> pl.Series | None:
         return None
     if dtype == pl.String and feature.type == "text":
         return column
+    if dtype in (pl.String, pl.Categorical, pl.Enum) and feature.type == "id":
+        return ids.series_texts(column.cast(pl.String))
     if dtype.is_integer() or dtype == pl.Null or (dtype in (pl.Categorical, pl.Enum) and feature.type == "text"):
         return column.cast(pl.String)
     if dtype == pl.String:

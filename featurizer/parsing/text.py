@@ -20,6 +20,8 @@ COMMA_NUMBER = re.compile(r"[-+]?([0-9]+|[1-9][0-9]{0,2}(\.[0-9]{3})+)(,[0-9]+)?
 COMMA_GROUPS = re.compile(r"[-+]?([0-9]+|[1-9][0-9]{0,2}(,[0-9]{3})+)(\.[0-9]+)?")
 # A number that can be read both ways, such as 1,234.
 AMBIGUOUS_COMMA = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
+# How programs write a float that may be whole: 7.0, 7. and 1.2345678E7, or 1e+05. An ID in hex such as 1e05 is not one.
+SAVED_FLOAT = re.compile(r"-?(?:[0-9]+\.0*|[0-9]\.[0-9]*[eE]\+?[0-9]+|[0-9][eE]\+[0-9]+)")
 _MAX_DIGITS = 4_000
 _TRUE_WORDS = ("true", "t", "yes", "y", "1", "1.0")
 _FALSE_WORDS = ("false", "f", "no", "n", "0", "0.0")
@@ -161,6 +163,18 @@ def to_int_text(value: Any, decimal: str | None = None) -> str:
     return str(int(number)) if text.lstrip("+-").isdigit() else _float_text(float(number))
 
 
+def to_id_text(value: Any) -> str:
+    """Return the text for an `id` slot, which gives a whole number its digits even if it was saved as a float.
+
+    >>> [to_id_text(value) for value in ("7.0", 7.0, "1e+05", "007", "7.5", "guest")]
+    ['7', '7', '100000', '007', '7.5', 'guest']
+    """
+    text = to_text(value)
+    if SAVED_FLOAT.fullmatch(text) and float(text).is_integer():
+        return _float_text(float(text))
+    return text
+
+
 def to_bool_text(value: Any) -> str:
     """Return the text for a `bool` slot, where text is parsed first.
 
@@ -198,4 +212,9 @@ def to_number(value: Any, decimal: str | None = None) -> float:
     raise ValueError(f"{quote(value)} is not a number. Fix the cell, or make the slot's type text.")
 
 
-TEXT_RULES: dict[str, Callable[[Any], str]] = {"text": to_text, "int": to_int_text, "bool": to_bool_text}
+TEXT_RULES: dict[str, Callable[[Any], str]] = {
+    "text": to_text,
+    "id": to_id_text,
+    "int": to_int_text,
+    "bool": to_bool_text,
+}

@@ -18,9 +18,9 @@ def infer(**columns):
 @pytest.mark.parametrize(
     ("column", "cells", "keys"),
     [
-        ("userId", RANDOM.integers(10**6, size=ROWS), {"type": None}),
-        ("item_id", RANDOM.integers(10**6, size=ROWS).astype(float), {"type": "int"}),
-        ("x", [f"{n:07}" for n in range(ROWS)], {"type": None}),
+        ("userId", RANDOM.integers(10**6, size=ROWS), {"type": "id"}),
+        ("item_id", RANDOM.integers(10**6, size=ROWS).astype(float), {"type": "id"}),
+        ("x", [f"{n:07}" for n in range(ROWS)], {"type": "id"}),
         ("x", RANDOM.choice(["TRUE", "false", ""], ROWS), {"type": "bool"}),
         ("x", RANDOM.choice(["a|b", "b", "c|a"], ROWS), {"split": "|"}),
         ("x", RANDOM.choice(["Austin, TX", "Reno, NV"], ROWS), {"split": None}),
@@ -52,11 +52,9 @@ def comment_on(cells, labels):
     return next(line for line in text.splitlines() if line.startswith("[slots.x]"))
 
 
-def test_columns_that_are_unique_or_give_the_label_away_are_pointed_out():
+def test_columns_that_are_unique_are_pointed_out():
     labels = RANDOM.random(ROWS) < 0.1
     assert "unique per row" in comment_on([f"r{n}" for n in range(ROWS)], labels)
-    assert "gives the label away" in comment_on(np.where(labels, "paid", ""), labels)
-    assert "gives the label away" in comment_on(labels * RANDOM.random(ROWS), labels)
     assert "WARNING" not in comment_on(labels + RANDOM.normal(0, 1, ROWS), labels)
 
 
@@ -109,7 +107,7 @@ def test_whole_numbers_that_repeat_get_a_slot_as_ids_whatever_their_name(column,
 
 
 @pytest.mark.parametrize(
-    ("column", "kind"), [("trackid", None), ("ShopCode", None), ("maxbid", "number"), ("paid", "number")]
+    ("column", "kind"), [("trackid", "id"), ("ShopCode", "id"), ("maxbid", "number"), ("paid", "number")]
 )
 def test_name_says_whether_unique_whole_numbers_are_ids(column, kind):
     assert infer(**{column: RANDOM.integers(10**7, size=ROWS)})[0].slots[column].type == kind

@@ -1,0 +1,104 @@
+"""The tasks of an inferred spec, and their labels in the sample."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...common.arrays import Float32Array
+from ...common.errors import CellError, InputError, quote
+from ..parsing import outcomes
+from ..spec.tasks import Target, Task
+from .roles import Roles
+from .sample import Sample
+
+# A label column may have this many unreadable cells, or this share of them. Training will name their rows.
+_FEW_TYPOS = 2
+_MOST_TYPOS = 0.05
+
+
+@dataclass(frozen=True)
+class SampledTask:
+    """A task's table in the spec, and its label in each example of the sample: NaN if missing or unreadable."""
+
+    column: str
+    table: dict[str, Any]
+    labels: Float32Array
+
+    @property
+    def is_binary(self) -> bool:
+        return self.table.get("loss") != "mse"
+
+
+def infer_tasks(sample: Sample, roles: Roles, decimal: str | None) -> list[SampledTask]:
+    """Among several labels, one of numbers other than 0 and 1 gets a squared loss. A lone label must be told so."""
+    columns = roles.labels(sample)
+    cells = {column: sample.get(column, []) for column in columns}
+    not_binary = [column for column in columns if len(columns) > 1 and not _is_binary(cells[column], column, decimal)]
+    tasks = []
+    for column, table in roles.task_tables(columns, not_binary).items():
+        if column in not_binary and not table and _holds_numbers(cells[column], column, decimal):
+            table = {"loss": "mse"}
+        labels = _read(cells[column], Task.from_dict(table).target(column), decimal)
+        task = SampledTask(column, table, np.where(np.isinf(labels), np.nan, labels))
+        if not _has_only_typos(labels):
+            raise InputError(_not_labels(task, cells[column][np.isinf(labels).argmax()]))
+        tasks.append(task)
+    return tasks
+
+
+def unmatched_positive(task: SampledTask, cells: list[Any]) -> str | None:
+    """Say so if the task's `positive` matches no cell, which is most likely a slip."""
+    if "positive" not in task.table or not len(cells) or (task.labels > 0).any():
+        return None
+    commonest = ", ".join(quote(text) for text, _ in Counter(map(str, cells)).most_common(8))
+    return (
+        f"--positive matches none of the first {len(cells):,} cells of {quote(task.column)}, which has {commonest}. "
+        'Correct it, or write it in a spec, as a task\'s "positive".'
+    )
+
+
+def _is_binary(cells: list[Any], column: str, decimal: str | None) -> bool:
+    """A word may be a typo, but a number other than 0, 1 and -1 is not, however rare it is."""
+    labels = _read(cells, Target(column, column), decimal)
+    others = [cells[row] for row in np.flatnonzero(np.isinf(labels))]
+    return _has_only_typos(labels) and np.isinf(_read(others, Target(column, column, "mse"), decimal)).all().item()
+
+
+def _holds_numbers(cells: list[Any], column: str, decimal: str | None) -> bool:
+    numbers = _read(cells, Target(column, column, "mse"), decimal)
+    return _has_only_typos(numbers) and np.isfinite(numbers).any().item()
+
+
+def _has_only_typos(labels: Float32Array) -> bool:
+    return np.count_nonzero(np.isinf(labels)) <= max(_FEW_TYPOS, _MOST_TYPOS * np.count_nonzero(~np.isnan(labels)))
+
+
+def _read(cells: list[Any], target: Target, decimal: str | None) -> Float32Array:
+    """Return each cell's label: NaN if it is missing, and infinity if it is unreadable."""
+    read = partial(outcomes.task_labels, target=target, decimal=decimal, may_be_missing=True)
+    try:
+        return read(cells)
+    except CellError:
+        pass
+    cell_by_spelling = {repr(cell): cell for cell in cells}
+    label_by_spelling = {}
+    for spelling, cell in cell_by_spelling.items():
+        try:
+            label_by_spelling[spelling] = read([cell])[0]
+        except CellError:
+            label_by_spelling[spelling] = np.inf
+    return np.array([label_by_spelling[repr(cell)] for cell in cells], np.float32)
+
+
+def _not_labels(task: SampledTask, cell: Any) -> str:
+    start = f"Column {quote(task.column)}: {quote(cell)} is not a"
+    if "positive" in task.table or not task.is_binary:
+        needs = "a comparison in --positive" if task.is_binary else "--loss mse"
+        return f"{start} number, which {needs} needs. To count some words as a click, give --positive buy,cart."
+    return (
+        f"{start} label. Write 0 or 1, -1 or 1, true or false, or yes or no. Or say what counts as a click with "
+        '--positive, such as ">=4" or buy,cart. To predict the number itself, by a squared loss, give --loss mse.'
+    )
