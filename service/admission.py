@@ -96,6 +96,12 @@ class Ticket:
     def release(self) -> None:
         self.hold(0)
 
+    def for_group(self, most_bytes: int) -> "Ticket":
+        """Return another ticket on the same budget, for work that several requests share. It waits for no room."""
+        ticket = Ticket(self._budget)
+        ticket.lane_bytes = most_bytes
+        return ticket
+
 
 def _trim_allocators() -> None:
     """Give the system the memory that earlier calls freed. Allocators keep it, and other threads cannot reuse it."""

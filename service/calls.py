@@ -3,18 +3,21 @@
 A call takes memory from its ticket before it allocates, and takes all of it before it writes to the store.
 """
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
 
-from ..common.arrays import Float32Array, Int64Array
+from ..common.arrays import Float32Array, Int64Array, joined
 from ..common.errors import InputError
 from ..ctr.serving.generations import in_one_generation
 from ..featurizer import Batch, Featurizer
 from ..featurizer.batch import as_floats
+from ..featurizer.context import ContextFeaturizer
 from ..featurizer.featurizer import Outcomes
 from ..store import Mark, Store
+from ..store.batches import join_codes
 from ..store.explain_row import MAX_EXPLAINED, explain_row
 from ..store.types import Update
 from ..store.validation import check_codes, check_fids
@@ -22,7 +25,7 @@ from . import costs, schemas
 from .admission import Ticket
 from .featurizing import featurize
 from .metrics import Meters
-from .replies import Reply, columns_reply, fids_reply, json_reply, slots_reply
+from .replies import Reply, SlotParts, columns_reply, fids_reply, json_reply, slots_reply
 
 MAX_VALUE_LENGTH = 65_536
 PAGE_BYTES = 24_000_000  # of scratch memory in one read from the store, which holds the GIL and the cache's lock
@@ -41,6 +44,7 @@ class Calls:
         self._meters = meters
         self._spec = store.spec
         self._featurizer = lru_cache(maxsize=256)(self._make_featurizer)
+        self._cached_context_featurizer = lru_cache(maxsize=32)(self._make_context_featurizer)
 
     def fids(self, request: schemas.FidsRequest, arrow: bool, ticket: Ticket) -> Reply:
         return fids_reply(self._batch(request, request.slots, ticket), arrow, ticket)
@@ -52,14 +56,8 @@ class Calls:
             columns = {"embeddings": vectors} if counts is None else {"embeddings": vectors, "counts": counts}
             reply = columns_reply(columns, {}, arrow, ticket)
         else:
-            batch = self._batch(request, request.slots, ticket)
-            fids = batch.fids
-            ticket.take(costs.pooling(batch, self._floats_per_fid(request.counts)))
-            vectors, counts = self._read(fids, check_codes(batch, request.codes, len(fids)), request, ticket)
-            parts = {"embeddings": batch.pool(vectors), "lengths": batch.sequence_lengths}
-            if counts is not None:
-                parts["counts"] = _pool_counts(batch, counts)
-            reply = slots_reply(parts, arrow, ticket)
+            fids, (shared, own) = self._pooled(self._shared_and_own(request, ticket), request, ticket)
+            reply = slots_reply(own, _first_of_each(shared) if request.context_once else None, arrow, ticket)
         self._meters.count_values(fids)  # last, since a call that outgrows its lane runs twice
         return reply
 
@@ -111,12 +109,56 @@ class Calls:
             outcomes = "optional"
         return Featurizer(spec, slots=slots, outcomes=outcomes, longest_value=MAX_VALUE_LENGTH)
 
-    def _batch(self, request: Any, slots: list[str] | None, ticket: Ticket, outcomes: _Outcomes = "ignored") -> Batch:
+    def _make_context_featurizer(self, slots: frozenset[str] | None) -> ContextFeaturizer:
+        return ContextFeaturizer(self.store.spec, slots, MAX_VALUE_LENGTH)
+
+    def _follow_spec(self) -> None:
         if self._spec is not self.store.spec:  # a change has been applied
             self._spec = self.store.spec
             self._featurizer.cache_clear()
+            self._cached_context_featurizer.cache_clear()
+
+    def _context_featurizer(self, slots: Sequence[str] | None) -> ContextFeaturizer:
+        self._follow_spec()
+        return self._cached_context_featurizer(None if slots is None else frozenset(slots))
+
+    def _batch(self, request: Any, slots: list[str] | None, ticket: Ticket, outcomes: _Outcomes = "ignored") -> Batch:
+        self._follow_spec()
         featurizer = self._featurizer(None if slots is None else frozenset(slots), outcomes)
         return featurize(featurizer, request.rows, request.context, ticket)
+
+    def _shared_and_own(self, request: schemas.EmbeddingsRequest, ticket: Ticket) -> tuple[Batch | None, Batch | None]:
+        """Return a batch of one example with the slots to send once, and one with the rest. Either may have none."""
+        if not (request.context_once and request.context):
+            return None, self._batch(request, request.slots, ticket)
+        shared, own = self._context_featurizer(request.slots).split([request.context])
+        return (
+            shared and featurize(shared, [{}], request.context, ticket),
+            own and featurize(own, request.rows, request.context if own.reads_context else None, ticket),
+        )
+
+    def _pooled(
+        self, batches: Sequence[Batch | None], request: schemas.EmbeddingsRequest, ticket: Ticket
+    ) -> tuple[Int64Array, list[SlotParts]]:
+        """Look batches up in one read. Return all their FIDs, and each batch's part of the reply."""
+        present = [batch for batch in batches if batch is not None]
+        fids = joined([batch.fids for batch in present])
+        codes = join_codes([(batch.fids, batch.codes) for batch in present])
+        ticket.take(sum(costs.pooling(batch, self._floats_per_fid(request.counts)) for batch in present))
+        codes = check_codes(fids, codes if request.codes is None else request.codes, len(fids))
+        vectors, counts = self._read(fids, codes, request, ticket)
+        replies: list[SlotParts] = []
+        start = 0
+        for batch in batches:
+            parts: SlotParts = {"embeddings": {}}
+            if batch is not None:
+                run = slice(start, start + len(batch.fids))
+                start = run.stop
+                parts = {"embeddings": batch.pool(vectors[run]), "lengths": batch.sequence_lengths}
+                if counts is not None:
+                    parts["counts"] = _pool_counts(batch, counts[run])
+            replies.append(parts)
+        return fids, replies
 
     def _floats_per_fid(self, with_counts: bool) -> int:
         spec = self.store.spec
@@ -167,6 +209,10 @@ def _per_fid(batch: Batch, per_row: Any, name: str) -> Float32Array | None:
     if per_row is None:
         return None
     return batch.per_fid(as_floats(per_row, (len(batch),), f"The {name}, one for each row,", kinds="fiub"))
+
+
+def _first_of_each(parts: SlotParts) -> SlotParts:
+    return {part: {slot: array[0] for slot, array in arrays.items()} for part, arrays in parts.items()}
 
 
 def _pool_counts(batch: Batch, counts: Float32Array) -> dict[str, Float32Array]:

@@ -4,12 +4,14 @@ import numpy as np
 
 from ..common.arrays import Int64Array
 from ..featurizer import Batch, Spec
+from ..featurizer.context import ContextBatch
 
 _FLOAT = 4
 FEATURIZING_PER_FID = 56  # a cross has several arrays of hashes and indices at once
 BATCH_PER_FID = 16  # the FID, and its code under mode semantic
 BATCH_PER_SLOT_AND_ROW = 24  # a length, an offset and a number
 _MANY_FIDS = 20_000
+_SEQUENCE_COPIES = 6  # of a padded sequence, in a model that attends over it
 
 
 def parsed_json(size: int) -> int:
@@ -71,14 +73,28 @@ def _record(spec: Spec) -> int:
     return 32 + floats(2 * spec.width + count_floats(spec))
 
 
-def prediction(fids: int, slots: int, spec: Spec) -> int:
-    """For reading the FIDs of one row, and for the dense model's activations."""
-    return read(fids, spec) + 2000 + 2 * floats(slots * (spec.width + count_floats(spec)))
+def prediction(rows: Batch, spec: Spec) -> tuple[int, int]:
+    """For reading FIDs and for the dense model's activations: what a page of rows takes once, and for each row."""
+    once = 0
+    own = rows
+    if isinstance(rows, ContextBatch):
+        once = read(len(rows.shared.fids), spec)
+        own = rows.own
+    longest_row = int(own.lengths.sum(axis=0).max(initial=0))
+    slots = len(rows.slots)
+    activations = 2000 + 2 * floats(slots * (spec.width + count_floats(spec)))
+    sequences = _SEQUENCE_COPIES * floats((sum(rows.depths) - slots) * spec.width)
+    return once, read(longest_row, spec) + activations + max(sequences, 0)
 
 
-def ranking(rows: int) -> int:
-    """For the probabilities, their order, and the reply's copy of both."""
-    return 64 * rows
+def outputs(rows: int, spec: Spec) -> int:
+    """For the predictions of each page, and of all pages joined."""
+    return 16 * rows * max(len(spec.targets), 1)
+
+
+def ranking(rows: int, spec: Spec) -> int:
+    """For the predictions by task, their order, and the reply's copy of both."""
+    return 32 * rows + 2 * outputs(rows, spec)
 
 
 def impression(rows: Batch) -> int:

@@ -2,7 +2,7 @@
 
 Calls are sorted into lanes by the memory that they need:
 
-    small    up to 4 MB    many threads. Lookups and updates are run in groups (`quick_lane.py`, `update_lane.py`).
+    small    up to 4 MB    many threads. Lookups, updates and predictions (up to 16 MB) run in groups (`groups.py`).
     medium   up to 32 MB   a few threads, since each busy thread delays the loop's turn at the GIL.
     large    the rest      one thread, for all kinds of call. They run one after another.
 
@@ -14,42 +14,48 @@ Each kind of call has its own small and medium lanes, so writes that wait for a 
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from enum import Enum, auto
 from functools import partial
 from typing import Any, NamedTuple
 
-from ..common.errors import FidstoreError
 from ..store import Store
 from ..store.types import Update
 from . import admission
 from .admission import Outgrown, Overloaded, Ticket
+from .groups import GroupLane, InThread, Job, RunGroup, outcome_of
 from .log_lane import LogLane, LogWrite
 from .quick_lane import QuickLane
 from .replies import Reply
-from .update_lane import UpdateLane, commit_updates
+from .scoring import QUICK_BYTES, Scoring, score_all
+from .update_lane import commit_updates
 
 QUEUE_SECONDS = 30  # how long a call may wait for a thread
 _MEDIUM_BYTES = 32_000_000
 _SMALL_BODY_BYTES = 100_000
+_PREDICTIONS_AT_ONCE = 16
 
-Answer = Reply | Update | LogWrite
+Answer = Reply | Update | Scoring | LogWrite
 
 
 class Kind(Enum):
     LOOKUP = auto()  # it never waits for a writer
     UPDATE = auto()  # it returns a checked update, which its lane commits
     WRITE = auto()
-    OTHER = auto()  # predictions and explanations, which may wait for a model to load
+    PREDICT = auto()  # it returns a `Scoring`, which its lane finishes
+    OTHER = auto()  # explanations
     BLOB_READ = auto()  # it may be of any size, but it is mostly small and must not queue behind large calls
 
 
 class Lane(NamedTuple):
-    run: Callable[[Callable[[], Any]], Awaitable[Any]]
+    """With `passes_on`, a call that finds no room starts again in the next lane, where it can wait for some."""
+
+    run: InThread
     most_bytes: int
     most_body_bytes: float = float("inf")
     waits_for_room: bool = True
+    passes_on: bool = False
 
 
 class Dispatcher:
@@ -63,10 +69,15 @@ class Dispatcher:
         small_writes = Lane(self._write_threads, admission.SMALL_BYTES, _SMALL_BODY_BYTES, waits_for_room=False)
         large = Lane(_threads("large", 1), admission.WORK_BUDGET_BYTES)
         medium_writes = Lane(_threads("medium-write", 2), _MEDIUM_BYTES)
-        small_updates = small_writes._replace(run=UpdateLane(store, self._write_threads).run)
+        commit = partial(commit_updates, store)
+        small_updates = small_writes._replace(run=GroupLane(commit, self._write_threads).run)
+        scoring = QuickLane(GroupLane(score_all, _threads("predict", 1)).run, score_all, _PREDICTIONS_AT_ONCE)
+        small_predictions = Lane(scoring.run, QUICK_BYTES, _SMALL_BODY_BYTES, waits_for_room=False, passes_on=True)
+        medium_predictions = Lane(_threads("medium-predict", 2), _MEDIUM_BYTES)
         self._lanes = {
             Kind.LOOKUP: [small_lookups, Lane(_threads("medium-lookup", 2), _MEDIUM_BYTES), large],
-            Kind.UPDATE: [small_updates, _committing(medium_writes, store), _committing(large, store)],
+            Kind.UPDATE: [small_updates, _alone(medium_writes, commit), _alone(large, commit)],
+            Kind.PREDICT: [small_predictions, _alone(medium_predictions, score_all), _alone(large, score_all)],
             Kind.WRITE: [small_writes, medium_writes, large],
             Kind.OTHER: [Lane(_threads("medium-other", 2), _MEDIUM_BYTES), large],
             Kind.BLOB_READ: [Lane(_threads("blob", 1), admission.WORK_BUDGET_BYTES)],
@@ -82,10 +93,11 @@ class Dispatcher:
                 continue
             ticket.lane_bytes = lane.most_bytes
             ticket.wait_seconds = admission.ROOM_SECONDS if lane.waits_for_room else 0
-            outcome = await lane.run(partial(_outcome_of, call))
-            if not isinstance(outcome, Outgrown):
+            outcome = await lane.run(partial(outcome_of, call))
+            if isinstance(outcome, Outgrown):
+                needed_bytes = outcome.needed_bytes
+            elif not (lane.passes_on and isinstance(outcome, Overloaded)):
                 break
-            needed_bytes = outcome.needed_bytes
             ticket.release()
         if isinstance(outcome, LogWrite):
             outcome = await self._log_lane.run(outcome)
@@ -101,28 +113,16 @@ class Dispatcher:
         return outcome
 
 
-def _committing(lane: Lane, store: Store) -> Lane:
-    """Return a lane that commits each job's update in the job's own thread."""
-    return lane._replace(run=lambda job: lane.run(lambda: commit_updates(store, [job])[0]))
+def _alone(lane: Lane, run_group: RunGroup) -> Lane:
+    """Return a lane that finishes each job by itself, in the job's own thread."""
+    return lane._replace(run=lambda job: lane.run(lambda: run_group([job])[0]))
 
 
-def _outcome_of(call: Callable[[], Answer]) -> Answer | Exception:
-    try:
-        return call()
-    except (Outgrown, FidstoreError) as error:
-        # A traceback keeps the call's arrays alive, after its ticket has given their memory back.
-        error.__context__ = None
-        error.__cause__ = None
-        return error.with_traceback(None)
-    except Exception as error:
-        return error
-
-
-def _threads(name: str, count: int) -> Callable[[Callable[[], Any]], Awaitable[Any]]:
+def _threads(name: str, count: int) -> InThread:
     """Return a function that runs jobs in `count` threads, in order of arrival."""
     executor = ThreadPoolExecutor(count, f"fidstore-{name}")
 
-    async def run(job: Callable[[], Any]) -> Any:
+    async def run(job: Job) -> Any:
         deadline = time.monotonic() + QUEUE_SECONDS
 
         def unless_too_late() -> Any:

@@ -1,90 +1,82 @@
 """The batch calls that use the model, or teach it: predictions, impressions and feedback."""
 
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..common.arrays import Int64Array
-from ..common.errors import InputError, ModelNotGiven, NoModel, quote
-from ..ctr import Predictor
-from ..ctr.network.base_rate import FIRST_GUESS
-from ..ctr.network.network import Network
-from ..ctr.serving.generations import in_one_generation
-from ..ctr.serving.watcher import ModelWatcher
+from ..common.errors import InputError, quote, suggest
+from ..ctr.serving.predictor import by_task
 from ..featurizer import Batch
 from ..store import Store
 from ..store.impressions import Impression, ImpressionLog, Outcome, not_shown
 from ..store.open import direct
-from . import calls, costs, schemas
+from . import costs, schemas
 from .admission import Ticket
 from .calls import Calls
 from .log_lane import LogWrite
 from .metrics import Meters
-from .replies import Reply, columns_reply, json_reply
-
-_PREDICTED_ROWS = 2048  # at a time
-
-
-class _Predicted(NamedTuple):
-    """`probabilities` is None, and `model_version` 0, before the first model."""
-
-    batch: Batch
-    probabilities: np.ndarray | None
-    model_version: int
+from .replies import Reply, json_reply, outputs_reply
+from .scoring import Answered, Scored, Scorer, Scoring
 
 
 class ModelCalls(Calls):
-    """All the batch calls. It also owns the predictor."""
+    """All the batch calls. It also owns the scorer. `model` is the user's class that it may serve."""
 
     def __init__(self, store: Store, meters: Meters, model: str | None = None) -> None:
         super().__init__(store, meters)
-        self._predictor = Predictor(store, model=model)
-        self._watcher = ModelWatcher(store, self._predictor)
+        self._scorer = Scorer(store, meters, model, self._context_featurizer)
 
     def watching(self) -> AbstractContextManager[None]:
         """Load the model and warm it up, and then watch for new ones until the block ends."""
-        return self._watcher.watching()
+        return self._scorer.watcher.watching()
 
-    def predict(self, request: schemas.PredictRequest, arrow: bool, ticket: Ticket) -> Reply | LogWrite:
-        batch, probabilities, version = self._predict(request, ticket)
-        if probabilities is None:
-            probabilities = np.full(len(batch), FIRST_GUESS)
-        fields: dict[str, Any] = {"model_version": version}
-        order = None
-        if request.top is not None:
-            order = np.argsort(-probabilities, kind="stable")[: min(request.top, len(batch))]
-            fields["order"] = order
-        shown = probabilities if order is None else probabilities[order]
-        impression = None
-        if request.id is not None:
-            fields["recorded"] = len(batch) > 0
-            if len(batch):
-                impression = self._impression(request, batch, order, probabilities, ticket)
+    def predict(self, request: schemas.PredictRequest, arrow: bool, ticket: Ticket) -> Scoring:
+        rows = None if request.id is None else self._shown_rows(request, ticket)
 
-        held = ticket.held
-        reply = columns_reply({"probabilities": probabilities}, fields, arrow, ticket)
-        self._meters.count_prediction(batch, shown)
-        if impression is None:
-            return reply
+        def answer(scored: Scored) -> Answered:
+            ticket.take(costs.ranking(len(scored.outputs), self.store.spec))
+            outputs = by_task(self.store.spec, scored.outputs)
+            shown = next(iter(outputs.values()))
+            fields: dict[str, Any] = {"model_version": scored.model_version}
+            order = None
+            if request.top is not None:
+                order = np.argsort(-_worth(outputs, request.rank_by), kind="stable")[: min(request.top, len(shown))]
+                fields["order"] = order
+                shown = shown[order]
+            if rows is not None:
+                fields["recorded"] = len(rows) > 0
+            if not rows:
+                return Answered(outputs_reply(outputs, fields, arrow, ticket), shown)
 
-        def reply_without() -> Reply:
-            self._meters.unrecorded.inc(len(shown))
-            ticket.hold(held)
-            return columns_reply({"probabilities": probabilities}, fields | {"recorded": False}, arrow, ticket)
+            impression = self._impression(request, rows, order, scored.outputs)
+            held = ticket.held
+            reply = outputs_reply(outputs, fields, arrow, ticket)
 
-        return LogWrite(impression, lambda outcome: reply, reply_without)
+            def reply_without() -> Reply:
+                self._meters.unrecorded.inc(len(shown))
+                ticket.hold(held)
+                return outputs_reply(outputs, fields | {"recorded": False}, arrow, ticket)
 
-    def impressions(self, request: schemas.ImpressionsRequest, arrow: bool, ticket: Ticket) -> LogWrite:
+            return Answered(LogWrite(impression, lambda outcome: reply, reply_without), shown)
+
+        return Scoring(self._scorer, request.rows, request.context, ticket, answer)
+
+    def impressions(self, request: schemas.ImpressionsRequest, arrow: bool, ticket: Ticket) -> Scoring:
         """The rows are predicted again, so that the served scores cover them too."""
-        batch, probabilities, _ = self._predict(request, ticket)
+        rows = self._shown_rows(request, ticket)
 
         def reply(outcome: Outcome) -> Reply:
             if outcome == "lost":
-                self._meters.unrecorded.inc(len(batch))
+                self._meters.unrecorded.inc(len(request.rows))
             return json_reply({"recorded": outcome != "lost", "repeated": outcome == "repeated"})
 
-        return LogWrite(self._impression(request, batch, None, probabilities, ticket), reply)
+        def answer(scored: Scored) -> Answered:
+            outputs = scored.outputs if scored.model_version else None  # the caller did not rank by our prior
+            return Answered(LogWrite(self._impression(request, rows, None, outputs), reply), None)
+
+        return Scoring(self._scorer, request.rows, request.context, ticket, answer)
 
     def feedback(self, request: schemas.FeedbackRequest, arrow: bool, ticket: Ticket) -> LogWrite:
         log = self._impression_log()
@@ -109,47 +101,22 @@ class ModelCalls(Calls):
             )
         return direct(self.store, "given impressions").impression_log
 
-    def _impression(
-        self, request: Any, batch: Batch, places: Int64Array | None, probabilities: Any, ticket: Ticket
-    ) -> Impression:
-        """It has every slot, also those that the model lacks, since the next model may have them."""
-        log = self._impression_log()
-        if batch.slots != self.store.spec.features.names:
-            batch = self._batch(request, None, ticket, "shown")
+    def _shown_rows(self, request: Any, ticket: Ticket) -> Batch:
+        """Featurize every slot, also those that the model lacks, since the next model may have them."""
+        self._impression_log()  # which refuses a spec that has none
+        batch = self._batch(request, None, ticket, "shown")
         ticket.take(costs.impression(batch))
-        return log.check_impression(request.id, batch, places, probabilities)
+        return batch
 
-    def _predict(self, request: Any, ticket: Ticket) -> _Predicted:
-        """Predict with a model and vectors that are from the same side of any rollback."""
-        outcomes = "ignored"
-        if request.id is not None:
-            self._impression_log()  # which refuses a spec that has none
-            outcomes = "shown"
-        held = ticket.held
+    def _impression(self, request: Any, rows: Batch, places: Int64Array | None, outputs: Any) -> Impression:
+        return self._impression_log().check_impression(request.id, rows, places, outputs)
 
-        def attempt() -> _Predicted:
-            ticket.hold(held)
-            try:
-                network, version = self._predictor.newest()
-            except ModelNotGiven:
-                raise
-            except NoModel:
-                if self.store.refresh_spec().join_window is None:
-                    raise
-                return _Predicted(self._batch(request, None, ticket, outcomes), None, 0)
-            batch = self._batch(request, network.design.slots, ticket, outcomes)
-            return _Predicted(batch, self._predict_in_pages(network, batch, ticket), version)
 
-        predicted = in_one_generation(self.store, attempt)
-        ticket.take(costs.ranking(len(predicted.batch)))
-        return predicted
-
-    def _predict_in_pages(self, network: Network, batch: Batch, ticket: Ticket) -> np.ndarray:
-        longest_row = int(batch.lengths.sum(axis=0).max(initial=0))
-        row_bytes = costs.prediction(longest_row, len(batch.slots), self.store.spec)
-        rows_each = max(1, min(calls.PAGE_BYTES // row_bytes, _PREDICTED_ROWS))
-        ticket.take(min(rows_each, len(batch)) * row_bytes)
-        if len(batch) <= rows_each:
-            return self._predictor.predict(network, batch)
-        pages = (batch[start : start + rows_each] for start in range(0, len(batch), rows_each))
-        return np.concatenate([self._predictor.predict(network, page) for page in pages])
+def _worth(outputs: dict[str, np.ndarray], rank_by: str | dict[str, float] | None) -> np.ndarray:
+    """Return what `top` ranks by: the first task's outputs, another's, or a weighted sum."""
+    if rank_by is None:
+        return next(iter(outputs.values()))
+    weights = {rank_by: 1.0} if isinstance(rank_by, str) else rank_by
+    for task in weights.keys() - outputs.keys():
+        raise InputError(f"rank_by: there is no task {quote(task)}. {suggest(task, outputs)}")
+    return np.sum([weight * outputs[task] for task, weight in weights.items()], axis=0)

@@ -1,33 +1,39 @@
-"""Runs small lookups with one thread hop for all that arrive together. It buys speed, and nothing else.
+"""Runs small calls with one thread hop for all that arrive together. It buys speed, and nothing else.
 
 A hop to a thread and back costs more than a small lookup, mostly because the thread and the event loop then take
 turns at the GIL. But a lookup cannot run on the loop, since Redis may hang or another thread may hold the cache.
 
-So one thread works through the waiting lookups while the loop blocks, which costs almost nothing. If that thread is
-not done in time, the loop goes on without it, and lookups use ordinary threads until it is back.
+So one thread works through the waiting calls while the loop blocks, which costs almost nothing. If that thread is
+not done in time, the loop goes on without it, and calls use ordinary threads until it is back.
 """
 
 import asyncio
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import islice
 from typing import Any
+
+from .groups import InThread, Job, RunGroup, run_each
 
 _GATHER_SECONDS = 0.003
 _ROUND_SECONDS = 0.01  # after this long the thread stops, and the loop sees to its sockets
 _STUCK_SECONDS = 0.05  # the longest that the loop blocks
 _NOT_RUN = object()
 
-Job = Callable[[], Any]
-
 
 class QuickLane:
-    """Jobs may not raise. The two deques are all that the loop and the thread share, and each job is popped once."""
+    """The two deques are all that the loop and the thread share, and each job is popped once.
 
-    def __init__(self, fallback: Callable[[Job], Awaitable[Any]]) -> None:
+    The thread gives `run_group` up to `group_size` jobs at a time.
+    """
+
+    def __init__(self, fallback: InThread, run_group: RunGroup = run_each, group_size: int = 1) -> None:
         self._fallback = fallback
+        self._run_group = run_group
+        self._group_size = group_size
         self._thread = ThreadPoolExecutor(1, "fidstore-quick")
         self._waiting: deque[tuple[Job, asyncio.Future[Any]]] = deque()
         self._finished: deque[tuple[Any, asyncio.Future[Any]]] = deque()
@@ -49,7 +55,7 @@ class QuickLane:
             asyncio.get_running_loop().call_soon(self._gather, 0, time.monotonic() + _GATHER_SECONDS)
 
     def _gather(self, waiting_before: int, deadline: float) -> None:
-        """Let the loop turn for as long as each turn brings more lookups. It accepts one new connection per turn."""
+        """Let the loop turn for as long as each turn brings more jobs. It accepts one new connection per turn."""
         if len(self._waiting) > waiting_before and time.monotonic() < deadline:
             asyncio.get_running_loop().call_soon(self._gather, len(self._waiting), deadline)
         else:
@@ -63,10 +69,8 @@ class QuickLane:
         except TimeoutError:
             self._stuck = True
             asyncio.wrap_future(running).add_done_callback(self._come_back)
-            with suppress(IndexError):
-                while True:
-                    _, future = self._waiting.popleft()
-                    self._finished.append((_NOT_RUN, future))
+            for _, future in self._pop_waiting():
+                self._finished.append((_NOT_RUN, future))
         self._deliver()
         if self._waiting:
             self._schedule_round()
@@ -74,11 +78,16 @@ class QuickLane:
     def _work(self) -> None:
         deadline = time.monotonic() + _ROUND_SECONDS
         while time.monotonic() < deadline:
-            try:
-                job, future = self._waiting.popleft()
-            except IndexError:
+            group = list(islice(self._pop_waiting(), self._group_size))
+            if not group:
                 return
-            self._finished.append((job(), future))
+            jobs, futures = zip(*group, strict=True)
+            self._finished.extend(zip(self._run_group(jobs), futures, strict=True))
+
+    def _pop_waiting(self) -> Iterator[tuple[Job, asyncio.Future[Any]]]:
+        with suppress(IndexError):
+            while True:
+                yield self._waiting.popleft()
 
     def _come_back(self, running: asyncio.Future[None]) -> None:
         self._stuck = False

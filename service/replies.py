@@ -30,6 +30,9 @@ _PIECE_NUMBERS = 2**16
 _PIECE_FIDS = 2**14
 _WRITER = ThreadPoolExecutor(1, "fidstore-replies")  # one thread, since each busy one delays the event loop
 
+SlotParts = dict[str, dict[str, np.ndarray]]
+"""The parts "embeddings", "lengths" and "counts", each of which has an array for each of some slots."""
+
 
 class Reply(Response):
     """A response whose sending ends only when the caller has read it. Until then it holds `held_bytes`."""
@@ -109,17 +112,39 @@ def columns_reply(columns: dict[str, np.ndarray], fields: dict[str, Any], arrow:
     return _json_arrays_reply(columns | fields, numbers, ticket)
 
 
-def slots_reply(parts: dict[str, dict[str, np.ndarray]], arrow: bool, ticket: Ticket) -> Reply:
-    """Reply with "embeddings", "lengths" and "counts", each of which has an array for each of some slots."""
-    numbers = sum(array.size for arrays in parts.values() for array in arrays.values())
+def outputs_reply(outputs: dict[str, np.ndarray], fields: dict[str, Any], arrow: bool, ticket: Ticket) -> Reply:
+    """Reply with each task's predictions, and with the first task's again as "probabilities"."""
+    columns = {"probabilities": next(iter(outputs.values()))}
+    if arrow:
+        columns |= {f"outputs.{task}": own for task, own in outputs.items()}
+        return columns_reply(columns, fields, arrow, ticket)
+    numbers = (len(outputs) + 1) * len(columns["probabilities"])
+    return _json_arrays_reply(columns | {"outputs": outputs} | fields, numbers, ticket)
+
+
+def slots_reply(parts: SlotParts, context: SlotParts | None, arrow: bool, ticket: Ticket) -> Reply:
+    """Reply with the rows' parts, and with those of the context if it is sent once. In Arrow those are metadata."""
+    numbers = _count_numbers(parts)
+    fields = {} if context is None else {"context": _without_empty(context)}
     if not arrow:
-        return _json_arrays_reply({part: arrays for part, arrays in parts.items() if arrays}, numbers, ticket)
+        return _json_arrays_reply(_without_empty(parts) | fields, numbers + _count_numbers(context or {}), ticket)
+    ticket.take(costs.json_numbers(_count_numbers(context or {})))
+    if context is not None:
+        fields = {"context": orjson.Fragment(_dumps(fields["context"]))}
     columns = dict(parts["embeddings"])
     for part in ("lengths", "counts"):
         columns |= {f"{part}.{slot}": array for slot, array in parts.get(part, {}).items()}
     if numbers > _WHOLE_NUMBERS:  # a slot that is narrower than the others is a view with gaps, which Arrow must copy
         ticket.take(sum(column.nbytes for column in columns.values() if not column.flags.c_contiguous))
-    return _arrow_reply(columns, {}, numbers, ticket)
+    return _arrow_reply(columns, fields, numbers, ticket)
+
+
+def _count_numbers(parts: SlotParts) -> int:
+    return sum(array.size for arrays in parts.values() for array in arrays.values())
+
+
+def _without_empty(parts: SlotParts) -> SlotParts:
+    return {part: arrays for part, arrays in parts.items() if arrays or part == "embeddings"}
 
 
 def fids_reply(batch: Batch, arrow: bool, ticket: Ticket) -> Reply:

@@ -2,9 +2,9 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from ..common.options import Options
@@ -38,9 +38,9 @@ BATCH_CALLS = (
               schemas.EmbeddingsRequest, schemas.EmbeddingsReply),
     BatchCall("POST /v1/gradients", "Learn from gradients", ModelCalls.gradients, Kind.UPDATE,
               schemas.GradientsRequest, Applied),
-    BatchCall("POST /v1/predict", "Predict clicks", ModelCalls.predict, Kind.OTHER,
+    BatchCall("POST /v1/predict", "Predict clicks", ModelCalls.predict, Kind.PREDICT,
               schemas.PredictRequest, schemas.PredictReply),
-    BatchCall("POST /v1/impressions", "Record what was shown", ModelCalls.impressions, Kind.OTHER,
+    BatchCall("POST /v1/impressions", "Record what was shown", ModelCalls.impressions, Kind.PREDICT,
               schemas.ImpressionsRequest, schemas.ImpressionsReply),
     BatchCall("POST /v1/feedback", "Label a row that was shown", ModelCalls.feedback, Kind.WRITE,
               schemas.FeedbackRequest, schemas.FeedbackReply),
@@ -96,7 +96,7 @@ def _batch_endpoint(call: BatchCall, calls: ModelCalls, uploads: Uploads, dispat
 
 
 def add_store_calls(api: APIRouter, store: Store) -> None:
-    sweeping = asyncio.Lock()
+    scanning = asyncio.Lock()  # each scan holds a page of records
 
     @api.get("/v1/spec")
     def spec() -> dict[str, Any]:
@@ -104,9 +104,16 @@ def add_store_calls(api: APIRouter, store: Store) -> None:
         return store.refresh_spec().to_dict()
 
     @api.get("/v1/stats")
-    def stats() -> Stats:
-        """Embedding rows and their bytes, in all and by slot."""
-        return store.stats()
+    async def stats(live: bool = False, scan_limit: Annotated[int | None, Query(ge=0)] = None) -> Stats:
+        """Embedding rows and their bytes, in all and by slot.
+
+        With `live`, rows that are past their ttl are left out. That scans the store, unless it has more records than
+        `scan_limit`.
+        """
+        if not live:
+            return await run_in_threadpool(store.stats)
+        async with scanning:
+            return await run_in_threadpool(store.live_stats, scan_limit)
 
     @api.get("/v1/fids/{fid}")
     def explain(fid: schemas.Fid) -> Explanation:
@@ -121,5 +128,5 @@ def add_store_calls(api: APIRouter, store: Store) -> None:
     @api.post("/v1/sweep")
     async def sweep() -> schemas.Erased:
         """Erase every expired embedding row now. The background sweep does the same in its own time."""
-        async with sweeping:  # each sweep holds a page of records
+        async with scanning:
             return schemas.Erased(erased=await run_in_threadpool(store.sweep))

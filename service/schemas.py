@@ -13,8 +13,12 @@ from ..store import Explanation, Stats
 
 Fid = Annotated[str, Field(pattern=r"^[0-9]{1,19}$", description="A decimal string, since FIDs pass 2^53.")]
 Vector = list[float]
-Counts = Annotated[list[list[float]], Field(description="Shows, then clicks, each at every half-life.")]
+Counts = Annotated[
+    list[list[float]] | list[list[list[float]]],
+    Field(description="Shows, then clicks, each at every half-life. With several tasks, a list of those: one for each."),
+]
 BySlot = dict[str, list[Vector] | list[list[Vector]]]
+RankWeight = Annotated[float, Field(ge=-1e12, le=1e12)]
 ImpressionId = Annotated[str | int, AfterValidator(str), Field(description="Yours, and unique to one showing.")]
 
 _ROWS = "Input rows, as objects of column and value. An absent column is missing."
@@ -48,6 +52,15 @@ class EmbeddingsRequest(_RowsOrFids):
 
     counts: bool = Field(False, description="Also return the decayed shows and clicks.")
     renew: bool = Field(True, description="If false, the FIDs do not count as seen, so their ttl runs on.")
+    context_once: bool = Field(
+        False, description="With rows: the slots that are made from the context alone come once, under `context`."
+    )
+
+    @model_validator(mode="after")
+    def _require_rows(self) -> Self:
+        if self.context_once and self.rows is None:
+            raise ValueError('"context_once" goes with "rows", not with "fids".')
+        return self
 
 
 class MarkBody(Options):
@@ -98,11 +111,21 @@ class PredictRequest(Options):
     rows: SkipValidation[list[dict[str, Any]]] = Field(description=_ROWS)
     context: dict[str, Any] | None = Field(None, description="Values that all rows have in common.")
     top: int | None = Field(None, ge=1, description="Also reply with the places of so many best rows.")
+    rank_by: str | Annotated[dict[str, RankWeight], Field(min_length=1)] | None = Field(
+        None, description="With `top`: a task, or tasks with weights to add up. By default the first task."
+    )
     id: ImpressionId | None = Field(None, description="Also record an impression of the `top` rows, or of all.")
+
+    @model_validator(mode="after")
+    def _require_top(self) -> Self:
+        if self.rank_by is not None and self.top is None:
+            raise ValueError('"rank_by" needs "top".')
+        return self
 
 
 class PredictReply(BaseModel):
-    probabilities: list[float]
+    probabilities: list[float] = Field(description="The first task's outputs.")
+    outputs: dict[str, list[float]] = Field(description='For each task: probabilities, or values if its loss is "mse".')
     model_version: int = Field(description="0 for the prior, before the first model.")
     order: list[int] | None = Field(None, description="With `top`: the places of the best rows, the best first.")
     recorded: bool | None = Field(None, description="With `id`: whether the impression log is known to have it.")
@@ -157,6 +180,14 @@ class FidsReply(BaseModel):
     fids: dict[str, list[list[Fid]]] = Field(description="For each slot, the FIDs of each row.")
 
 
+class ContextEmbeddings(BaseModel):
+    """As in the reply itself, but with one entry for each slot in place of a list of one for each row."""
+
+    embeddings: dict[str, Vector | list[Vector]]
+    lengths: dict[str, int] = Field(default_factory=dict)
+    counts: dict[str, Counts | list[Counts]] | None = None
+
+
 class EmbeddingsReply(BaseModel):
     embeddings: list[Vector] | BySlot = Field(
         description="A vector for each FID; or for each slot a pooled vector, or a padded sequence, for each row."
@@ -165,6 +196,7 @@ class EmbeddingsReply(BaseModel):
     counts: list[Counts] | dict[str, list[Counts] | list[list[Counts]]] | None = Field(
         None, description="If asked for: shaped as the embeddings, with shows and clicks in place of each vector."
     )
+    context: ContextEmbeddings | None = Field(None, description="With `context_once`: the slots left out above.")
 
 
 class Erased(BaseModel):

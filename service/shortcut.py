@@ -22,7 +22,9 @@ class Shortcut:
         self._endpoints = endpoints
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        route = f"{scope['method']} {scope['path']}" if scope["type"] == "http" else ""
+        route = ""
+        if scope["type"] == "http":
+            route = f"{scope['method']} {scope['path'].removeprefix(scope.get('root_path', ''))}"
         endpoint = self._endpoints.get(route)
         if endpoint is None:
             await self._app(scope, receive, send)
