@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import signal
 import sys
 from contextlib import ExitStack
@@ -27,6 +28,13 @@ def _port(text: str | int) -> int:
     if not (text.isdecimal() and int(text) <= 65535):
         raise BadParameter(f"{text!r} is not a number from 0 to 65535.")
     return int(text)
+
+
+def _root_path(text: str) -> str:
+    path = text.rstrip("/")
+    if not re.fullmatch(r"(/[A-Za-z0-9_~-][A-Za-z0-9._~-]*)*", path):
+        raise BadParameter(f"{text!r} is not a path such as /fidstore, of letters, digits and . _ ~ -")
+    return path
 
 
 def serve(
@@ -61,7 +69,21 @@ def serve(
     learn_if_joined: Annotated[
         bool, Option("--learn-if-joined", help="As --learn if the spec has a join_window; otherwise only serve.")
     ] = False,
-    model: Annotated[str | None, Option(help="With --learn: lr, fm, deepfm or dcn, the default.")] = None,
+    model: Annotated[
+        str | None,
+        Option(
+            help="package.module:Class, to serve a model of your own. With --learn, also a built-in model's name.",
+        ),
+    ] = None,
+    root_path: Annotated[
+        str,
+        Option(
+            envvar="FIDSTORE_ROOT_PATH",
+            parser=_root_path,
+            metavar="PATH",
+            help="The prefix, such as /fidstore, that a proxy in front takes off each path.",
+        ),
+    ] = "",
     snapshots: Annotated[
         Path | None, Option(file_okay=False, help="With --learn: keep a few exports in this folder, to roll back to.")
     ] = None,
@@ -69,9 +91,10 @@ def serve(
     """Serve a store over HTTP."""
     from ..common.errors import quote, suggest
     from ..ctr.models import MODELS
+    from ..ctr.models.custom import is_custom
     from ..featurizer import Spec
     from ..service import Access
-    from ..service.server import Worker, bind, make_server, run_workers, url_of
+    from ..service.server import Worker, bind, make_server, prepare_workers, run_workers, url_of
     from ..store import open_store
     from ..store.open import is_in_memory, is_service
     from .supervisor import supervised_learner
@@ -88,9 +111,10 @@ def serve(
     may_learn = learn or learn_if_joined
     if may_learn and (is_in_memory(store) or is_service(store)):
         raise BadParameter("the learner is another process, and needs the store itself. Give a folder or a Redis.")
-    if not may_learn and (model or snapshots):
-        raise BadParameter("--model and --snapshots go with --learn.")
-    if model is not None and model not in MODELS:
+    is_built_in = model is not None and not is_custom(model)
+    if not may_learn and (is_built_in or snapshots):
+        raise BadParameter("--snapshots, and --model with a built-in model, go with --learn.")
+    if model is not None and is_built_in and model not in MODELS:
         raise BadParameter(f"there is no model {quote(model)}. {suggest(model, MODELS)}")
     if learn and given is not None and given.join_window is None:  # before that spec is stored
         raise BadParameter(_NEEDS_WINDOW)
@@ -108,7 +132,11 @@ def serve(
     ):
         if learn and opened.spec.join_window is None:
             raise BadParameter(_NEEDS_WINDOW)
-        server = make_server(opened, access, every_request=access_log)
+        server = None
+        if workers == 1:
+            server = make_server(opened, access, every_request=access_log, model=model, root_path=root_path)
+        else:
+            prepare_workers(opened.spec, access_log)
         url = url_of(listener)
         listener.listen()
         print(f"Serving {opened.spec.name} at {url} ; the API's docs are at {url}/docs", file=sys.stderr, flush=True)
@@ -117,8 +145,9 @@ def serve(
             learner_options = [f"{option}={value}" for option, value in given_options.items() if value is not None]
             report = logging.getLogger("fidstore.learner").info
             stack.enter_context(supervised_learner(store, opened.spec.name, learner_options, report))
-        if workers == 1:
+        if server is not None:
             server.run(sockets=[listener])
         else:
             opened.close()
-            run_workers(Worker(store, opened.spec.name, cache, access, max_staleness), workers, listener, access_log)
+            worker = Worker(store, opened.spec.name, cache, access, max_staleness, model)
+            run_workers(worker, workers, listener, access_log, root_path)

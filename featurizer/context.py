@@ -52,7 +52,9 @@ class ContextBatch(Batch):
         ordered_numbers = tuple(filter(set(number_slots).__contains__, features.names))
         codes = None
         if shared.codes is not None or own.codes is not None:
-            codes = np.concatenate([np.zeros_like(each.fids) if each.codes is None else each.codes for each in (shared, own)])
+            codes = np.concatenate(
+                [np.zeros_like(each.fids) if each.codes is None else each.codes for each in (shared, own)]
+            )
         return cls(
             features,
             np.concatenate([shared.fids, own.fids]),

@@ -12,6 +12,7 @@ from ..store.http.loopback import is_loopback
 
 _HEALTH_PATHS = ("/healthz", "/readyz")
 _PAGES = ("/", "/docs", "/openapi.json")  # they hold no data
+_ASSETS = "/assets/"  # the scripts and styles of those pages
 _READING_POSTS = ("/v1/fids", "/v1/embeddings", "/v1/predict", "/v1/explain")
 
 
@@ -46,7 +47,7 @@ class Access:
             return None
         if not self.has_token:
             return self._check_host(headers)
-        if path in _PAGES:
+        if path in _PAGES or path.startswith(_ASSETS):
             return None
         return self._check_token(method, path, headers.get("authorization", ""))
 

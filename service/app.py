@@ -2,7 +2,7 @@
 
 A request passes through `protocol.py` (HTTP), `gate.py` (access and metrics) and `routes.py`. A batch call then goes
 through `uploads.py` (its body), `dispatch.py` (a thread), `bodies.py` (parsing), `calls.py` or `model_calls.py`, and
-`replies.py`. An impression or feedback then goes through `log_lane.py`.
+`replies.py`. A prediction is scored in `scoring.py`. An impression or feedback then goes through `log_lane.py`.
 """
 
 from collections.abc import AsyncIterator
@@ -29,17 +29,29 @@ from .shortcut import Shortcut
 from .uploads import Uploads
 
 
-def create_app(store: Store, access: Access | None = None, *, closes_store: bool = False) -> FastAPI:
-    """Return an app that serves an open store. With `closes_store`, it closes the store when it shuts down."""
+def create_app(
+    store: Store, access: Access | None = None, *, closes_store: bool = False, model: str | None = None
+) -> FastAPI:
+    """Return an app that serves an open store. With `closes_store`, it closes the store when it shuts down.
+
+    `model` is the user's class that it may serve, as "package.module:Class". The published model is loaded now.
+    """
     access = access or Access()
     meters = Meters(store)
     uploads = Uploads()
     dispatcher = Dispatcher(store)
+    calls = ModelCalls(store, meters, model)
+    calls.watcher.prepare()
     compile_scanner()
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        with store if closes_store else nullcontext(), meters.flushing(), meters.traffic.sampling():
+        with (
+            store if closes_store else nullcontext(),
+            meters.flushing(),
+            meters.traffic.sampling(),
+            calls.watcher.watching(),
+        ):
             yield
 
     app = FastAPI(
@@ -54,7 +66,7 @@ def create_app(store: Store, access: Access | None = None, *, closes_store: bool
         app.add_exception_handler(kind, problems.reply_to)
 
     api = APIRouter(responses=openapi.problems(problems.MEANINGS))
-    batch_endpoints = routes.add_batch_calls(api, ModelCalls(store, meters), uploads, dispatcher, None)
+    batch_endpoints = routes.add_batch_calls(api, calls, uploads, dispatcher)
     routes.add_store_calls(api, store)
     add_blob_calls(api, store, uploads, dispatcher)
     add_console(api, store, meters, access)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from itertools import chain
+from types import NoneType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -85,6 +86,8 @@ def _to_floats(values: list[Any], name: str) -> np.ndarray:
         shape.append(lengths.pop())
         values = list(chain.from_iterable(values))
         types = set(map(type, values))
+    if name == "labels" and len(shape) > 1:
+        types -= {bool, NoneType}  # one of several tasks may have no label, and NumPy reads None as NaN
     if not types <= _NUMBERS or (bool in types and len(shape) > 1):  # a label may be true, but not part of a vector
         raise _not_numbers(name)
     try:
@@ -117,7 +120,7 @@ def _from_arrow(body: bytes, kind: type[Options], spec: Spec, ticket: Ticket) ->
     table, metadata = read_arrow(body, admit=ticket.take)
     fields = _from_json(metadata, ticket)
     names = table.column_names
-    spec_columns = {spec.label, spec.time, spec.weight, *(feature.column for feature in spec.features)}
+    spec_columns = {spec.time, spec.weight, *(each.column for each in (*spec.targets, *spec.features))}
     other_names = [name for name in names if name not in spec_columns]
 
     def array(name: str) -> np.ndarray:

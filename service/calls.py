@@ -3,6 +3,7 @@
 A call takes memory from its ticket before it allocates, and takes all of it before it writes to the store.
 """
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, Literal
@@ -18,11 +19,12 @@ from ..featurizer.context import ContextFeaturizer
 from ..featurizer.featurizer import Outcomes
 from ..store import Mark, Store
 from ..store.batches import join_codes
-from ..store.explain_row import MAX_EXPLAINED, explain_row
+from ..store.explain_row import MAX_EXPLAINED
 from ..store.types import Update
-from ..store.validation import check_codes, check_fids
+from ..store.validation import check_codes, check_fids, check_labels
 from . import costs, schemas
 from .admission import Ticket
+from .explaining import explain_values
 from .featurizing import featurize
 from .metrics import Meters
 from .replies import Reply, SlotParts, columns_reply, fids_reply, json_reply, slots_reply
@@ -81,8 +83,8 @@ class Calls:
             raise InputError('With "rows", "gradients" should be an object: for each slot, a vector for each row.')
         batch = self._batch(request, request.slots or list(request.gradients), ticket, "optional")
         ticket.take(costs.unpooling(batch, spec.width) + costs.write(batch.fids, spec))
-        labels = _per_fid(batch, request.labels, "labels")
-        weights = _per_fid(batch, request.weights, "weights")
+        labels = batch.per_fid(check_labels(request.labels, len(batch), spec, "The labels, one for each row,"))
+        weights = _weights_per_fid(batch, request.weights)
         return self.store.check_update(batch, labels=labels, weights=weights, **arguments)
 
     def assign(self, request: schemas.AssignRequest, arrow: bool, ticket: Ticket) -> Reply:
@@ -100,12 +102,12 @@ class Calls:
         has_lists = any(isinstance(value, list) for value in request.row.values())
         may_have_many = has_lists or any(feature.split for feature in spec.features)
         ticket.take(costs.explanations(len(spec.features) * (MAX_EXPLAINED if may_have_many else 1), spec))
-        return json_reply(explain_row(self.store, request.row))
+        return json_reply(explain_values(self.store, request.row))
 
     def _make_featurizer(self, slots: frozenset[str] | None, outcomes: _Outcomes) -> Featurizer:
         spec = self.store.spec
         if outcomes == "shown":
-            spec = spec.model_copy(update={"label": None, "group": None})
+            spec = spec.without("label", "group")
             outcomes = "optional"
         return Featurizer(spec, slots=slots, outcomes=outcomes, longest_value=MAX_VALUE_LENGTH)
 
@@ -132,10 +134,13 @@ class Calls:
         if not (request.context_once and request.context):
             return None, self._batch(request, request.slots, ticket)
         shared, own = self._context_featurizer(request.slots).split([request.context])
-        return (
-            shared and featurize(shared, [{}], request.context, ticket),
-            own and featurize(own, request.rows, request.context if own.reads_context else None, ticket),
-        )
+        if shared is None:
+            return None, self._batch(request, request.slots, ticket)
+        shared_batch = featurize(shared, [{}], request.context, ticket)
+        if own is None:
+            featurize(shared, request.rows, dict.fromkeys(shared.columns), ticket)  # only to check the rows
+            return shared_batch, None
+        return shared_batch, featurize(own, request.rows, request.context if own.reads_context else None, ticket)
 
     def _pooled(
         self, batches: Sequence[Batch | None], request: schemas.EmbeddingsRequest, ticket: Ticket
@@ -181,7 +186,7 @@ class Calls:
 
         ticket.take(costs.floats(len(fids) * self._floats_per_fid(with_counts)) + PAGE_BYTES)
         vectors = np.empty((len(fids), spec.width), np.float32)
-        counts = np.empty((len(fids), 2, len(spec.half_lives)), np.float32) if with_counts and spec.counted else None
+        counts = np.empty((len(fids), *spec.count_shape), np.float32) if with_counts and spec.counted else None
 
         def read_pages() -> None:
             for start in range(0, len(fids), page_fids):
@@ -205,10 +210,10 @@ class Calls:
         return vectors, counts
 
 
-def _per_fid(batch: Batch, per_row: Any, name: str) -> Float32Array | None:
+def _weights_per_fid(batch: Batch, per_row: Any) -> Float32Array | None:
     if per_row is None:
         return None
-    return batch.per_fid(as_floats(per_row, (len(batch),), f"The {name}, one for each row,", kinds="fiub"))
+    return batch.per_fid(as_floats(per_row, (len(batch),), "The weights, one for each row,", kinds="fiub"))
 
 
 def _first_of_each(parts: SlotParts) -> SlotParts:
@@ -216,7 +221,7 @@ def _first_of_each(parts: SlotParts) -> SlotParts:
 
 
 def _pool_counts(batch: Batch, counts: Float32Array) -> dict[str, Float32Array]:
-    """Pool (FIDs, 2, half-lives) counts as their slots pool vectors."""
-    flat = counts.reshape(len(counts), 2 * counts.shape[2])
+    """Pool the counts of each FID as their slots pool vectors."""
+    flat = counts.reshape(len(counts), math.prod(counts.shape[1:]))
     pooled = batch.by_slot(batch.pool_matrix(flat), narrow=False)
     return {slot: own.reshape(*own.shape[:-1], *counts.shape[1:]) for slot, own in pooled.items()}

@@ -28,8 +28,8 @@ def floats(count: int) -> int:
 
 
 def count_floats(spec: Spec) -> int:
-    """Return how many numbers the counts of one FID are: shows and clicks, at each half-life."""
-    return 2 * len(spec.half_lives) if spec.counted else 0
+    """Return how many numbers the counts of one FID are: shows and clicks, at each half-life, for each task."""
+    return spec.count_floats if spec.counted else 0
 
 
 def read(fids: int, spec: Spec) -> int:

@@ -23,7 +23,7 @@ _ARROW_SCRATCH_FACTOR = 8
 def featurize(featurizer: Featurizer, rows: Any, context: dict[str, Any] | None, ticket: Ticket) -> Batch:
     """Take the rows as `bodies.parse` gives them. Afterwards the ticket also holds the batch."""
     held_before = ticket.held
-    batches = list(_featurize_slices(featurizer, rows, context, ticket))
+    batches = list(_featurize_slices(featurizer, rows, context, ticket, null_columns={}))
     if len(batches) > 1:
         absent = _outcomes_that_some_lack(featurizer, batches)
         if absent:
@@ -41,7 +41,7 @@ def _featurize_slices(
     rows: Any,
     context: dict[str, Any] | None,
     ticket: Ticket,
-    null_columns: tuple[str, ...] = (),
+    null_columns: dict[int, list[str]],
 ) -> Iterator[Batch]:
     first_row = 0
     held = ticket.held
@@ -49,13 +49,13 @@ def _featurize_slices(
     def admit(fids: int) -> None:
         ticket.hold(held + costs.FEATURIZING_PER_FID * fids)
 
-    for piece, scratch_bytes in _slices(rows):
+    for number, (piece, scratch_bytes) in enumerate(_slices(rows)):
         held_before = ticket.held
         ticket.take(scratch_bytes + costs.BATCH_PER_SLOT_AND_ROW * len(featurizer.features) * len(piece or ()))
         held = ticket.held
         if first_row and isinstance(piece, list):
             _require_objects(piece, first_row)
-        for column in null_columns:
+        for column in null_columns.get(number, ()):
             piece[0].setdefault(column, None)
         try:
             batch = featurizer(piece, context=context, admit=admit)
@@ -98,12 +98,14 @@ def _require_objects(piece: list[Any], first_row: int) -> None:
             raise InputError(f"row {number} is {quote(row)}. Each row should map column names to values.")
 
 
-def _outcomes_that_some_lack(featurizer: Featurizer, batches: list[Batch]) -> tuple[str, ...]:
-    """Return the columns, such as the weight, that some slices of JSON rows have and others leave out altogether."""
+def _outcomes_that_some_lack(featurizer: Featurizer, batches: list[Batch]) -> dict[int, list[str]]:
+    """Return, by slice of JSON rows, the columns that it leaves out altogether and others have, such as the weight."""
     spec = featurizer.spec
     columns = {"labels": spec.label, "weights": spec.weight, "times": spec.time, "groups": spec.group}
-    return tuple(
-        column
-        for field, column in columns.items()
-        if column and len({getattr(batch, field) is None for batch in batches}) > 1
-    )
+    absent: dict[int, list[str]] = {}
+    for field, column in columns.items():
+        lacking = [number for number, batch in enumerate(batches) if getattr(batch, field) is None]
+        if column and len(lacking) < len(batches):
+            for number in lacking:
+                absent.setdefault(number, []).append(column)
+    return absent

@@ -83,7 +83,7 @@ class Meters:
         expected_clicks = float(shown_probabilities.sum())
         self.count_values(batch.fids)
         self._predicted.inc(len(shown_probabilities))
-        self._clicks.inc(expected_clicks)
+        self._clicks.inc(max(0.0, expected_clicks))  # a counter cannot fall, and the values of "mse" may be negative
         self.traffic.add(batch, len(shown_probabilities), expected_clicks)
 
     def flush(self) -> None:

@@ -1,6 +1,5 @@
 """The batch calls that use the model, or teach it: predictions, impressions and feedback."""
 
-from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -27,10 +26,7 @@ class ModelCalls(Calls):
     def __init__(self, store: Store, meters: Meters, model: str | None = None) -> None:
         super().__init__(store, meters)
         self._scorer = Scorer(store, meters, model, self._context_featurizer)
-
-    def watching(self) -> AbstractContextManager[None]:
-        """Load the model and warm it up, and then watch for new ones until the block ends."""
-        return self._scorer.watcher.watching()
+        self.watcher = self._scorer.watcher
 
     def predict(self, request: schemas.PredictRequest, arrow: bool, ticket: Ticket) -> Scoring:
         rows = None if request.id is None else self._shown_rows(request, ticket)
@@ -80,18 +76,13 @@ class ModelCalls(Calls):
 
     def feedback(self, request: schemas.FeedbackRequest, arrow: bool, ticket: Ticket) -> LogWrite:
         log = self._impression_log()
-        task = self.store.spec.label or ""
-        labels = request.labels or {}
-        for name in labels:
-            if name != task:
-                raise InputError(f"labels: {quote(name)} is not the spec's label, which is {quote(task)}.")
 
         def reply(outcome: Outcome) -> Reply:
             if outcome == "not shown":
                 raise not_shown(str(request.id), request.row)
             return json_reply({"status": outcome})
 
-        return LogWrite(log.check_feedback(str(request.id), request.row, float(labels.get(task, 1))), reply)
+        return LogWrite(log.check_feedback(str(request.id), request.row, request.labels), reply)
 
     def _impression_log(self) -> ImpressionLog:
         if self.store.spec.join_window is None and self.store.refresh_spec().join_window is None:

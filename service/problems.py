@@ -17,6 +17,7 @@ _STATUSES: dict[type[Exception], int] = {  # the first that matches
     AccessDenied: 403,
     SlowBody: 408,
     errors.LimitError: 413,
+    errors.BadModel: 500,  # the operator's class, not the caller's input
     errors.InputError: 422,
     errors.NoModel: 409,
     errors.VersionConflict: 409,

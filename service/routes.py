@@ -7,13 +7,14 @@ from typing import Annotated, Any, NamedTuple
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
+from ..common.errors import ModelNotGiven, NoModel, quote
 from ..common.options import Options
-from ..featurizer import Spec
 from ..store import Applied, Explanation, Stats, Store
 from ..store.http.arrow import ARROW
 from . import bodies, openapi, schemas
 from .access import AccessDenied
 from .admission import Ticket
+from .commands import training_commands
 from .dispatch import Answer, Dispatcher, Kind
 from .gate import ticket_of
 from .model_calls import ModelCalls
@@ -56,9 +57,7 @@ BATCH_CALLS = (
 # fmt: on
 
 
-def add_batch_calls(
-    api: APIRouter, calls: ModelCalls, uploads: Uploads, dispatcher: Dispatcher, example_spec: Spec | None
-) -> dict[str, Endpoint]:
+def add_batch_calls(api: APIRouter, calls: ModelCalls, uploads: Uploads, dispatcher: Dispatcher) -> dict[str, Endpoint]:
     """Add the calls that take rows or FIDs in bulk. Return their endpoints by method and path."""
     endpoints = {}
     for call in BATCH_CALLS:
@@ -72,7 +71,7 @@ def add_batch_calls(
             operation_id=call.answer.__name__,
             response_model=call.reply,
             responses={200: {"content": openapi.binary(ARROW)}} if call.reply in _REPLIES_IN_ARROW else {},
-            openapi_extra=openapi.request_body(call.request, example_spec),
+            openapi_extra=openapi.request_body(call.request),
         )
     return endpoints
 
@@ -90,9 +89,19 @@ def _batch_endpoint(call: BatchCall, calls: ModelCalls, uploads: Uploads, dispat
                     raise AccessDenied('This token only reads, and "id" records an impression.')
                 return call.answer(calls, parsed, accepts_arrow, ticket)
 
-            return await dispatcher.run(answer, call.kind, ticket, len(body))
+            try:
+                return await dispatcher.run(answer, call.kind, ticket, len(body))
+            except ModelNotGiven:
+                raise
+            except NoModel:
+                raise _no_model(calls.store, request) from None
 
     return endpoint
+
+
+def _no_model(store: Store, request: Request) -> NoModel:
+    commands = " ; or, from feedback: ".join(training_commands(store, str(request.base_url)))
+    return NoModel(f"{quote(store.spec.name)} has no model yet. Train one on a log of yours: {commands}")
 
 
 def add_store_calls(api: APIRouter, store: Store) -> None:

@@ -15,7 +15,9 @@ Fid = Annotated[str, Field(pattern=r"^[0-9]{1,19}$", description="A decimal stri
 Vector = list[float]
 Counts = Annotated[
     list[list[float]] | list[list[list[float]]],
-    Field(description="Shows, then clicks, each at every half-life. With several tasks, a list of those: one for each."),
+    Field(
+        description="Shows, then clicks, each at every half-life. With several tasks, a list of those: one for each."
+    ),
 ]
 BySlot = dict[str, list[Vector] | list[list[Vector]]]
 RankWeight = Annotated[float, Field(ge=-1e12, le=1e12)]
@@ -84,7 +86,9 @@ class GradientsRequest(_RowsOrFids, _Writing):
     gradients: SkipValidation[list[Vector] | BySlot] = Field(
         description="Gradients of a summed loss, shaped as the embeddings. With rows, only the slots named here learn."
     )
-    labels: SkipValidation[list[float] | None] = Field(None, description="One for each row or FID, from 0 to 1.")
+    labels: SkipValidation[list[float] | list[list[float | None]] | None] = Field(
+        None, description="One for each row or FID. With several tasks, a list for each, with null for no label."
+    )
     weights: SkipValidation[list[float] | None] = Field(None, description="The weight of each label.")
     mark: MarkBody | None = None
     fence: int | None = Field(None, description="The update is refused if the store has seen a higher one.")
@@ -145,7 +149,9 @@ class ImpressionsReply(BaseModel):
 class FeedbackRequest(Options):
     id: ImpressionId
     row: int = Field(ge=0, description="Its place in the `rows` of the impression's request, from 0.")
-    labels: dict[str, bool | float] | None = Field(None, description="The spec's label, and a value from 0 to 1.")
+    labels: dict[str, bool | float] | None = Field(
+        None, description="Tasks, each with its label. By default the first task is 1."
+    )
 
 
 class FeedbackReply(BaseModel):
@@ -159,6 +165,7 @@ class ExplainRequest(Options):
 @dataclass(frozen=True)
 class ExplainedValue(Explanation):
     text: str | None
+    range: str | None
 
 
 class Overview(BaseModel):

@@ -1,5 +1,6 @@
 """Runs the app on uvicorn: in a thread, in this process, or in several."""
 
+import logging.config
 import os
 import socket
 import tempfile
@@ -15,6 +16,7 @@ from fastapi import FastAPI
 from uvicorn.supervisors import Multiprocess
 
 from ..common.errors import InputError, StoreUnavailable, quote
+from ..featurizer import Spec
 from ..store import Store, open_store
 from ..store.http.connection import check_token
 from ..store.http.loopback import is_loopback
@@ -68,22 +70,27 @@ def _config(app: Any, logs: dict[str, Any] | None, **more: Any) -> uvicorn.Confi
     )
 
 
-def make_server(store: Store, access: Access, *, every_request: bool | None = None) -> uvicorn.Server:
-    """Return a server whose kernels are compiled.
+def make_server(
+    store: Store, access: Access, *, every_request: bool | None = None, model: str | None = None, root_path: str = ""
+) -> uvicorn.Server:
+    """Return a server whose kernels are compiled, and whose model is loaded.
 
     `every_request` says whether the JSON log has all requests or only failed ones. With None, logging is left alone.
+    `model` is the user's class that it may serve. `root_path` is the prefix that a proxy takes off each path.
     """
     warm_up(store.spec)
     logs = None if every_request is None else log_settings(every_request)
-    return uvicorn.Server(_config(create_app(store, access), logs))
+    return uvicorn.Server(_config(create_app(store, access, model=model), logs, root_path=root_path))
 
 
 @contextmanager
-def serving(store: Store, access: Access | None = None) -> Iterator[str]:
+def serving(
+    store: Store, access: Access | None = None, *, model: str | None = None, root_path: str = ""
+) -> Iterator[str]:
     """Serve on a free loopback port from another thread, and give the URL."""
     access = access or Access()
     with bind("127.0.0.1", 0, access) as listener:
-        server = make_server(store, access)
+        server = make_server(store, access, model=model, root_path=root_path)
         url = url_of(listener)
         listener.listen()
         thread = threading.Thread(target=server.run, args=[[listener]], name="fidstore-service", daemon=True)
@@ -104,6 +111,7 @@ class Worker:
     cache: str
     access: Access
     max_staleness: str | None = None
+    model: str | None = None
 
     def __call__(self) -> FastAPI:
         # uvicorn stops all workers if one fails to start, so a new worker waits for a Redis that is away.
@@ -114,7 +122,7 @@ class Worker:
                 time.sleep(0.5)
             else:
                 warm_up(store.spec)
-                return create_app(store, self.access, closes_store=True)
+                return create_app(store, self.access, closes_store=True, model=self.model)
 
 
 class _Supervisor(Multiprocess):
@@ -130,8 +138,17 @@ class _Supervisor(Multiprocess):
         super().keep_subprocess_alive()
 
 
-def run_workers(worker: Worker, workers: int, listener: socket.socket, every_request: bool) -> None:
+def prepare_workers(spec: Spec, every_request: bool) -> None:
+    """Set the log up, and compile the kernels once for all workers. This process needs no model."""
+    logging.config.dictConfig(log_settings(every_request))
+    warm_up(spec)
+
+
+def run_workers(
+    worker: Worker, workers: int, listener: socket.socket, every_request: bool, root_path: str = ""
+) -> None:
     """Run until a signal says stop. A worker that dies is replaced."""
     with tempfile.TemporaryDirectory(prefix="fidstore-metrics-") as folder:
         os.environ[SHARED_FOLDER] = folder
-        _Supervisor(_config(worker, log_settings(every_request), factory=True, workers=workers), [listener]).run()
+        config = _config(worker, log_settings(every_request), factory=True, workers=workers, root_path=root_path)
+        _Supervisor(config, [listener]).run()

@@ -45,8 +45,9 @@ class Traffic:
 
     def add(self, batch: Batch, examples: int, expected_clicks: float) -> None:
         """Note a request. `examples` of it were shown, and `expected_clicks` is the sum of their probabilities."""
-        if len(batch.fids) > _KEPT_FIDS:
-            batch = batch[: len(batch) * _KEPT_FIDS // len(batch.fids) // 2]
+        fids = int(batch.lengths.sum())  # with a context's for each example, as in a slice
+        if fids > _KEPT_FIDS:
+            batch = batch[: min(len(batch) * _KEPT_FIDS // fids // 2, _SAMPLE_EXAMPLES)]
         kept = (1 - 1 / _MEAN_EXAMPLES) ** examples
         with self._lock:
             self._examples = kept * self._examples + examples

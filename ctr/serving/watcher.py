@@ -6,15 +6,15 @@ and a model is never used with the vectors of another generation.
 """
 
 import logging
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from importlib import import_module
 from typing import NamedTuple
 
 from ...common.errors import FidstoreError
+from ...common.periodic import periodically
 from ...store import Store, open_store
-from ..network.network import Network
+from ..network.network import Design, Network
 from .generations import in_one_generation
 from .predictor import Predictor
 
@@ -32,12 +32,13 @@ class Served(NamedTuple):
 
 
 class ModelWatcher:
-    """Owns the thread, which alone sets `_served`. Threads may share one."""
+    """Owns the thread, and the model that it saw last. Threads may share one."""
 
     def __init__(self, store: Store, predictor: Predictor) -> None:
         self._store = store
         self._predictor = predictor
-        self._served: Served | None = None
+        self._served: Served | None = None  # always None while no thread watches
+        self._warm_design: Design | None = None
         self._last_fault = ""
 
     def current(self) -> Served:
@@ -47,45 +48,44 @@ class ModelWatcher:
             return self._newest()
         return served
 
+    def prepare(self) -> None:
+        """Load the model and warm it up. If one is yet to come, import torch, which takes seconds."""
+        if self._load() is None and self._store.spec.targets:
+            import_module("torch")
+
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """Load the model and warm it up, and then watch for new ones until the block ends."""
-        self._look()
-        if self._served is not None:
-            self._warm_up(self._served.network)
-        elif self._store.spec.label is not None:  # a model is likely to come, and importing torch takes seconds
-            import_module("torch")
-        stop = threading.Event()
-
-        def keep_looking() -> None:
-            while not stop.wait(WATCH_SECONDS):
-                self._look()
-            self._served = None
-
-        thread = threading.Thread(target=keep_looking, name="fidstore-model", daemon=True)
-        thread.start()
         try:
-            yield
+            self._look()
+            with periodically(WATCH_SECONDS, self._look, name="fidstore-model"):
+                yield
         finally:
-            stop.set()
-            thread.join()
+            self._served = None
 
     def _newest(self) -> Served:
         return in_one_generation(self._store, lambda: Served(*self._predictor.newest(), self._store.generation))
 
     def _look(self) -> None:
+        self._served = self._load()
+
+    def _load(self) -> Served | None:
+        """Return the newest model, warmed up; or None, and then each prediction meets the error and reports it."""
         try:
-            self._served = self._newest()
-        except FidstoreError:  # each prediction now meets it, and reports it
-            self._served = None
+            served = self._newest()
+            if served.network.design != self._warm_design:
+                self._warm_design = served.network.design
+                self._warm_up(served.network)
+        except FidstoreError:
+            return None
         except Exception as error:
-            self._served = None
             if repr(error) != self._last_fault:
                 self._last_fault = repr(error)
                 _log.exception("The model could not be loaded")
+            return None
+        return served
 
     def _warm_up(self, network: Network) -> None:
         """Load the kernels of a prediction. It reads a scratch store, so that it renews no row and is not traffic."""
-        with suppress(FidstoreError), open_store("memory://", self._store.spec) as scratch:
+        with open_store("memory://", self._store.spec) as scratch:
             for rows in (1, 2):  # Numba compiles once for each memory layout, and a single row has every layout
                 network.predict(scratch, network.featurizer([{}] * rows))

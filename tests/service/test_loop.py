@@ -9,8 +9,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from fidstore.common.errors import InputError, NoModel, StoreFull
 from fidstore.ctr import Predictor, PublishingTrainer
+from fidstore.ctr.serving.watcher import ModelWatcher
 from fidstore.featurizer import Featurizer, Spec, fid
-from fidstore.service import Access, calls, log_lane, model_calls
+from fidstore.service import Access, calls, log_lane, scoring
 from fidstore.service.server import serving
 from fidstore.store import export_store, import_store, open_store
 from fidstore.store.http import client
@@ -85,7 +86,7 @@ def test_impression_may_follow_its_feedback_and_has_the_slots_that_the_model_lac
 
 def test_prior_answers_before_the_first_model_only_with_a_join_window(memory_store, open_service):
     ranking = open_service(memory_store(**JOINED)).predict(ITEMS, top=10**30, id="first")
-    assert (ranking.probabilities.tolist(), *ranking[1:]) == ([0.2] * 3, 0, [0, 1, 2], True)
+    assert (ranking.probabilities.tolist(), *ranking[1:4]) == ([0.2] * 3, 0, [0, 1, 2], True)
     plain = open_service(memory_store())
     with pytest.raises(NoModel):
         plain.predict(ITEMS)
@@ -215,13 +216,13 @@ def after_first_call(monkeypatch, owner, name, action):
     monkeypatch.setattr(owner, name, once)
 
 
-@pytest.mark.parametrize("step", ["newest", "predict"])
+@pytest.mark.parametrize("step", [(ModelWatcher, "current"), (Predictor, "predict")], ids=["current", "predict"])
 def test_prediction_that_a_rollback_interrupts_is_wholly_new(rollback, open_service, monkeypatch, step):
     store, roll_back = rollback
     service = open_service(store)
     old = service.predict(ITEMS)
-    monkeypatch.setattr(model_calls, "_PREDICTED_ROWS", 1)
-    after_first_call(monkeypatch, Predictor, step, roll_back)
+    monkeypatch.setattr(scoring, "PASS_ROWS", 1)
+    after_first_call(monkeypatch, *step, roll_back)
     during = service.predict(ITEMS)
     new = service.predict(ITEMS)
     assert during.probabilities.tolist() == new.probabilities.tolist() != pytest.approx(old.probabilities.tolist())
@@ -231,9 +232,18 @@ def test_prediction_that_a_rollback_interrupts_is_wholly_new(rollback, open_serv
 def test_stale_reader_does_not_give_the_new_model_the_old_vectors(rollback, open_service, shared_redis, stack):
     store, roll_back = rollback
     service = open_service(stack.enter_context(open_store(shared_redis.url, name=store.spec.name, max_staleness="1h")))
-    service.predict(ITEMS)
+    old = service.predict(ITEMS)
     roll_back()
-    np.testing.assert_allclose(service.predict(ITEMS).probabilities, Predictor(store)(ITEMS).probabilities, rtol=1e-6)
+
+    def new_reply():
+        reply = service.predict(ITEMS)
+        if reply.model_version != old.model_version:
+            return reply
+        assert reply.probabilities.tolist() == old.probabilities.tolist()
+        return None
+
+    reply = wait_until(new_reply)
+    np.testing.assert_allclose(reply.probabilities, Predictor(store)(ITEMS).probabilities, rtol=1e-6)
 
 
 @pytest.mark.parametrize(
