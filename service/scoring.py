@@ -4,6 +4,7 @@ Those three cost little more for ten small requests than for one. If a group is 
 single requests. So a request only ever gets its own error, with its own row numbers.
 """
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -27,6 +28,7 @@ from .metrics import Meters
 QUICK_BYTES = 16_000_000  # a prediction that needs more is not small
 PASS_ROWS = 2048  # in one forward pass
 _GROUP_BYTES = 48_000_000
+_BUSY_SECONDS = 1.0  # for this long after requests have waited together, none asks the store for a newer model
 
 
 class Scored(NamedTuple):
@@ -73,8 +75,11 @@ class Scorer:
         self._featurizer = featurizer
         self._predictor = Predictor(store, model=model)
         self.watcher = ModelWatcher(store, self._predictor)
+        self._busy_until = 0.0
 
     def finish(self, requests: list[Scoring]) -> list[Any]:
+        if len(requests) > 1:
+            self._busy_until = time.monotonic() + _BUSY_SECONDS
         outcomes: dict[int, Any] = {}
         for group in _groups(requests):
             outcomes.update(zip(group, self._finish_group([requests[index] for index in group]), strict=True))
@@ -120,6 +125,8 @@ class Scorer:
         contexts = [request.context for request in group]
         run = partial(featurize, ticket=ticket)
         held = ticket.held
+        if time.monotonic() > self._busy_until:
+            self.watcher.catch_up()
         while True:
             try:
                 network, version, generation = self.watcher.current()

@@ -86,6 +86,12 @@ class Predictor:
                 raise copy(self._loaded)  # raising the same error again would lengthen its traceback
             return self._loaded, blob.version
 
+    def is_newest(self, version: int) -> bool:
+        """Whether this version, which `newest` has given, is still the published one. It never waits for a load."""
+        tag = self._tag
+        blob = self._store.get_blob(MODEL_BLOB, unless_tag=tag)
+        return blob is not None and (blob.version, blob.tag) == (version, tag)
+
     def _load(self, data: bytes) -> Network | FidstoreError:
         try:
             design, state = Published.parse(data)

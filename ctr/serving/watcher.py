@@ -3,9 +3,12 @@
 A prediction takes the model that the thread saw last. It asks the store itself only when that will not do: there is
 no usable model, the thread's last look failed, or the store has been rolled back since. So an error is never stale,
 and a model is never used with the vectors of another generation.
+
+A service with time to spare calls `catch_up` first. A program that publishes and then predicts so gets its own model.
 """
 
 import logging
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -19,6 +22,7 @@ from .generations import in_one_generation
 from .predictor import Predictor
 
 WATCH_SECONDS = 0.1
+CATCH_UP_SECONDS = 0.25  # a model that takes longer to load is not waited for
 
 _log = logging.getLogger("fidstore.service")
 
@@ -38,6 +42,8 @@ class ModelWatcher:
         self._store = store
         self._predictor = predictor
         self._served: Served | None = None  # always None while no thread watches
+        self._catching_up: threading.Thread | None = None
+        self._lock = threading.Lock()  # one look at a time; it guards the next two
         self._warm_design: Design | None = None
         self._last_fault = ""
 
@@ -47,6 +53,17 @@ class ModelWatcher:
         if served is None or served.generation != self._store.generation:
             return self._newest()
         return served
+
+    def catch_up(self) -> None:
+        """Ask the store for a newer model now. If there is one, one caller waits a moment for it to load."""
+        served = self._served
+        thread = self._catching_up
+        if served is None or (thread is not None and thread.is_alive()) or self._predictor.is_newest(served.version):
+            return
+        thread = threading.Thread(target=self._look, name="fidstore-catch-up", daemon=True)
+        thread.start()
+        self._catching_up = thread
+        thread.join(CATCH_UP_SECONDS)
 
     def prepare(self) -> None:
         """Load the model and warm it up. If one is yet to come, import torch, which takes seconds."""
@@ -60,13 +77,16 @@ class ModelWatcher:
             with periodically(WATCH_SECONDS, self._look, name="fidstore-model"):
                 yield
         finally:
+            if self._catching_up is not None:
+                self._catching_up.join()
             self._served = None
 
     def _newest(self) -> Served:
         return in_one_generation(self._store, lambda: Served(*self._predictor.newest(), self._store.generation))
 
     def _look(self) -> None:
-        self._served = self._load()
+        with self._lock:
+            self._served = self._load()
 
     def _load(self) -> Served | None:
         """Return the newest model, warmed up; or None, and then each prediction meets the error and reports it."""

@@ -232,18 +232,9 @@ def test_prediction_that_a_rollback_interrupts_is_wholly_new(rollback, open_serv
 def test_stale_reader_does_not_give_the_new_model_the_old_vectors(rollback, open_service, shared_redis, stack):
     store, roll_back = rollback
     service = open_service(stack.enter_context(open_store(shared_redis.url, name=store.spec.name, max_staleness="1h")))
-    old = service.predict(ITEMS)
+    service.predict(ITEMS)
     roll_back()
-
-    def new_reply():
-        reply = service.predict(ITEMS)
-        if reply.model_version != old.model_version:
-            return reply
-        assert reply.probabilities.tolist() == old.probabilities.tolist()
-        return None
-
-    reply = wait_until(new_reply)
-    np.testing.assert_allclose(reply.probabilities, Predictor(store)(ITEMS).probabilities, rtol=1e-6)
+    np.testing.assert_allclose(service.predict(ITEMS).probabilities, Predictor(store)(ITEMS).probabilities, rtol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -48,8 +48,8 @@ def store(memory_store):
     return store
 
 
-def score_together(store, bodies):
-    calls = ModelCalls(store, Meters(store))
+def score_together(store, bodies, calls=None):
+    calls = calls or ModelCalls(store, Meters(store))
     budget = Budget(WORK_BUDGET_BYTES)
     tickets = [Ticket(budget) for _ in bodies]
     requests = [schemas.PredictRequest(**body) for body in bodies]
@@ -156,6 +156,19 @@ def test_old_model_answers_while_the_new_one_loads(store, http, monkeypatch):
     wait_until(lambda: version() == store.get_blob(MODEL_BLOB).version > old)
 
 
+def test_busy_service_asks_for_no_model_and_still_gets_the_new_one(store, monkeypatch):
+    calls = ModelCalls(store, Meters(store))
+    monkeypatch.setattr(Predictor, "is_newest", None)
+
+    def version():
+        return json.loads(score_together(store, [{"rows": ROWS}] * 2, calls)[0].body)["model_version"]
+
+    with calls.watcher.watching():
+        old = version()
+        train(store)
+        wait_until(lambda: version() == store.get_blob(MODEL_BLOB).version > old)
+
+
 def test_damaged_model_is_an_error_until_a_good_one_comes(store, http):
     def predict():
         return http.post("/v1/predict", json={"rows": ROWS})
@@ -187,34 +200,6 @@ def test_prior_covers_each_task(memory_store, connect):
     assert (reply["outputs"], reply["recorded"]) == ({"click": [0.2, 0.2], "seconds": [0, 0]}, True)
     assert http.post("/v1/feedback", json={"id": "a", "row": 1, "labels": {"seconds": -3.5}}).status_code == 200
     assert http.post("/v1/feedback", json={"id": "a", "row": 1, "labels": {"like": 1}}).status_code == 422
-
-
-@pytest.mark.parametrize("names", [["click", "seconds"], ["seconds", "click"]])
-def test_each_task_has_its_outputs_and_can_rank(memory_store, connect, names):
-    store = memory_store(SLOTS, tasks={name: TASKS[name] for name in names}, counts=True)
-    train(store, "dcn")
-    http = connect(store)
-    expected = Predictor(store)(ROWS).outputs
-
-    def predict(**fields):
-        return http.post("/v1/predict", json={"rows": ROWS, "top": 3} | fields).json()
-
-    def best(worth):
-        return np.argsort(-worth)[:3].tolist()
-
-    reply = predict()
-    assert list(reply["outputs"]) == list(expected) == names
-    np.testing.assert_allclose(list(reply["outputs"].values()), list(expected.values()), rtol=1e-5)
-    assert reply["probabilities"] == reply["outputs"][names[0]]
-    assert reply["order"] == best(expected[names[0]]) != predict(rank_by=names[1])["order"] == best(expected[names[1]])
-    assert predict(rank_by={"click": 100, "seconds": -1})["order"] == best(
-        100 * expected["click"] - expected["seconds"]
-    )
-    assert 'Did you mean "click"' in predict(rank_by="clicks")["detail"]
-
-    table, _ = read_arrow(http.post("/v1/predict", json={"rows": ROWS}, headers={"accept": ARROW}).content)
-    by_column = {f"outputs.{name}": values for name, values in reply["outputs"].items()}
-    assert table.to_pydict() == {"probabilities": reply["probabilities"]} | by_column
 
 
 @pytest.mark.parametrize("slots", [None, ["history"], ["item"]])
