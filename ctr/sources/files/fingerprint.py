@@ -18,6 +18,8 @@ from ...blobs import FINGERPRINTS_BLOB
 from ..progress import StoredProgress
 
 HEAD_EXAMPLES = 32
+_TELLING_CHANGES = 8  # two heads that change so often from one example to the next do not agree by chance
+MOST_HEAD_DIFFERENCES = 2
 REMEMBERED_FILES = 1000
 IN_ORDER_NOTE = "rows"  # a mark's note is this word and the digest, for a run that learns in the file's own order
 SORTED_NOTE = "sorted"  # a mark's note for a run that learns in event-time order
@@ -31,6 +33,7 @@ class Fingerprint:
     that are certainly whole, and the two digests are of those. `last_time` and `last_group` are the sort key that the
     last example had. `head` has hashes of the first examples from `start`. Each of `landmarks` is a position in the
     file, and the hash of the window that ends there. `group` and `weight` name the columns that were read as such.
+    `part` is a hash of the file's name, if it is a part of a folder.
     """
 
     run: str
@@ -46,6 +49,7 @@ class Fingerprint:
     landmarks: list[list[int]]
     group: str | None
     weight: str | None
+    part: int | None = None
 
 
 class Checkpoint(NamedTuple):
@@ -73,8 +77,22 @@ class Checkpoint(NamedTuple):
         pairs = list(zip(learned, head, strict=False))
         differences = sum(old != new for old, new in pairs)
         # Two unrelated logs agree by chance if nearly all their examples are alike.
-        changes = sum(before != after for before, after in pairwise([None, *learned[: len(pairs)]]))
-        return bool(pairs) and differences <= min(len(pairs) // 8, 2) and 4 * changes >= len(pairs)
+        changes = _count_changes(learned[: len(pairs)])
+        return bool(pairs) and differences <= min(len(pairs) // 8, MOST_HEAD_DIFFERENCES) and 4 * changes >= len(pairs)
+
+    def may_agree_by_chance(self, part: int | None, examples: int) -> bool:
+        """Whether it shows nothing that a part of a folder agrees with the first of these examples.
+
+        A folder may have many parts of a few examples each. Two that are alike are both learned.
+        """
+        fingerprint = self.fingerprint
+        if part is None or fingerprint is None or fingerprint.part in (None, part) or fingerprint.start:
+            return False
+        return _count_changes(fingerprint.head[:examples]) < _TELLING_CHANGES
+
+
+def _count_changes(head: list[int]) -> int:
+    return sum(before != after for before, after in pairwise([None, *head]))
 
 
 def parse_fingerprints(progress: StoredProgress) -> list[Fingerprint]:

@@ -1,16 +1,16 @@
 """A file of examples, and reading a part of it."""
 
 import os
+import zlib
 from collections import deque
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from ....common.arrays import Float64Array
 from ....featurizer import Batch, CellError, Featurizer, InputError
-from ....featurizer.files import Helpers, read_batches
+from ....featurizer.files import Helpers, Part, read_batches
 from ....featurizer.inference.fitting import rows_seen_by_trees
 
 OnBadExample = Callable[[int, InputError], None]
@@ -25,16 +25,19 @@ class LogFile:
 
     def __init__(
         self,
-        path: Path,
+        file: Part,
         featurizer: Featurizer,
         skip_bad_examples: bool,
         cache_bytes: int,
         helpers: Helpers | None = None,
     ) -> None:
-        self.path = path
+        self.path = file.path
+        self.part = None if file.folder is None else zlib.crc32(os.fsencode(file.name))
+        """A hash of its name, if it is a part of a folder."""
+        self._file = file
         self.featurizer = featurizer
         self._skip_bad_examples = skip_bad_examples
-        self._held_out = rows_seen_by_trees(featurizer.spec, path)
+        self._held_out = rows_seen_by_trees(featurizer.spec, file)
         self._cache_bytes = cache_bytes
         self._helpers = helpers
         self._cached: deque[Batch] = deque()
@@ -58,7 +61,9 @@ class LogFile:
         kept: deque[Batch] = deque()
         room = self._cache_bytes if will_read_again else 0
         on_error = skip if self._skip_bad_examples else None
-        chunks = read_batches(self.path, self.featurizer, held_out=self._held_out, skip=on_error, helpers=self._helpers)
+        chunks = read_batches(
+            self._file, self.featurizer, held_out=self._held_out, skip=on_error, helpers=self._helpers
+        )
         for chunk in chunks:
             room -= chunk.fids.nbytes + chunk.lengths.nbytes + chunk.numbers.nbytes
             kept.append(chunk)

@@ -49,7 +49,7 @@ class Gaps:
         while self._positions and self._positions[0] < self._reported + len(predictions):
             places.append(self._positions.popleft() - self._reported)
         self._reported += len(predictions)
-        self._reports.predictions(np.insert(predictions, places, np.nan) if places else predictions)
+        self._reports.predictions(np.insert(predictions, places, np.nan, axis=0) if places else predictions)
 
     def report_trailing(self) -> None:
         """Report the bad examples that follow the last good one."""

@@ -4,13 +4,12 @@ It raises whatever would stop the run half-way, finds how much of the file has b
 a learned file, and sees whether the rest is in event-time order.
 """
 
-from bisect import bisect_right
 from collections.abc import Iterator
-from operator import attrgetter
 
 import numpy as np
 
 from ....featurizer import Batch, InputError, LimitError, rebatch
+from .checkpoints import Checkpoints
 from .fingerprint import HEAD_EXAMPLES, Checkpoint, Fingerprint
 from .hashes import BatchHashes, LogHasher
 from .log import GroupTimes, LogFile
@@ -84,15 +83,13 @@ class Scan:
     With `again`, the whole file is new whatever it matches.
     """
 
-    def __init__(self, log: LogFile, checkpoints: list[Checkpoint], again: bool) -> None:
+    def __init__(self, log: LogFile, checkpoints: Checkpoints, again: bool) -> None:
         self.log = log
         self.matches: list[Checkpoint] = []
         self.new = NewPart(0, 0)
         self.last_bad_position = -1
         self._again = again
-        self._checkpoints = sorted(checkpoints, key=attrgetter("examples"))
-        self._checkpoints_by_landmark = _index_landmarks([] if again else checkpoints)
-        self._known_landmarks = np.array(sorted(self._checkpoints_by_landmark), np.uint64)
+        self._checkpoints = checkpoints
         self._landmarks_seen: dict[int, int] = {}  # the last position of each known landmark in this file
         self._last_hashes: BatchHashes | None = None
 
@@ -101,6 +98,8 @@ class Scan:
         self._may_be_cut = size_before is None or size_before != log.size_if_complete()
         if not again:
             self._refuse_changed_copy()
+        self._last_digests = self._digests_at_end()
+        self._last_hashes = None  # a folder has a scan for each part, and the hashes of a chunk are large
 
     def _read(self) -> None:
         hasher = LogHasher()
@@ -123,9 +122,7 @@ class Scan:
         self.last_bad_position = position
 
     def _match_checkpoints(self, hashes: BatchHashes) -> None:
-        first = bisect_right(self._checkpoints, hashes.start, key=attrgetter("examples"))
-        last = bisect_right(self._checkpoints, hashes.start + len(hashes.contents), key=attrgetter("examples"))
-        for checkpoint in self._checkpoints[first:last]:
+        for checkpoint in self._checkpoints.ending_within(hashes.start, hashes.start + len(hashes.contents)):
             if self._starts_with(checkpoint, hashes):
                 self.matches.append(checkpoint)
                 if not self._again:
@@ -135,6 +132,8 @@ class Scan:
         index = checkpoint.compared - hashes.start
         if int(hashes.digests[index]) != checkpoint.digest:
             return False
+        if checkpoint.may_agree_by_chance(self.log.part, checkpoint.compared):
+            return False
         fingerprint = checkpoint.fingerprint
         if fingerprint is None or fingerprint.stop != checkpoint.examples:
             return True  # the value digest is known only at the end of a file
@@ -143,16 +142,21 @@ class Scan:
         return int(hashes.value_digests[index]) == fingerprint.value_digest
 
     def _find_landmarks(self, hashes: BatchHashes) -> None:
-        if len(self._known_landmarks):
-            nearest = self._known_landmarks.take(self._known_landmarks.searchsorted(hashes.windows), mode="clip")
+        known = self._checkpoints.landmarks
+        if len(known) and not self._again:
+            nearest = known.take(known.searchsorted(hashes.windows), mode="clip")
             for index in np.flatnonzero(nearest == hashes.windows).tolist():
                 self._landmarks_seen[int(nearest[index])] = hashes.start + index + 1
 
     def _refuse_changed_copy(self) -> None:
-        alike = [each for each in self._checkpoints if each.has_head_like(self.new.start, self.new.head)]
+        alike = [
+            checkpoint
+            for checkpoint in self._checkpoints.with_head_like(self.new.start, self.new.head)
+            if not checkpoint.may_agree_by_chance(self.log.part, min(len(self.new.head), checkpoint.examples))
+        ]
         for window, position in self._landmarks_seen.items():
             if position > self.new.start:
-                alike += self._checkpoints_by_landmark[window]
+                alike += self._checkpoints.by_landmark[window]
         # A log may repeat its own examples, so the checkpoints that it starts with do not count against it.
         if any(checkpoint not in self.matches for checkpoint in alike):
             raise InputError(
@@ -161,12 +165,19 @@ class Scan:
                 "was learned. Give a file of the new rows only, or --again to learn all of this one."
             )
 
-    def fingerprint(self, run: str, needs_sorting: bool) -> Fingerprint:
-        """Return the fingerprint of the new part, which must not be empty."""
+    def _digests_at_end(self) -> tuple[int, int, int]:
+        """Return how many examples are certainly whole, their digest, and their value digest."""
         hashes = self._last_hashes
-        assert hashes is not None
+        if hashes is None:
+            return 0, 0, 0
         # A digest of no examples would match every file.
         complete = self.new.stop - 1 if self._may_be_cut and self.new.stop > 1 else self.new.stop
+        index = complete - hashes.start
+        return complete, int(hashes.digests[index]), int(hashes.value_digests[index])
+
+    def fingerprint(self, run: str, needs_sorting: bool) -> Fingerprint:
+        """Return the fingerprint of the new part, which must not be empty."""
+        complete, digest, value_digest = self._last_digests
         spec = self.log.featurizer.spec
         return Fingerprint(
             run=run,
@@ -174,22 +185,13 @@ class Scan:
             start=self.new.start,
             stop=self.new.stop,
             complete=complete,
-            digest=int(hashes.digests[complete - hashes.start]),
-            value_digest=int(hashes.value_digests[complete - hashes.start]),
+            digest=digest,
+            value_digest=value_digest,
             last_time=self.new.last_time,
             last_group=self.new.last_group,
             head=self.new.head,
             landmarks=self.new.landmarks(),
             group=spec.group,
             weight=spec.weight,
+            part=self.log.part,
         )
-
-
-def _index_landmarks(checkpoints: list[Checkpoint]) -> dict[int, list[Checkpoint]]:
-    """Return, for the hash of each landmark that has been learned, the checkpoints that have it."""
-    index: dict[int, list[Checkpoint]] = {}
-    for checkpoint in checkpoints:
-        for position, window in checkpoint.fingerprint.landmarks if checkpoint.fingerprint else ():
-            if position <= checkpoint.examples:
-                index.setdefault(window, []).append(checkpoint)
-    return index

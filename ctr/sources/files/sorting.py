@@ -63,12 +63,14 @@ class SortedRun(Run):
             self._database.execute("CREATE TABLE examples (position INTEGER PRIMARY KEY, time, tie, packed)")
             for part in parts:
                 self._insert(part)
-            self._refuse_large_groups(parts[0].segment.log.featurizer.spec.group)
+            spec = parts[0].segment.log.featurizer.spec
+            self._refuse_large_groups(spec.group)
             predictions_file = stack.enter_context(tempfile.TemporaryFile())
+            tasks = len(spec.targets)
             for start in range(0, self._total, _CHUNK_EXAMPLES):
-                predictions_file.write(np.full(min(self._total - start, _CHUNK_EXAMPLES), np.nan).tobytes())
+                predictions_file.write(np.full(min(self._total - start, _CHUNK_EXAMPLES) * tasks, np.nan).tobytes())
             predictions_file.flush()
-            self._predictions = np.memmap(predictions_file, np.float64, "r+", shape=self._total)
+            self._predictions = np.memmap(predictions_file, np.float64, "r+", shape=(self._total, tasks))
             self._resources = stack.pop_all()
 
     def _insert(self, part: SortedPart) -> None:
@@ -119,13 +121,15 @@ class SortedRun(Run):
                 yield unpack(packed, self._like)
 
     def learned(self, predictions: np.ndarray) -> None:
-        self._predictions[self._positions[: len(predictions)]] = predictions
+        by_task = predictions if predictions.ndim == 2 else predictions[:, None]
+        self._predictions[self._positions[: len(predictions)]] = by_task
         self._positions = self._positions[len(predictions) :]
 
     def finish(self) -> None:
         """Report a line for every example. Those that another command learned, or will learn, have NaN."""
         for start in range(0, self._total, _CHUNK_EXAMPLES):
-            self._gaps.report(np.array(self._predictions[start : start + _CHUNK_EXAMPLES]))
+            by_task = np.array(self._predictions[start : start + _CHUNK_EXAMPLES])
+            self._gaps.report(by_task[:, 0] if by_task.shape[1] == 1 else by_task)
         self._gaps.report_trailing()
 
     def close(self) -> None:

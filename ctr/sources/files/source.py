@@ -1,5 +1,6 @@
 """Files as a source of batches, with no example learned twice and none left out.
 
+A folder counts as its parts, each a file of its own, so a new part is new wherever it sorts.
 Each file is scanned first (`scan.py`), and compared with the checkpoints of earlier runs (`fingerprint.py`). That
 splits it into up to three parts:
 
@@ -11,20 +12,21 @@ they have event times that are out of order, all together in one sorted run (`so
 
 import secrets
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from itertools import pairwise
-from pathlib import Path
+from os import PathLike
 
 import numpy as np
 
-from ....common.errors import InputError, quote
-from ....featurizer import Featurizer
-from ....featurizer.files import Helpers
+from ....common.errors import InputError, LimitError, quote
+from ....featurizer import Batch, Featurizer
+from ....featurizer.files import DataSet, Helpers, Part, parts_of
 from ....store import Mark
 from ...blobs import FINGERPRINTS_BLOB
 from ..base import MarkedBatch, Reports, Source
-from ..progress import StoredProgress
+from ..progress import REMEMBERED_RUNS, StoredProgress
+from .checkpoints import Checkpoints
 from .fingerprint import SORTED_NOTE, Checkpoint, Fingerprint, find_checkpoints, pack_fingerprints, parse_fingerprints
 from .log import LogFile, Segment
 from .runs import InOrderRun, PartialUpdateRun, Run
@@ -32,6 +34,8 @@ from .scan import Scan
 from .sorting import SortedPart, SortedRun
 
 _CACHE_BYTES = 100_000_000  # of featurized examples, kept from the scan so that smaller files are parsed only once
+_CHUNK_EXAMPLES = 16_384
+MAX_FILES = REMEMBERED_RUNS - 1000  # each file is a run, and so is each start after an interruption
 
 
 class FileSource(Source):
@@ -44,7 +48,7 @@ class FileSource(Source):
 
     def __init__(
         self,
-        paths: list[Path],
+        paths: Sequence[str | PathLike[str]],
         featurizer: Featurizer,
         reports: Reports,
         stop: threading.Event,
@@ -53,14 +57,21 @@ class FileSource(Source):
         throwaway: bool = False,
         helpers: Helpers | None = None,
     ) -> None:
+        files = _files_of(paths)
+        if len(files) > MAX_FILES and not throwaway:
+            raise LimitError(
+                f"{paths[0]}: {len(files):,} files are more than the {MAX_FILES:,} that a store can keep track of. "
+                "Give some of the folders at a time, or write the table in fewer parts."
+            )
+        self._name = str(paths[0])
         skip_bad_examples = reports.skip is not None
-        cache_bytes = _CACHE_BYTES // len(paths)
-        self._logs = [LogFile(path, featurizer, skip_bad_examples, cache_bytes, helpers) for path in paths]
+        cache_bytes = _CACHE_BYTES // len(files)
+        self._logs = [LogFile(file, featurizer, skip_bad_examples, cache_bytes, helpers) for file in files]
         self._spec = featurizer.spec
         self._reports = reports
         self._stop = stop
         self._again = again
-        self._needs_scan = not throwaway or len(paths) > 1 or bool(self._spec.time or self._spec.group)
+        self._needs_scan = not throwaway or len(files) > 1 or bool(self._spec.time or self._spec.group)
         self._planned_for: StoredProgress | None = None
         self._runs: list[Run] = []
         self._current_run: Run | None = None
@@ -81,22 +92,22 @@ class FileSource(Source):
         self._temporary_files.close()
         self._runs = []
         self._fingerprints = parse_fingerprints(progress)
-        scans = self._scan_files(find_checkpoints(progress, self._fingerprints))
+        scans = self._scan_files(Checkpoints(find_checkpoints(progress, self._fingerprints)))
         total = sum(scan.new.stop for scan in scans)
         if not total:
-            raise InputError(f"{self._logs[0].path} has no rows.")
+            raise InputError(f"{self._name} has no rows.")
         unfinished_examples = self._plan_unfinished_runs(scans, progress)
         self._plan_new_runs(scans)
         self.examples_to_learn = unfinished_examples + sum(scan.new.stop - scan.new.start for scan in scans)
         self.learned_before = total - self.examples_to_learn
 
-    def _scan_files(self, checkpoints: list[Checkpoint]) -> list[Scan]:
+    def _scan_files(self, checkpoints: Checkpoints) -> list[Scan]:
         """A file is also compared with those before it in the list, as if they had been learned."""
         scans = []
         for log in self._logs:
             scan = Scan(log, checkpoints, self._again)
             if scan.new.stop > scan.new.start:
-                checkpoints.append(Checkpoint.at_end_of(scan.fingerprint(run="", needs_sorting=False)))
+                checkpoints.add([Checkpoint.at_end_of(scan.fingerprint(run="", needs_sorting=False))])
             scans.append(scan)
         return scans
 
@@ -185,6 +196,20 @@ class FileSource(Source):
 
     def close(self) -> None:
         self._temporary_files.close()
+
+
+def read_in_time_order(path: str | PathLike[str], featurizer: Featurizer) -> Iterator[Batch]:
+    """Yield the examples of a file or folder in large batches, in the order in which a trainer would learn them."""
+    reports = Reports(predictions=lambda predictions: None, skip=None, notice=lambda notice: None)
+    with closing(FileSource([path], featurizer, reports, threading.Event(), again=True, throwaway=True)) as source:
+        source.resume(StoredProgress())
+        for marked in source.batches(lambda: _CHUNK_EXAMPLES):
+            yield marked.batch
+            source.pass_over(len(marked.batch))
+
+
+def _files_of(paths: Sequence[str | PathLike[str]]) -> list[Part]:
+    return parts_of(paths[0] if len(paths) == 1 else DataSet(paths))
 
 
 def _new_run_id() -> str:

@@ -27,7 +27,8 @@ MAX_HELD_EXAMPLES = 500_000
 class Example:
     """A message on its way through the buffer. One that is skipped has no `packed` form and no `key`.
 
-    `prediction` stays None for an example that an earlier run dealt with.
+    `prediction` stays None for an example that an earlier run dealt with. With several tasks it is a list, unless
+    it is NaN for an example that was not learned.
     """
 
     id: int
@@ -35,7 +36,7 @@ class Example:
     key: SortKey | None
     group: int | None
     is_batched: bool = False
-    prediction: float | None = None
+    prediction: float | list[float] | None = None
 
 
 class Cut(NamedTuple):

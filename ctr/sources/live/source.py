@@ -140,4 +140,7 @@ class LiveSource(Source):
         for example, prediction in zip(self._last_cut.examples, predictions.tolist(), strict=True):
             example.prediction = prediction
         completed = [example.prediction for example in self._last_cut.completed if example.prediction is not None]
+        tasks = len(self._featurizer.spec.targets)
+        if tasks > 1:
+            completed = [each if isinstance(each, list) else [each] * tasks for each in completed]
         self._reports.predictions(np.array(completed))
