@@ -16,13 +16,13 @@ import numpy as np
 import polars as pl
 
 from ..common.arrays import Float32Array, Float64Array, Int32Array, Int64Array, UInt64Array
-from ..common.errors import InputError, LimitError, quote
+from ..common.errors import CellError, InputError, LimitError, quote
 from .batch import Batch
 from .buckets import Buckets, Edges, Tree
 from .buckets.edges import unfitted_error
 from .fids.crosses import cross
 from .fids.hashing import Texts, hash_column, hash_columns
-from .fids.jagged import Jagged, join_slots, matrix_to_fids
+from .fids.jagged import Jagged, join_rows, join_slots, matrix_to_fids
 from .fids.semantic_codes import companion_codes, content_codes
 from .parsing import ids, outcomes, scalars, values
 from .parsing.columns import Column, ColumnPicker, texts_by_row
@@ -32,6 +32,7 @@ from .tally import Admit, FidTally
 
 Outcomes = Literal["optional", "required", "ignored"]
 
+_BLOCK_ROWS = 1024
 _ABSENT = (None,)  # the column of a key that no row has: one missing value, which all rows share
 
 
@@ -172,6 +173,36 @@ class Featurizer:
         if plain is not None:
             slots = {feature.name: Jagged(hashes, None) for feature, hashes in zip(self._plain, plain, strict=True)}
             features = self._other_texts
+        if count > _BLOCK_ROWS:
+            with_lists = [feature for feature in features if _holds_python_lists(columns[feature.column or ""], count)]
+            slots |= self._hash_in_blocks(with_lists, columns, count, tally)
+            features = [feature for feature in features if feature.name not in slots]
+        return slots | self._hash_slots(features, columns, count, tally)
+
+    def _hash_in_blocks(
+        self, features: list[Feature], columns: dict[str, Column], count: int, tally: FidTally
+    ) -> dict[str, Jagged]:
+        """Do as `_hash_slots`, a block of rows at a time.
+
+        The lists of one row lie together in memory. Reading one whole column after another would fetch all of that
+        memory for each column, which takes several times as long as the hashing.
+        """
+        if len(features) < 2:
+            return {}
+        names = [feature.column or "" for feature in features]
+        blocks = []
+        for start in range(0, count, _BLOCK_ROWS):
+            block = {name: columns[name][start : start + _BLOCK_ROWS] for name in names}
+            try:
+                blocks.append(self._hash_slots(features, block, min(_BLOCK_ROWS, count - start), tally))
+            except CellError as error:
+                raise CellError(start + error.row, error.column, error.problem) from None
+        return {feature.name: join_rows([block[feature.name] for block in blocks]) for feature in features}
+
+    def _hash_slots(
+        self, features: list[Feature], columns: dict[str, Column], count: int, tally: FidTally
+    ) -> dict[str, Jagged]:
+        slots = {}
         texts_by_slot = []
         lengths_by_slot = []
         for feature in features:
@@ -260,6 +291,11 @@ def _positions_by_encoder(features: list[Feature]) -> dict[Buckets, list[int]]:
         if feature.encoder is not None:
             positions[feature.encoder].append(position)
     return positions
+
+
+def _holds_python_lists(column: Column, rows: int) -> bool:
+    """Judge by the first cells. A wrong answer costs only time."""
+    return type(column) is list and len(column) == rows and list in map(type, column[:16])
 
 
 def _count_list(tally: FidTally, rows: int, cells: int, texts: int) -> None:

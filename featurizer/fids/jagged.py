@@ -24,6 +24,12 @@ class Jagged(NamedTuple):
         return len(self.hashes if self.lengths is None else self.lengths)
 
 
+def join_rows(parts: Sequence[Jagged]) -> Jagged:
+    """Return the rows of several parts of one slot, end to end."""
+    lengths = [np.ones(part.rows, np.int32) if part.lengths is None else part.lengths for part in parts]
+    return Jagged(np.concatenate([part.hashes for part in parts]), np.concatenate(lengths))
+
+
 def join_slots(slot_ids: Int64Array, slots: Sequence[Jagged], rows: int) -> tuple[Int64Array, Int32Array]:
     """Return the `fids` and `lengths` of a batch."""
     lengths = np.ones((len(slots), rows), np.int32)

@@ -1,6 +1,7 @@
 """The client's connection to a service: tokens, proxies, retries, and errors as the classes that the service raised."""
 
 import time
+from functools import lru_cache
 from typing import Any
 
 import httpx2
@@ -36,6 +37,8 @@ class Connection:
         # With a transport of its own, httpx ignores HTTP_PROXY. A proxy would see the token, and call its own machine.
         transport = httpx2.HTTPTransport() if is_this_machine(address.host) else None
         self._http = httpx2.Client(base_url=address, headers=headers, timeout=TIMEOUT, transport=transport)
+        # httpx spends more time on joining a URL than a small call takes in the store.
+        self._url_of = lru_cache(maxsize=32)(lambda path: self._http.build_request("GET", path).url)
         self._shown = str(address.copy_with(username=None, password=None, query=None)).rstrip("/")
 
     def __str__(self) -> str:
@@ -67,12 +70,13 @@ class Connection:
     def _send(self, method: str, path: str, options: dict[str, Any]) -> httpx2.Response:
         if self._http.is_closed:
             raise StoreError("This store is closed.")
+        url = self._url_of(path)
         try:
             try:
-                return self._http.request(method, path, **options)
+                return self._http.request(method, url, **options)
             except (httpx2.ReadError, httpx2.WriteError, httpx2.RemoteProtocolError):
                 # The service may have closed an idle connection. An update carries its request id, so this is safe.
-                return self._http.request(method, path, **options)
+                return self._http.request(method, url, **options)
         except httpx2.TransportError as error:
             raise StoreUnavailable(f"The service at {self} is not available: {error}") from None
 

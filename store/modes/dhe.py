@@ -28,7 +28,7 @@ STORED_SCALE = 0.3
 OUTPUT_SCALE = 0.1
 _HASHES_PER_HIDDEN_UNIT = 4
 _DEFAULT_HIDDEN_SIZES = range(128, 3, -1)  # the first that fits the budget is taken
-_FIDS_PER_CHUNK = 4096  # bounds the memory for activations
+_FIDS_PER_CHUNK = 512  # few enough for their activations to stay in the processor's cache
 _LAYER_NORM_EPS = np.float32(1e-5)
 
 
@@ -66,7 +66,8 @@ class _Activation(NamedTuple):
 
     normalised: Float32Array
     deviation: Float32Array
-    mish_derivative: Float32Array
+    exponential: Float32Array
+    gate: Float32Array
 
 
 class _Forward(NamedTuple):
@@ -98,8 +99,8 @@ class Decoder(Scheme):
         """Return the MLP's input, (FIDs, hashes): uniform between -1 and 1, or standard normal."""
         hashes = self.sizes[0]
         if not self._gaussian:
-            return _uniform_hashes(fids, hashes, self._seed) * np.float32(2) - np.float32(1)
-        radius, angle = np.split(_uniform_hashes(fids, 2 * hashes, self._seed), 2, axis=1)  # the Box-Muller transform
+            return _uniform_hashes(fids, hashes, self._seed, -1)
+        radius, angle = np.split(_uniform_hashes(fids, 2 * hashes, self._seed, 0), 2, axis=1)  # for Box-Muller
         return np.sqrt(-2 * np.log(radius)) * np.cos(np.float32(2 * np.pi) * angle)
 
     def read(self, layout: Layout, ids: CodedFids, stored: StoredRows, offsets: Int64Array) -> Float32Array:
@@ -137,7 +138,9 @@ class Decoder(Scheme):
         activations = []
         for weights, scale in zip(layers, self.scales, strict=True):
             inputs.append(values)
-            values = (values @ weights[:-1] + weights[-1]) * scale
+            values = values @ weights[:-1]
+            values += weights[-1]
+            values *= scale
             if weights is not layers[-1]:
                 values, activation = _layer_norm_and_mish(values)
                 activations.append(activation)
@@ -150,7 +153,7 @@ class Decoder(Scheme):
         forward = self._forward(layers, fids)
         for layer in reversed(range(len(layers))):
             if layer < len(forward.activations):
-                gradient = _backward_through(forward.activations[layer], gradient)
+                _backward_through(gradient, *forward.activations[layer])
             gradient = gradient * self.scales[layer]
             layer_gradients[layer][:-1] += forward.inputs[layer].T @ gradient
             layer_gradients[layer][-1] += gradient.sum(axis=0)
@@ -165,16 +168,33 @@ def _layer_norm_and_mish(values: Float32Array) -> tuple[Float32Array, _Activatio
     values /= deviation
     exponential = np.exp(np.minimum(values, 20))
     gate: Any = 1 - 2 / (np.square(1 + exponential) + 1)  # tanh(softplus(x)); Mish is x times this
-    derivative: Any = gate + values * (1 - gate * gate) * exponential / (1 + exponential)
-    return values * gate, _Activation(values, deviation, derivative)
+    return values * gate, _Activation(values, deviation, exponential, gate)
 
 
-def _backward_through(activation: _Activation, gradient: Float32Array) -> Float32Array:
-    normalised = activation.normalised
-    gradient = gradient * activation.mish_derivative
-    gradient -= gradient.mean(axis=1, keepdims=True) + normalised * (gradient * normalised).mean(axis=1, keepdims=True)
-    gradient /= activation.deviation
-    return gradient
+@kernel
+def _backward_through(
+    gradient: Float32Array,
+    normalised: Float32Array,
+    deviation: Float32Array,
+    exponential: Float32Array,
+    gate: Float32Array,
+) -> None:
+    """Turn the gradient of a hidden layer's output into that of its layer norm's input, in place."""
+    one = np.float32(1)
+    units = gradient.shape[1]
+    for i in range(len(gradient)):
+        total = np.float32(0)
+        along_normalised = np.float32(0)
+        for j in range(units):
+            sigmoid = exponential[i, j] / (one + exponential[i, j])
+            gradient[i, j] *= gate[i, j] + normalised[i, j] * (one - gate[i, j] * gate[i, j]) * sigmoid
+            total += gradient[i, j]
+            along_normalised += gradient[i, j] * normalised[i, j]
+        mean = total / np.float32(units)
+        slope = along_normalised / np.float32(units)
+        inverse_deviation = one / deviation[i, 0]
+        for j in range(units):
+            gradient[i, j] = (gradient[i, j] - mean - normalised[i, j] * slope) * inverse_deviation
 
 
 def _chunks(count: int) -> list[slice]:
@@ -182,15 +202,16 @@ def _chunks(count: int) -> list[slice]:
 
 
 @kernel
-def _uniform_hashes(fids: Int64Array, hashes: int, seed: int) -> Float32Array:
-    """Return (FIDs, hashes) numbers strictly between 0 and 1.
+def _uniform_hashes(fids: Int64Array, hashes: int, seed: int, least: int) -> Float32Array:
+    """Return (FIDs, hashes) numbers strictly between `least` and 1.
 
     They come from SplitMix64 seeded with the FID. The paper's `a * id + b` would overflow for a 64-bit FID.
     """
     numbers = np.empty((len(fids), hashes), np.float32)
+    step = np.float32((1 - least) * 2.0**-20)
     for i in range(len(fids)):
         generator_state = mix(np.uint64(fids[i]) ^ mix(seed + 1))
         for j in range(hashes):
             draw = np.int32(mix(generator_state + np.uint64(j + 1) * GOLDEN) >> np.uint64(44))  # 20 bits
-            numbers[i, j] = (np.float32(draw) + np.float32(0.5)) * np.float32(2.0**-20)
+            numbers[i, j] = (np.float32(draw) + np.float32(0.5)) * step + np.float32(least)
     return numbers

@@ -1,6 +1,6 @@
 import pytest
 
-from fidstore.featurizer import Featurizer, InputError, fid
+from fidstore.featurizer import Batch, CellError, Featurizer, InputError, Spec, fid
 
 from ..conftest import make_spec
 from .helpers import fids_by_slot
@@ -25,3 +25,16 @@ def test_context_is_the_same_as_repeating_it():
     assert fids_by_slot(slots, rows, context=context) == fids_by_slot(slots, [row | context for row in rows])
     with pytest.raises(InputError, match="both"):
         fids_by_slot(slots, rows, context={"item": 1})
+
+
+def test_many_dicts_with_lists_give_the_batch_of_their_parts():
+    slots = {"tags": {"id": 1}, "seen": {"id": 2, "pooling": "none"}, "both": {"id": 3, "cross": ["tags", "seen"]}}
+    featurizer = Featurizer(Spec.from_dict({"slots": slots}))
+    rows = [{"tags": list("abc"[: n % 4]) if n < 900 else f"t{n}", "seen": list(range(n % 3))} for n in range(2500)]
+    whole = featurizer(rows)
+    expected = Batch.concatenate([featurizer(rows[start : start + 500]) for start in range(0, 2500, 500)])
+    assert whole.fids.tolist() == expected.fids.tolist()
+    assert whole.lengths.tolist() == expected.lengths.tolist()
+    rows[2100]["seen"] = [object()]
+    with pytest.raises(CellError, match='row 2100, column "seen"'):
+        featurizer(rows)
