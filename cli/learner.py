@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Option
 
+from ..common.display import visible
 from . import options
 from .tables import print_table
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from ..ctr.training.status import Status
 
 _TITLES = {
+    "model_version": "model's version",
     "model_age_seconds": "model's age in seconds",
     "lag_examples": "examples waiting",
     "lag_seconds": "lag in seconds",
@@ -21,11 +23,16 @@ _TITLES = {
     "passed_over": "examples passed over",
     "trimmed": "examples trimmed unread",
     "bounded_weights": "weights bounded",
-    "auc": "recent AUC",
-    "log_loss": "recent log-loss",
-    "calibration": "recent calibration",
-    "label_rate": "recent label rate",
-    "mean_prediction": "recent mean prediction",
+}
+_TASK_TITLES = {
+    "auc": "AUC",
+    "log_loss": "log-loss",
+    "base_log_loss": "base rate's log-loss",
+    "calibration": "calibration",
+    "rmse": "RMSE",
+    "base_rmse": "mean's RMSE",
+    "label_rate": "label rate",
+    "mean_prediction": "mean prediction",
 }
 
 
@@ -70,6 +77,11 @@ def _print_status(status: "Status") -> None:
         print(f"Learning is paused. {status.pause_reason}")
     print()
     print_table([[title, getattr(status, field)] for field, title in _TITLES.items()])
+    for task, health in status.tasks.items():
+        print()
+        scores = [[title, getattr(health, field)] for field, title in _TASK_TITLES.items()]
+        print_table([[task, f"last {health.rows:,} examples"], *(row for row in scores if row[1] is not None)])
+        print(visible(health.verdict.text))
     if status.slots:
         print()
         shares = ([slot, each.missing, each.unknown] for slot, each in status.slots.items())

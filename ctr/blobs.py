@@ -1,6 +1,7 @@
 """The names of the blobs that a trainer keeps in its namespace."""
 
-MODEL_BLOB = "model"  # the published dense model
+MODEL_BLOB = "model"  # the published dense model: all that serving needs
+LEARNER_BLOBS = ("trainer-state-0", "trainer-state-1")  # its optimizer's state, written to each in turn
 RESUME_BLOB = "resume"  # the rest of the trainer's state, saved at a clean stop
 HISTORY_BLOB = "history"  # the learning curve that the console shows
 RUNS_BLOB = "runs"  # where each earlier run stopped

@@ -7,7 +7,6 @@ from typing import Annotated
 from typer import Argument, BadParameter, Exit, Option
 
 from .. import file_options, options
-from ..tables import write_report
 from .workers import MAX_WORKERS, Workers, follow_under_torchrun
 
 _URL = re.compile(r"[a-z][a-z0-9+.-]+:/|[^/]*:[^/]*@", re.IGNORECASE)  # also one with a slash or its scheme missing
@@ -73,13 +72,13 @@ def train(
         raise BadParameter("--spec takes a TOML file, not a URL.")
     _check_predictions(predictions, [*map(Path, sources), spec])
 
-    if follow_under_torchrun(store, device):
+    if follow_under_torchrun(store, device, model):
         return
 
-    with Workers(workers, store, device) as ranks:  # they start up while this process imports the rest
+    with Workers(workers, store, device, model) as ranks:  # they start up while this process imports the rest
         from ...featurizer.inference.roles import Roles
         from .job import Job
-        from .reporting import print_result, score_table, summary
+        from .reporting import print_result
         from .run import run
 
         job = Job(
@@ -121,8 +120,10 @@ def train(
             raise BadParameter("--separator and --encoding are for files. Live input is JSON, in UTF-8.")
         result = run(job, ranks)
     print_result(result, job.store, as_json)
-    if result.whole.rows:
-        write_report(report, f"Training: {result.name}", summary(result), score_table(result), [result.charts])
+    if report is not None:
+        from .report import write_training_report
+
+        write_training_report(report, result)
     if result.interrupted and not job.is_live:
         raise Exit(130)
 

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 import rich.console
 import rich.progress
 
+from ...common.display import shown
 from ...ctr import Metrics
 from ...featurizer import InputError
-from ..tables import shown
 
 _SKIPS_SHOWN = 10
 _BAR_SECONDS = 0.25
@@ -50,8 +50,12 @@ class Progress:
         if not self._is_due():
             return
         whole = metrics.whole()
-        line = f"{self.learned:,} rows  AUC {shown(whole.auc)}  log-loss {shown(whole.log_loss)}"
-        line += f"  recent AUC {shown(metrics.recent().auc)}"
+        recent = metrics.recent()
+        line = f"{self.learned:,} rows  "
+        if metrics.loss == "mse":
+            line += f"RMSE {shown(whole.rmse)}  recent RMSE {shown(recent.rmse)}"
+        else:
+            line += f"AUC {shown(whole.auc)}  log-loss {shown(whole.log_loss)}  recent AUC {shown(recent.auc)}"
         if self._has_bar:
             self._bar.update(self._task, completed=self.learned, description=line)
         else:

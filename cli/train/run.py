@@ -17,6 +17,7 @@ from ...ctr.sources.feedback import FeedbackSource
 from ...ctr.sources.files import FileSource
 from ...ctr.sources.live import Feed, LiveSource, StandardInput
 from ...ctr.sources.waiting import OutageWaiter
+from ...ctr.training.history import SCAN_LIMIT
 from ...ctr.training.live import LiveLearner, NeedsNewTrainer, Surroundings
 from ...ctr.training.loop import BATCH_ROWS, batch_size_for_files, learn_all
 from ...ctr.training.new_slots import added_slots
@@ -27,7 +28,7 @@ from ...store.open import is_in_memory
 from .job import Job
 from .predictions import PredictionsFile
 from .progress import Progress
-from .reporting import Result
+from .reporting import Result, TaskScores
 from .signals import stopping_on_signal
 from .trainers import Trainers
 from .workers import Workers
@@ -60,7 +61,7 @@ class _Training:
         self._spec = job.find_spec(stored_spec, self._feed)
         job.check_spec(self._spec)
         _check_trainer_options(job, self._spec)
-        self._predictions = stack.enter_context(closing(PredictionsFile(job.predictions)))
+        self._predictions = stack.enter_context(closing(PredictionsFile(job.predictions, len(self._spec.targets) or 1)))
         skip = self._progress.skip if job.skip_bad_rows else None
         self._reports = Reports(self._predictions.write, skip, self._progress.notice)
         self._started = 0.0
@@ -184,23 +185,41 @@ class _Training:
                 self._progress.advance(examples, trainer.metrics)
 
     def _result(self, trainer: PublishingTrainer, source: Source) -> Result:
+        job = self._job
+        version = trainer.publish()
+        seconds = time.perf_counter() - self._started
         trainer.report_health(skipped=self._progress.skipped)
+        scoreboard = trainer.scoreboard
+        metrics = scoreboard.metrics
+        size = scoreboard.history.size(SCAN_LIMIT if job.is_live else None)  # a live learner must stop promptly
         return Result(
             name=self._spec.name,
+            title=_title(job.files) or self._spec.name,
             model=trainer.network.design.model,
-            model_version=trainer.publish(),
-            whole=trainer.metrics.whole(),
-            recent=trainer.metrics.recent(),
+            model_version=version,
+            model_bytes=trainer.publication.model_bytes,
+            examples=metrics.examples,
+            tasks={task: TaskScores(each.loss, each.whole(), each.recent()) for task, each in metrics.by_task.items()},
+            health=scoreboard.health() if metrics.examples else trainer.heartbeat.latest.tasks,
             learned_before=source.learned_before,
+            relearned=scoreboard.history.relearns,
             skipped=self._progress.skipped,
             trimmed=source.trimmed,
             bounded_weights=trainer.bounded_weights,
-            stored_rows=len(trainer.store),
-            seconds=time.perf_counter() - self._started,
+            stored_rows=size["stored"],
+            stored_bytes=size["bytes"],
+            seconds=seconds,
             interrupted=self._stop.is_set(),
+            is_live=job.is_live,
+            is_feedback=job.feedback,
             charts=trainer.describe(trainer.network.design.model),
             example=trainer.featurizer.spec.example_row(),
         )
+
+
+def _title(files: list[Path]) -> str:
+    names = [path.absolute().name for path in files]
+    return ", ".join(names) if len(names) <= 3 else f"{names[0]} to {names[-1]} ({len(names):,} files)"
 
 
 def _slots_to_go_on_with(job: Job, store: Store | None) -> list[str] | None:

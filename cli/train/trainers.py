@@ -37,8 +37,11 @@ class Trainers:
             self._needs_new_model = False
         trainer = self._wait_for_lease() if self._job.standby or last is not None else self._open()
         trainer.saves_resume_state = not is_in_memory(self._job.store)
-        if last is not None:
-            trainer.metrics = last.metrics
+        if last is None:
+            trainer.history.relearns = self._job.again and trainer.version > 0
+        else:
+            trainer.history.relearns = last.history.relearns
+            trainer.scoreboard.metrics = last.scoreboard.metrics
             trainer.bounded_weights = last.bounded_weights
         if trainer.new_slots:
             self._notice(f"The model takes in the new slots {', '.join(trainer.new_slots)}, and keeps its weights.")

@@ -36,10 +36,11 @@ class Workers:
     With a count of 1, or no arguments, there are no others, and nothing here has any effect.
     """
 
-    def __init__(self, count: int = 1, store: str = "", device: str = "cpu") -> None:
+    def __init__(self, count: int = 1, store: str = "", device: str = "cpu", model: str | None = None) -> None:
         self.count = (_torchrun_size() or count) if store else 1
         self._store = store
         self._device = device
+        self._model = model
         self._processes: list[subprocess.Popen[bytes]] = []
         self._leader: Leader | None = None
         self._resources = ExitStack()
@@ -78,6 +79,7 @@ class Workers:
                 process.wait()
                 raise RankFailed(f"Worker {rank} did not start.")
             invitation = {"rank": rank, "size": self.count, "file": file, "store": self._store, "device": self._device}
+            invitation["model"] = self._model
             process.stdin.write(json.dumps(invitation).encode())
             process.stdin.close()
         return file
@@ -132,13 +134,13 @@ class Workers:
         return deaths
 
 
-def follow_under_torchrun(store: str, device: str) -> bool:
+def follow_under_torchrun(store: str, device: str, model: str | None = None) -> bool:
     """If torchrun started this process as another rank than 0, work for rank 0 until the job ends, and return True."""
     size = _torchrun_size()
     if size is None or os.environ["RANK"] == "0":
         return False
     _check_store(store)
-    _follow(_stop_on_signal(), int(os.environ["RANK"]), size, None, store, device)
+    _follow(_stop_on_signal(), int(os.environ["RANK"]), size, None, store, device, model)
     return True
 
 
@@ -169,12 +171,14 @@ def _stop_on_signal() -> threading.Event:
     return stop
 
 
-def _follow(stop: threading.Event, rank: int, size: int, file: str | None, store: str, device: str) -> None:
+def _follow(
+    stop: threading.Event, rank: int, size: int, file: str | None, store: str, device: str, model: str | None
+) -> None:
     from ...ctr.ranks.meeting import meet
     from ...ctr.training.workers.follower import follow
 
     with meet(rank, size, file) as groups:
-        follow(groups, store, device, stop)
+        follow(groups, store, device, stop, model)
 
 
 def _work_for_parent() -> None:

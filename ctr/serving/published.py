@@ -12,11 +12,11 @@ from ..blobs import MODEL_BLOB
 from ..network.network import Design
 from ..network.state import State
 
-FORMAT = 1
+FORMAT = 2  # format 1 also holds the learner's state, which is now kept apart
 
 
 class Published(NamedTuple):
-    """A network's design, and the `Trainer.state()` that fills it."""
+    """A network's design, and the entries of `Trainer.state()` that fill it."""
 
     design: Design
     state: State

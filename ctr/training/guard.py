@@ -11,6 +11,9 @@ reaches 1 when that correlation is eight standard errors below zero. This finds 
 
 The same tests on windows a third as long react sooner, and are too noisy to stop a learner. They say when the labels
 look doubtful, and when they are plausible again.
+
+Each task has a guard of its own, which sees the examples that have a label for it. A task with a squared loss may well
+have no zeros, so there only the labels other than 0 can vanish.
 """
 
 import math
@@ -18,7 +21,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .label_rate import LabelRate
+from ...common.errors import quote
+from .label_rate import LabelRate, LabelRates, positives_of
 
 _SHORTEST_WINDOW = 512
 _LONGEST_WINDOW = 1_000_000
@@ -40,14 +44,15 @@ class Alarm(NamedTuple):
     reason: str = ""
 
 
-def is_known(usual: LabelRate) -> bool:
-    return usual.examples >= KNOWN_EXAMPLES and usual.rare_labels >= _KNOWN_LABELS
+def is_known(usual: LabelRate, is_binary: bool = True) -> bool:
+    return usual.examples >= KNOWN_EXAMPLES and (usual.rare_labels if is_binary else usual.positives) >= _KNOWN_LABELS
 
 
 class LabelGuard:
     """Owns the recent labels, and the recent pairs of prediction and label. It judges the newest of them."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_binary: bool = True) -> None:
+        self.is_binary = is_binary
         self.alarm = Alarm()
         """The highest alarm since the last call of `add_labels` began."""
         self.is_doubtful = False
@@ -60,7 +65,7 @@ class LabelGuard:
         self.alarm = Alarm()
         self.is_doubtful = False
         self.is_plausible = True
-        shares = {1: usual.rate, 0: 1 - usual.rate}
+        shares = {1: usual.rate, 0: 1 - usual.rate} if self.is_binary else {1: usual.rate}
         windows = {label: _window(share) for label, share in shares.items()}
         kept = min(max(windows.values()), _LONGEST_WINDOW)
         step = max(kept // 8, _SHORTEST_WINDOW // 2)
@@ -95,9 +100,10 @@ class LabelGuard:
         odds_fall = _log_odds(expected, window) - _log_odds(count, window)
         level = min(odds_fall / math.log(_ODDS_RATIO), (1 - count / expected) / _MISSING_SHARE)
         usual_positives = expected if label else window - expected
+        kind = "positive" if self.is_binary else "other than 0"
         return Alarm(
             level,
-            f"{positives:,.0f} of {window:,} labels in a row are positive, where {usual_positives:,.0f} are usual.",
+            f"{positives:,.0f} of {window:,} labels in a row are {kind}, where {usual_positives:,.0f} are usual.",
         )
 
     def _flipping(self, window: int) -> Alarm | None:
@@ -112,6 +118,52 @@ class LabelGuard:
             f"{window:,} labels in a row run against the model's predictions, with a correlation of "
             f"{correlation:.2f}, as flipped labels do.",
         )
+
+
+class TaskGuards:
+    """Owns a `LabelGuard` for each task. It speaks only for those whose usual rate is known from `rates`."""
+
+    def __init__(self, rates: LabelRates) -> None:
+        self._rates = rates
+        self._guards = {target.name: LabelGuard(target.loss == "bce") for target in rates.targets}
+
+    def add_labels(self, task_labels: np.ndarray) -> None:
+        for target, labels in zip(self._rates.targets, task_labels.T, strict=True):
+            positives = positives_of(labels, target)
+            if len(positives):
+                self._guards[target.name].add_labels(positives, self._rates.by_task[target.name])
+
+    def add_predictions(self, predictions: np.ndarray, task_labels: np.ndarray) -> None:
+        by_task = predictions.reshape(task_labels.shape).T
+        for guard, predicted, labels in zip(self._guards.values(), by_task, task_labels.T, strict=True):
+            has_label = ~np.isnan(labels)
+            guard.add_predictions(predicted[has_label], labels[has_label])
+
+    def forget_odd_starts(self) -> None:
+        """A doubt that comes before the usual rate is known means that the first labels were not typical."""
+        known = self._known()
+        for task, guard in self._guards.items():
+            if task not in known and guard.is_doubtful:
+                self._rates.by_task[task] = LabelRate()
+
+    def _known(self) -> dict[str, LabelGuard]:
+        rates = self._rates.by_task
+        return {task: guard for task, guard in self._guards.items() if is_known(rates[task], guard.is_binary)}
+
+    @property
+    def alarm(self) -> Alarm:
+        """The highest alarm. Of several tasks, its reason names the one."""
+        alarms = ((guard.alarm, task) for task, guard in self._known().items())
+        alarm, task = max(alarms, default=(Alarm(), ""))
+        return alarm if len(self._guards) == 1 else Alarm(alarm.level, f"In the task {quote(task)}, {alarm.reason}")
+
+    @property
+    def is_doubtful(self) -> bool:
+        return any(guard.is_doubtful for guard in self._known().values())
+
+    @property
+    def is_plausible(self) -> bool:
+        return all(guard.is_plausible for guard in self._known().values())
 
 
 def _window(share: float) -> int:

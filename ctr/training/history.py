@@ -51,6 +51,8 @@ class History:
         self.points: list[Point] = []
         self.interval = TaskMetrics(self._losses, NO_WINDOW)
         """The scores of the examples since the last point."""
+        self.relearns = False
+        """Set this if the examples may have been learned before. Their points are then marked `relearned`."""
         self._examples = 0
         self._size: dict[str, int] = {}
         self._counted_at = -1  # the number of examples at which `_size` was taken
@@ -130,7 +132,7 @@ class History:
             task: {"labelled": scores.rows} | {name: getattr(scores, name) for name in _SCORES}
             for task, scores in self.interval.whole().items()
         }
-        return _with_tasks({"rows": self._examples}, tasks)
+        return _with_tasks({"rows": self._examples, "relearned": self.relearns}, tasks)
 
 
 def _can_forget(spec: Spec) -> bool:
@@ -149,7 +151,7 @@ def _merged(points: list[Point]) -> Point:
         task: _merged_scores([point["tasks"][task] for point in points if task in point["tasks"]])
         for task in points[-1]["tasks"]
     }
-    return _with_tasks(points[-1], tasks)
+    return _with_tasks(points[-1] | {"relearned": any(point.get("relearned") for point in points)}, tasks)
 
 
 def _merged_scores(parts: list[dict[str, Any]]) -> dict[str, Any]:

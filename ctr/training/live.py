@@ -17,9 +17,12 @@ from dataclasses import dataclass
 
 from ...common.errors import VersionConflict
 from ...featurizer import Batch
+from ...store.impressions import Progress
+from ...store.open import direct
 from ..sources import MarkedBatch, Source, StoredProgress
-from .guard import KNOWN_EXAMPLES, LabelGuard, is_known
-from .label_rate import LabelRate
+from ..sources.feedback import FeedbackSource
+from .guard import KNOWN_EXAMPLES, TaskGuards
+from .label_rate import LabelRates
 from .new_slots import added_slots
 from .pause import Pause, read_pause, write_pause
 from .publisher import PublishingTrainer
@@ -57,7 +60,7 @@ class LiveLearner:
         self._source = source
         self._surroundings = surroundings
         self._notice = surroundings.notice
-        self._guard = LabelGuard()
+        self._guard = TaskGuards(trainer.label_rates)
         self._passed_over = 0
         self._check_at = 0.0
         self._needs_snapshot = trainer.version > 0
@@ -88,7 +91,7 @@ class LiveLearner:
         if self.pause is not None and (self.pause.order == "resume" or not is_skipping) and not self._wait_for_order():
             return
 
-        for marked in self._source.batches(next_size):
+        for marked in self._source.batches(lambda: self._size_within_order(next_size())):
             self._check_if_due()
             if marked is None:
                 self._be_idle()
@@ -147,7 +150,7 @@ class LiveLearner:
         if is_guarded:
             self._judge(batch, with_predictions=predicts_first)
             self._withhold_model_if_doubtful()
-            if self._guard.alarm.level >= 1 and is_known(trainer.label_rate):
+            if self._guard.alarm.level >= 1:
                 self._write_pause(Pause(reason=self._guard.alarm.reason, labels_are_bad=True))
                 if not self._wait_for_order():
                     return False
@@ -155,8 +158,8 @@ class LiveLearner:
         self._source.learned(predictions)
         self._needs_snapshot |= len(batch) > 0
         if is_guarded and not predicts_first and self._model_can_judge:
-            assert batch.labels is not None
-            self._guard.add_predictions(predictions, batch.labels)
+            assert batch.task_labels is not None
+            self._guard.add_predictions(predictions, batch.task_labels)
             self._withhold_model_if_doubtful()
         return True
 
@@ -165,17 +168,14 @@ class LiveLearner:
         return self._trainer.network.base_rate.rows >= KNOWN_EXAMPLES
 
     def _judge(self, batch: Batch, *, with_predictions: bool) -> None:
-        assert batch.labels is not None
-        self._guard.add_labels(batch.labels, self._trainer.label_rate)
+        assert batch.task_labels is not None
+        self._guard.add_labels(batch.task_labels)
         if with_predictions and self._model_can_judge:
-            self._guard.add_predictions(self._trainer.predict(batch), batch.labels)
+            self._guard.add_predictions(self._trainer.predict(batch), batch.task_labels)
 
     def _withhold_model_if_doubtful(self) -> None:
         trainer = self._trainer
-        if not is_known(trainer.label_rate):
-            if self._guard.is_doubtful:  # the stream's first labels were not typical of it, so start afresh
-                trainer.label_rate = LabelRate()
-            return
+        self._guard.forget_odd_starts()
         if self._guard.is_doubtful:
             trainer.publish_if_ready()  # this is the last good model
         trainer.withholds_model = self._guard.is_doubtful
@@ -184,7 +184,11 @@ class LiveLearner:
         """Pass over the batch if an order to skip still covers it."""
         if self.pause is None or not len(marked.batch):
             return False
-        if self.pause.order == "skip all":
+        impression_rows = self._impression_rows_to_skip()
+        if impression_rows is not None:
+            is_covered = impression_rows > 0
+            is_last = impression_rows <= len(marked.batch)
+        elif self.pause.order == "skip all":
             _, waited_seconds = self._trainer.call_store(self._source.lag)
             is_covered = waited_seconds is None or time.time() - waited_seconds <= self.pause.ordered_at
             is_last = waited_seconds is None and len(marked.batch) < size
@@ -200,9 +204,28 @@ class LiveLearner:
             self._end_skipping()
         return is_covered
 
+    def _size_within_order(self, size: int) -> int:
+        """End a batch where an order to skip all ends, so that no later example is passed over with it."""
+        rows = self._impression_rows_to_skip()
+        return min(size, rows) if rows is not None and rows > 0 else size
+
+    def _impression_rows_to_skip(self) -> int | None:
+        """Return how many rows of the impression log an order to skip all still covers, or None without such an order.
+
+        They are counted, since the log's lag may be in event time, which cannot be compared with the order's time.
+        """
+        if self.pause is None or self.pause.order != "skip all" or not isinstance(self._source, FeedbackSource):
+            return None
+        state = self._trainer.call_store(direct(self._trainer.store, "read for feedback").impression_log.poll)
+        closed_rows = self.pause.closed_rows
+        if closed_rows is None:  # the order came over HTTP, which does not reach the log
+            closed_rows = state.closed_rows
+            self._write_pause(self.pause.model_copy(update={"closed_rows": closed_rows}))
+        return closed_rows - Progress.of(state).rows
+
     def _end_skipping(self) -> None:
         self._write_pause(None)
-        self._guard = LabelGuard()
+        self._guard = TaskGuards(self._trainer.label_rates)
         self._notice(f"Passed over {self._passed_over:,} examples. Learning goes on.")
 
     def _pause_if_rolled_back(self, progress: StoredProgress) -> None:
@@ -243,8 +266,8 @@ class LiveLearner:
 
     def _resume(self) -> None:
         if self.pause is not None and self.pause.labels_are_bad:  # the operator vouches for these labels
-            self._trainer.label_rate = LabelRate()
-        self._guard = LabelGuard()
+            self._trainer.label_rates = LabelRates(self._trainer.label_rates.targets)
+        self._guard = TaskGuards(self._trainer.label_rates)
         self._trainer.withholds_model = False
         self._write_pause(None)
         self._notice("Learning resumes.")

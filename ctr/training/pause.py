@@ -11,19 +11,24 @@ from pydantic import BaseModel, ValidationError
 
 from ...common.errors import DamagedData, InputError, quote
 from ...store import Mark, Store
+from ...store.sharded import ShardedStore
 from ..blobs import PAUSE_BLOB
 
 Order = Literal["resume", "skip", "skip all"]
 
 
 class Pause(BaseModel):
-    """`labels_are_bad` is set by the label guard. `read_through` is the input's mark from before a rollback."""
+    """`labels_are_bad` is set by the label guard. `read_through` is the input's mark from before a rollback.
+
+    `closed_rows` is how many rows of the impression log had been closed at the time of the order, if that is known.
+    """
 
     reason: str
     labels_are_bad: bool = False
     read_through: Mark | None = None
     order: Order | None = None
     ordered_at: float = 0.0
+    closed_rows: int | None = None
 
 
 def read_pause(store: Store) -> tuple[Pause | None, int]:
@@ -49,4 +54,8 @@ def give_order(store: Store, order: Order) -> None:
     pause, version = read_pause(store)
     if pause is None:
         raise InputError(f"The learner of {quote(store.spec.name)} is not paused, so there is nothing to do.")
-    write_pause(store, pause.model_copy(update={"order": order, "ordered_at": time.time()}), version)
+    closed_rows = None
+    if store.spec.join_window is not None and isinstance(store, ShardedStore):
+        closed_rows = store.impression_log.poll().closed_rows
+    ordered = pause.model_copy(update={"order": order, "ordered_at": time.time(), "closed_rows": closed_rows})
+    write_pause(store, ordered, version)

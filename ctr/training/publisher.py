@@ -2,10 +2,9 @@
 
 The embedding rows are committed with every batch, and the dense model every few seconds. So after a crash the dense
 model is a few seconds behind. A clean stop also saves the state that is too bulky to publish so often, and the next
-trainer then learns exactly as this one would have.
+trainer then learns exactly as this one would have. `checkpoint.py` says which blobs hold what.
 """
 
-import hashlib
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,23 +13,26 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 import orjson
-import safetensors.numpy
 
 from ...common.errors import InputError, LimitError, StoreError, StoreFull, VersionConflict, quote
 from ...featurizer import Batch
 from ...store import Mark, Stats, Store
-from ..blobs import HIDDEN_BLOB, HISTORY_BLOB, MODEL_BLOB, RESUME_BLOB, RUNS_BLOB, STATUS_BLOB
+from ..blobs import HIDDEN_BLOB, HISTORY_BLOB, MODEL_BLOB, RUNS_BLOB, STATUS_BLOB
+from ..models.custom import require_flag
 from ..serving.published import Published
 from ..sources.progress import StoredProgress, read_marks
 from ..sources.waiting import OutageWaiter
+from .checkpoint import Checkpoint
 from .heartbeat import HeartbeatWriter
-from .label_rate import LabelRate
+from .history import Point
+from .label_rate import LabelRates
 from .lease import HEARTBEAT_SECONDS, Lease, commit_nothing
 from .new_slots import hidden_blob, with_new_slots
 from .rollback import CommittedMarks
 from .slot_shares import SlotSampler
-from .status import Position, read_json
+from .status import Position, Publication, TaskHealth, read_json
 from .trainer import Trainer
+from .verdict import FEWEST_EXAMPLES
 
 PUBLISH_SECONDS = 5.0
 NEW_MODEL_EXAMPLES = 20_000  # a new model learns this many before it replaces the one in service
@@ -43,7 +45,8 @@ class PublishingTrainer(Trainer):
     """Publishes after its first batch, every few seconds, and when closed. A second one on a namespace is refused.
 
     It goes on from the published model, whose `model` and `negative_rate` cannot change, and whose `slots` can only
-    grow. With `new` it starts another over the same vectors, which it publishes once that has learned enough.
+    grow. A published class of the user's must be named as `model` again.
+    With `new` it starts another over the same vectors, which it publishes once that has learned enough.
     With a `waiter` it waits for a store that is away, instead of raising at once.
     The other options are those of `Trainer`.
     """
@@ -53,8 +56,8 @@ class PublishingTrainer(Trainer):
 
     def __init__(self, store: Store, *, new: bool = False, waiter: OutageWaiter | None = None, **options: Any) -> None:
         self._waiter = waiter
-        self._blob_versions: dict[str, int] = {}
-        self._model_digest = b""
+        self._owes_resume_state = False
+        self._history_lacks_size = False
         self._committed: CommittedMarks | None = None
         self._mark_in_flight: Mark | None = None
         self._current_run: str | None = None
@@ -64,22 +67,30 @@ class PublishingTrainer(Trainer):
         try:
             predecessor = Position(**read_json(store, STATUS_BLOB))
             fence = self._lease.raise_fence()
-            blob = store.get_blob(MODEL_BLOB)
-            stored = Published.parse(blob.data) if blob and not new else None
+            self._checkpoint = Checkpoint(store, self.put_blob)
+            stored = None if new else self._checkpoint.load()
+            if stored:
+                require_flag(stored.design, options.get("model"))
             published = with_new_slots(store, stored, options.get("slots")) if stored else None
             super().__init__(store, **_resume_options(store, published, options))
             self.fence = fence
             if published:
                 self.restore(published.state)
-            if blob and published and published is stored:
-                self._load_resume_state(model_digest=hashlib.sha256(blob.data).digest())
-            self.label_rate = LabelRate(*read_json(store, HISTORY_BLOB).get("label_rate", ()))
+            resume_state = self._checkpoint.load_resume_state() if published and published is stored else None
+            if resume_state is not None:
+                self.restore_resume_state(resume_state)
+            history = read_json(store, HISTORY_BLOB)
+            self.label_rates = LabelRates.from_json(store.spec.targets, history.get("label_rates"))
+            self.publication = Publication.of(history if stored else {})
+            """What the store says of the last publication of this trainer's model."""
+            if stored:
+                self.history.go_on_from(history.get("curve"))
             position = Position(fence=fence, mark=store.stats().mark)
         except BaseException:
             self._lease.release()
             raise
-        self.version = blob.version if blob else 0
-        self._blob_versions[MODEL_BLOB] = self.version
+        self._blob_versions = self._checkpoint.versions
+        self.version = self._blob_versions[MODEL_BLOB]
         self.new_slots = [slot for slot in self.network.design.slots if stored and slot not in stored.design.slots]
         """The slots that this trainer has added to the published model."""
         self.has_published = False
@@ -87,20 +98,11 @@ class PublishingTrainer(Trainer):
         """While this is set, only `publish` and `close` publish the model."""
         self.mark_before_replace = predecessor.mark if (predecessor.fence or 0) < fence - 1 else None
         """The last trainer's last mark, if the fence has been raised since, as `import --replace` does."""
-        self._examples_before_publishing = NEW_MODEL_EXAMPLES if new and blob else 0
+        self._examples_before_publishing = NEW_MODEL_EXAMPLES if new and self.version else 0
         self._has_unpublished_batches = bool(self.new_slots)
         self._slot_sampler = SlotSampler(store)
         self._report_at = 0.0
         self.heartbeat = HeartbeatWriter(store, self._lease, position)
-
-    def _load_resume_state(self, model_digest: bytes) -> None:
-        """The blob starts with a digest of its model. After a crash it is of an older model, and is not loaded."""
-        blob = self.store.get_blob(RESUME_BLOB)
-        if blob is None:
-            return
-        self._blob_versions[RESUME_BLOB] = blob.version
-        if blob.data.startswith(model_digest):
-            self.restore_resume_state(safetensors.numpy.load(blob.data.removeprefix(model_digest)))
 
     def _call_store(self, call: Callable[[], T]) -> T:
         return call() if self._waiter is None else self._waiter.call(call, before_retry=self._rejoin)
@@ -168,10 +170,10 @@ class PublishingTrainer(Trainer):
         if mark is not None and self._committed is not None:
             self._committed.add(mark)
         self._committed_at = time.monotonic()
-        if len(predictions) and rows.labels is not None:
+        if len(predictions) and rows.task_labels is not None:
             self._has_unpublished_batches = True
             self._examples_before_publishing -= len(predictions)
-            self.label_rate = self.label_rate.with_labels(rows.labels)
+            self.label_rates.add(rows.task_labels)
         self.publish_if_due()
         if time.monotonic() >= self._report_at:
             self.report_health()
@@ -179,22 +181,24 @@ class PublishingTrainer(Trainer):
 
     def report_health(self, **counts: int) -> None:
         """Give the heartbeat the newest scores, and those of its counts that the caller keeps."""
-        recent = self.metrics.recent()
-        mean_prediction = None
-        if recent.calibration is not None and recent.positive_rate is not None:
-            mean_prediction = recent.calibration * recent.positive_rate
-        health = {
-            "learned": self.metrics.whole().rows,
+        tasks = self.scoreboard.health()
+        first = next(iter(tasks.values()))
+        health = first.model_dump(include={"auc", "log_loss", "calibration", "label_rate", "mean_prediction"}) | {
+            "learned": self.scoreboard.metrics.examples,
             "bounded_weights": self.bounded_weights,
-            "auc": recent.auc,
-            "log_loss": recent.log_loss,
-            "calibration": recent.calibration,
-            "label_rate": recent.positive_rate,
-            "mean_prediction": mean_prediction,
+            "tasks": self._judged(tasks),
             "slots": self._slot_sampler.shares,
         }
         self.heartbeat.latest = self.heartbeat.latest.model_copy(update=health | counts)
         self._report_at = time.monotonic() + HEARTBEAT_SECONDS
+
+    def _judged(self, tasks: dict[str, TaskHealth]) -> dict[str, TaskHealth]:
+        """A run that has only begun cannot judge a task, so the published scores stand for it."""
+        judged = dict(tasks)
+        for task, published in self.publication.tasks.items():
+            if task in tasks and tasks[task].rows < min(FEWEST_EXAMPLES, published.rows):
+                judged[task] = published
+        return judged
 
     def _prepare_for(self, mark: Mark) -> None:
         if time.monotonic() - self._committed_at > _RESTART_SECONDS:
@@ -238,34 +242,47 @@ class PublishingTrainer(Trainer):
         """Make `close` leave the published model as it is."""
         if self._has_unpublished_batches:
             self._has_unpublished_batches = False
-            self._model_digest = b""  # the resume state would not be that model's
+            self._owes_resume_state = False  # the resume state would not be that model's
 
     def publish(self) -> int:
         """Publish the model if it has learned since the last time, and return its version."""
         if self._has_unpublished_batches:
-            data = Published(self.network.design, self.state()).pack()
-            self.version = self.put_blob(MODEL_BLOB, data)
-            self._model_digest = hashlib.sha256(data).digest()
+            self.version, model_bytes = self._checkpoint.publish(Published(self.network.design, self.state()))
+            self._owes_resume_state = True
             if not self.has_published:
                 self.put_blob(HIDDEN_BLOB, hidden_blob(self.featurizer.spec, self.network.design))
             self.has_published = True
             self._examples_before_publishing = 0
-            history = {"title": "", "curve": self.history.curve()}
-            history |= {"published_at": time.time(), "label_rate": list(self.label_rate)}
-            self.put_blob(HISTORY_BLOB, orjson.dumps(history))
             self.report_health()
+            self.publication = Publication(
+                model=self.network.design.model,
+                model_version=self.version,
+                model_bytes=model_bytes,
+                published_at=time.time(),
+                tasks=self.heartbeat.latest.tasks,
+            )
+            self._write_history(self.history.curve(is_final=False))
             self._has_unpublished_batches = False
             self._publish_at = time.monotonic() + PUBLISH_SECONDS
         return self.version
+
+    def _write_history(self, curve: list[Point]) -> None:
+        history = {"title": "", "curve": curve, "label_rates": self.label_rates.to_json()}
+        self.put_blob(HISTORY_BLOB, orjson.dumps(history | self.publication.model_dump()))
+        self._history_lacks_size = bool(curve) and "stored" not in curve[-1]
 
     def close(self) -> None:
         """Publish the model, save what the next trainer needs to go on exactly, and give up the lease."""
         try:
             self.publish()
-            if self._model_digest and self.saves_resume_state:
+            if self._owes_resume_state:
+                self._owes_resume_state = False
                 with suppress(StoreFull, LimitError):  # the next trainer then goes on as it would after a crash
-                    self.put_blob(RESUME_BLOB, self._model_digest + safetensors.numpy.save(self.resume_state()))
-                self._model_digest = b""
+                    self._checkpoint.empty_spare_blob()
+                    if self.saves_resume_state:
+                        self._checkpoint.save_resume_state(self.resume_state())
+                    if self._history_lacks_size:
+                        self._write_history(self.history.curve())
         finally:
             self._release()
 

@@ -28,8 +28,6 @@ class Scoreboard:
         losses = losses or {"label": "bce"}  # the spec names no label, and each batch brings its own
         self.metrics = TaskMetrics(losses)
         self.history = History(store, call_store=call_store, losses=losses)
-        self.relearns = False
-        """Set this if the examples may have been learned before. Their scores then get no verdict."""
         self._negative_rate = negative_rate
         self._expect_guess(True)
 
@@ -52,7 +50,7 @@ class Scoreboard:
         health = {}
         for task, metrics in self.metrics.by_task.items():
             scores = metrics.recent()
-            verdict = RELEARNED if self.relearns else judge(scores)
+            verdict = RELEARNED if self.history.relearns else judge(scores)
             health[task] = TaskHealth(**vars(scores), loss=metrics.loss, label_rate=scores.mean_label, verdict=verdict)
         return health
 

@@ -79,13 +79,17 @@ def _figures(health: TaskHealth) -> Figures:
 def _charts(task: str, loss: str, curve: Sequence[Point]) -> list[LineChart]:
     points = [point for point in curve if task in point.get("tasks", ())]
     examples = [point["rows"] for point in points]
+    note = _EACH_POINT
+    relearned = [point["rows"] for point in points if point.get("relearned")]
+    if relearned:
+        note += f" Points from {relearned[0]:,} to {relearned[-1]:,} score too well where --again repeated examples."
 
     def scores(name: str) -> list[float | None]:
         return [point["tasks"][task].get(name) for point in points]
 
     def chart(title: str, score: str, reference: str, references: Sequence[float | None]) -> LineChart:
         lines = [Line("the model", examples, scores(score)), Line(reference, examples, references, "reference")]
-        return LineChart(f"{title}: {task}", _EXAMPLES, Axis(title), lines, _EACH_POINT)
+        return LineChart(f"{title}: {task}", _EXAMPLES, Axis(title), lines, note)
 
     if loss == "mse":
         return [chart("RMSE", "rmse", "the mean", scores("base_rmse"))]

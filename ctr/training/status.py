@@ -49,6 +49,7 @@ class Publication(BaseModel):
 
     model: str | None = None
     model_version: int | None = None
+    model_bytes: int | None = None
     published_at: float | None = None
     tasks: dict[str, TaskHealth] = {}
 

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from fidstore.common.auc import auc
-from fidstore.ctr import evaluation
+from fidstore.ctr.evaluation import segments as segmenting
 from fidstore.service.server import serving
 from fidstore.store import open_store
 
@@ -86,7 +86,7 @@ def test_importance_ranks_the_slots_of_a_sorted_file_also_over_http(fidstore, tr
 
 
 def test_values_beyond_the_limit_are_scored_together(fidstore, trained, monkeypatch):
-    monkeypatch.setattr(evaluation, "_COUNTED_VALUES", 300)
+    monkeypatch.setattr(segmenting, "_COUNTED_VALUES", 300)
     segments = json.loads(fidstore("evaluate", "train.csv", "--json", "--by", "page").out)["by"]
     assert [each["rows"] for each in segments] == [5] * 200 + [5000]
     assert segments[-1]["value"] is None

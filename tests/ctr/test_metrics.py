@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
 from fidstore.common.auc import auc
-from fidstore.ctr import Metrics
+from fidstore.ctr import Metrics, TaskMetrics
 from fidstore.featurizer import InputError
 
 RANDOM = np.random.default_rng(0)
@@ -62,3 +62,40 @@ def test_misshapen_batch_is_refused_and_not_counted(arguments):
     with pytest.raises(InputError, match="each row"):
         metrics.add(*arguments)
     assert metrics.whole().rows == 0
+
+
+def test_each_task_is_scored_on_the_examples_that_have_its_label():
+    chances = RANDOM.uniform(0.1, 0.9, 4000)
+    values = 1e9 + 10 * chances  # a large mean must cost no precision
+    labels = np.stack([RANDOM.random(4000) < chances, values + RANDOM.normal(size=4000)], axis=1)
+    labels[RANDOM.random(labels.shape) < 0.3] = np.nan
+    weights = RANDOM.random(4000)
+    metrics = TaskMetrics({"click": "bce", "seconds": "mse"})
+    for part in np.split(np.arange(4000), 40):
+        metrics.add(np.stack([chances, values], axis=1)[part], labels[part], weights[part], part.astype(np.uint64) // 5)
+    click, seconds = metrics.whole().values()
+    has_click, has_seconds = ~np.isnan(labels.T)
+    assert (metrics.examples, click.rows, seconds.rows) == (4000, has_click.sum(), has_seconds.sum())
+    expected = log_loss(labels[has_click, 0], chances[has_click], sample_weight=weights[has_click])
+    assert (click.log_loss, click.rmse, seconds.auc) == (pytest.approx(expected), None, None)
+    observed = labels[has_seconds, 1]
+    for rmse, predicted in [(seconds.rmse, values[has_seconds]), (seconds.base_rmse, seconds.mean_label)]:
+        assert rmse**2 == pytest.approx(np.average((observed - predicted) ** 2, weights=weights[has_seconds]))
+
+
+@pytest.mark.parametrize(
+    ("loss", "guess", "truth", "guessed_rows"),
+    [("bce", 0.2, 0.01, 200), ("bce", 0.2, 0.99, 200), ("bce", 0.2, 0.3, 0), ("mse", 0, 0.9, 200), ("mse", 0, 0.1, 0)],
+)
+def test_blind_guess_is_left_out_of_the_loss_only_if_far_off(loss, guess, truth, guessed_rows):
+    labels = (np.arange(200) < 200 * truth).astype(float)
+    metrics = Metrics(loss=loss)
+    metrics.expects_guess = True
+    metrics.add(np.full(200, guess), np.full(200, np.nan))  # which tells the model nothing
+    for predicted in (guess, truth):
+        metrics.add(np.full(200, predicted), labels)
+    scores = metrics.whole()
+    assert (scores.rows, scores.guessed_rows) == (400, guessed_rows)
+    assert scores.mean_prediction == pytest.approx(truth if guessed_rows else (guess + truth) / 2)
+    metrics.add(np.full(200, guess), labels)  # a model that has seen labels answers for its errors
+    assert metrics.whole().guessed_rows == guessed_rows

@@ -6,10 +6,11 @@ import polars as pl
 import pytest
 
 from fidstore.ctr import Predictor, PublishingTrainer
-from fidstore.ctr.sources import MarkedBatch, Source
+from fidstore.ctr.sources import MarkedBatch, Reports, Source
+from fidstore.ctr.sources.feedback import FeedbackSource
 from fidstore.ctr.training import publisher, snapshots
 from fidstore.ctr.training.live import LiveLearner, NeedsNewTrainer, Surroundings
-from fidstore.ctr.training.pause import give_order
+from fidstore.ctr.training.pause import Pause, give_order, write_pause
 from fidstore.ctr.training.snapshots import Snapshots
 from fidstore.ctr.training.status import read_status
 from fidstore.featurizer import Featurizer, Spec
@@ -39,8 +40,8 @@ class Replay(Source):
 
     replays_after_rollback = True
 
-    def __init__(self, rows):
-        self.examples = Featurizer(SPEC, outcomes="required")(rows)
+    def __init__(self, rows, spec=SPEC):
+        self.examples = Featurizer(spec, outcomes="required")(rows)
 
     def resume(self, progress):
         self.position = progress.marks[-1].sequence if progress.marks else 0
@@ -63,7 +64,7 @@ def run(store, rows, size=256, **options):
     while True:
         try:
             with PublishingTrainer(store, model="lr") as trainer:
-                learner = LiveLearner(trainer, Replay(rows), Surroundings(stop, print, **options))
+                learner = LiveLearner(trainer, Replay(rows, store.spec), Surroundings(stop, print, **options))
                 for examples in learner.learn(lambda: size):
                     learned.append(examples)
         except NeedsNewTrainer:
@@ -113,6 +114,45 @@ def test_skip_all_passes_over_the_backlog(store):
     give_order(store, "skip all")
     assert run(store, rows) == 0
     assert run(store, pl.concat([rows, clicks(300, 0.08)])) == 300
+
+
+def test_skip_all_under_event_time_ends_with_the_impressions_that_were_closed_at_the_order(memory_store):
+    store = memory_store({"item": {"id": 1}}, label="click", time="at", join_window="10s")
+    featurizer = Featurizer(store.spec)
+
+    def show(at, pages):
+        for page in range(pages):
+            store.impression_log.record(f"{at} {page}", featurizer([{"item": page, "at": at}] * 3))
+
+    show(1000, 10)
+    show(9000, 7)
+    write_pause(store, Pause(reason="For a test."), 0)
+    give_order(store, "skip all")
+    show(90_000, 3)
+    stop = threading.Event()
+    with PublishingTrainer(store, model="lr") as trainer:
+        source = FeedbackSource(store, featurizer, Reports(len, None, print), stop)
+        for _ in LiveLearner(trainer, source, Surroundings(stop, print)).learn(lambda: 24):
+            stop.set()
+    counts = store.impression_log.counts()
+    assert (counts.skipped, counts.learned, counts.backlog) == (30, 21, 0)
+
+
+@pytest.mark.parametrize(
+    ("task", "labels"),
+    [(None, None), ("like", pl.col("like") * 0), ("seconds", pl.col("seconds") * 0), ("seconds", -pl.col("seconds"))],
+)
+def test_guard_watches_every_task(memory_store, task, labels):
+    store = memory_store({"item": {"id": 1}}, tasks={"click": {}, "like": {}, "seconds": {"loss": "mse"}})
+    rows = clicks(GOOD + 3000, 0.3).with_columns(
+        like=pl.when(pl.int_range(pl.len()) % 2 == 0).then(pl.col("click").shuffle(0)),
+        seconds=5 + pl.col("item") + pl.col("click"),
+    )
+    if task is None:
+        assert run(store, rows) == len(rows)
+        return
+    assert GOOD <= run(store, pl.concat([rows[:GOOD], rows[GOOD:].with_columns(labels.alias(task))])) < GOOD + 1300
+    assert f'In the task "{task}"' in read_status(store).pause_reason
 
 
 def test_usual_rate_is_known_from_the_model_that_was_trained_before(store):
