@@ -22,6 +22,7 @@ from ...featurizer import Spec
 from ..numeric import choose_encoder
 from ..numeric.base import Encoder
 from ..numeric.groups import encoder_groups
+from . import block_diagonal
 from .core import LinearCore
 from .fade_in import FADE_IN_EXAMPLES
 from .last_layer import NewtonHeads
@@ -164,7 +165,7 @@ def _grow_last_layer(old: _Inputs, new: _Inputs) -> None:
         shrinkage = np.array([len(old.slots) / len(new.slots) if key in mean_terms else 1 for key in keys], np.float32)
         positions = _positions(keys, new.head_inputs[task])
         after.weights[positions] = before.weights / shrinkage
-        after.hessian[np.ix_(positions, positions)] = before.hessian * np.outer(shrinkage, shrinkage)
+        block_diagonal.copy_entries(before.hessian, after.hessian, np.asarray(positions), shrinkage)
 
 
 def _grow_core(old: _Inputs, new: _Inputs, state: State) -> State:

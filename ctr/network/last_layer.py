@@ -4,7 +4,7 @@ Behind a built-in model it is a regression for each task, which learns by Newton
 
     logit = base rate's logit + dense . dense weights + bias + terms . term weights
 
-Newton's method costs the square of its inputs, so a task does not read everything. It reads its own count features and
+Newton's method is costly for each input, so a task does not read everything. It reads its own count features and
 terms, the shows and the numbers. Of each other task it reads the terms, and the count features of the longest
 half-life. That is how a rare task, such as likes, gains from a common one.
 """

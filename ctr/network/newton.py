@@ -14,6 +14,10 @@ method needs a few batches, and it keeps the predictions calibrated. For every 1
 The gradient is that of those examples alone. The Hessian is summed over the stream, with old examples fading out, so
 steps shrink as evidence grows, as in a Kalman filter. Inverting is the costly part. New examples therefore wait beside
 the Hessian, and are added to it only when they would change its diagonal by a good share.
+
+A whole Hessian grows with the square of the inputs. So past a few hundred, only blocks of neighbouring inputs are kept.
+Each block then steps as if it were alone. Blocks that say the same overshoot together in the first batches, and the
+limit on a step's length keeps that small.
 """
 
 from typing import NamedTuple
@@ -22,6 +26,7 @@ import numpy as np
 
 from ...common.arrays import Float32Array, joined
 from ...common.jit import kernel
+from . import block_diagonal
 from .base_rate import BaseRate
 from .state import State, copied, load_into, prefixed, saved_array
 
@@ -61,7 +66,7 @@ class NewtonLayer:
         self._l2 = np.array([dense_l2] * dense + [BIAS_L2] + [TERM_L2] * terms, np.float32)
         size = len(self._prior)
         self.weights = self._prior.copy()
-        self.hessian = np.zeros((size, size), np.float32)
+        self.hessian = block_diagonal.zeros(size)
 
         self._inverse = np.zeros_like(self.hessian)
         self._inverted_diagonal = np.zeros(size, np.float32)  # of the matrix that was inverted
@@ -97,16 +102,16 @@ class NewtonLayer:
     def _invert(self) -> None:
         factor = np.concatenate(self._new_factors)
         self.hessian *= (1 - 1 / MEMORY_EXAMPLES) ** self._new_examples
-        self.hessian += factor.T @ factor
+        for rows, block in block_diagonal.blocks(self.hessian):
+            block += factor[:, rows].T @ factor[:, rows]
+            # The small extra on the diagonal outweighs float32's rounding, which could make the matrix indefinite.
+            self._inverted_diagonal[rows] = self._l2[rows] + (1 + 1e-4) * block.diagonal()
+            matrix = block.copy()
+            np.fill_diagonal(matrix, self._inverted_diagonal[rows])
+            self._inverse[rows, : len(block)] = np.linalg.inv(matrix)
         self._new_factors = []
         self._new_diagonal[:] = 0
         self._new_examples = 0
-
-        # The small extra on the diagonal outweighs float32's rounding, which could make the matrix indefinite.
-        self._inverted_diagonal[:] = self._l2 + (1 + 1e-4) * self.hessian.diagonal()
-        matrix = self.hessian.copy()
-        np.fill_diagonal(matrix, self._inverted_diagonal)
-        self._inverse[:] = np.linalg.inv(matrix)
 
     def _fixed_size_resume_arrays(self) -> State:
         return {
@@ -212,10 +217,12 @@ def _step(
     for j in range(len(weights)):
         gradient[j] += faded * l2[j] * (weights[j] - prior[j])
     step = np.empty_like(weights)
+    block_size = inverse.shape[1]
     for i in range(len(weights)):
+        of_block = gradient[i - i % block_size :][:block_size]
         total = np.float32(0)
-        for j in range(len(weights)):
-            total += inverse[i, j] * gradient[j]
+        for j in range(len(of_block)):
+            total += inverse[i, j] * of_block[j]
         step[i] = total
     longest = _LONGEST_STEP
     for change in _logits(step, dense, terms):

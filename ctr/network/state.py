@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...common.errors import DamagedData, quote
+from . import block_diagonal
 
 State = dict[str, np.ndarray]
 
@@ -43,4 +44,9 @@ def load_hessians(hessians: State, trainer_state: State) -> None:
     """Overwrite the last layer's Hessians from a `Trainer.state()`, or with zeros if it has only a network."""
     saved = under("network.", trainer_state) | under("last_layer.", trainer_state)  # 0.1.0 kept them in the network
     for name, hessian in hessians.items():
-        hessian[...] = saved_array(saved, name, hessian.shape) if name in saved else 0
+        size = len(hessian)
+        if name in saved:  # 0.1.0 saved a wide one whole
+            found = saved_array(saved, name, (size, -1))
+            block_diagonal.copy_entries(found, hessian, np.arange(size), np.ones(size, np.float32))
+        else:
+            hessian[...] = 0
