@@ -18,6 +18,7 @@ import serving
 import steps
 import training
 import tricks
+import wide
 import workers
 
 BENCHMARKS = {
@@ -28,6 +29,7 @@ BENCHMARKS = {
     "serving": serving.main,
     "linear": training.linear,
     "training": training.default,
+    "wide": wide.main,
     "stores": features.stores,
     "featurizers": features.featurizers,
     "trainers": features.trainers,
