@@ -7,7 +7,6 @@ import numpy as np
 
 from ..common.arrays import Float32Array, Float64Array, Int64Array, joined
 from ..featurizer import Batch, Spec
-from .validation import label_shape
 
 
 class BatchFields(NamedTuple):
@@ -47,7 +46,7 @@ def join_codes(parts: Sequence[tuple[Int64Array, Int64Array | None]]) -> Int64Ar
 
 def _labels(spec: Spec, batch: Batch) -> Float32Array:
     if batch.labels is None:
-        return np.zeros(label_shape(spec, len(batch.fids)), np.float32)
+        return np.zeros(spec.label_shape(len(batch.fids)), np.float32)
     return batch.per_fid(batch.labels)
 
 

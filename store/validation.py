@@ -72,16 +72,11 @@ def check_range(values: Any, count: int, what: str, most: float) -> Float32Array
     return values
 
 
-def label_shape(spec: Spec, count: int) -> tuple[int, ...]:
-    """Return the shape of the labels of so many examples or FIDs."""
-    return (count, len(spec.targets)) if len(spec.targets) > 1 else (count,)
-
-
 def check_labels(labels: Any, count: int, spec: Spec, what: str) -> Float32Array | None:
-    """Return labels of the shape `label_shape`. Of several tasks, any may lack a label, which is then NaN."""
+    """Return labels of the shape `spec.label_shape`. Of several tasks, any may lack a label, which is then NaN."""
     if labels is None:
         return None
-    labels = as_floats(labels, label_shape(spec, count), what, kinds="fiub")
+    labels = as_floats(labels, spec.label_shape(count), what, kinds="fiub")
     has_several = labels.ndim == 2
     for position, values in enumerate(labels.T if has_several else [labels]):
         target = spec.targets[position] if spec.targets else None

@@ -11,7 +11,6 @@ from .backends.redis.hmget import hmget_commands
 from .open import open_store
 from .table.records import STAMP, Records
 from .table.table import Table
-from .validation import label_shape
 
 
 def warm_up(spec: Spec) -> None:
@@ -21,7 +20,7 @@ def warm_up(spec: Spec) -> None:
     fids = np.array([feature.id << HASH_BITS for feature in spec.features])
     with open_store("memory://", spec, shards=2) as store:
         batch.unpool(batch.pool(store.lookup(batch)), spec.width)
-        labels = np.zeros(label_shape(spec, len(fids)))
+        labels = np.zeros(spec.label_shape(len(fids)))
         store.update(fids, store.lookup(fids), labels=labels, time=None if spec.time is None else 0)
         if spec.counted:
             store.lookup(fids, counts=True)

@@ -30,7 +30,7 @@ _LABEL_HELP = (
 _NO_LABEL_WORDS = frozenset(("na", "n/a", "null", "none", "\\n"))  # as R, SQL, Python and Hive write a missing number
 _TIME_HELP = "If its day and month could be swapped, or it is spelt another way, give the spec a time_format."
 _LABEL_WORDS = {"true": 1.0, "t": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "f": 0.0, "no": 0.0, "n": 0.0}
-_ZERO_FRACTION = re.compile(r"^(-?[0-9]+)\.0*$")
+_ZERO_FRACTION = re.compile(r"^(-?[0-9]+)\.0+$")
 _DATES = ("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%d-%m-%Y", "%m-%d-%Y", "%d/%m/%y", "%m/%d/%y", "%d.%m.%y")
 _WORDY_DATES = ("%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y")
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
@@ -144,8 +144,9 @@ def _label_number(cell: Any, decimal: str | None = None) -> float:
 
 
 def _word(cell: Any) -> str:
-    """Return the form in which words are compared: without case or outer spaces, and with 4.0 as 4."""
+    """Return the form in which words are compared: without case, outer spaces or a last dot, and 4.0 as 4."""
     text = to_text(cell).strip().casefold()
+    text = text.removesuffix(".") or text
     return _ZERO_FRACTION.sub(r"\1", text)
 
 

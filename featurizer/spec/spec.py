@@ -198,9 +198,9 @@ class Spec(Options):
         if len(self.tasks) == 1 and first.needs_feedback:
             raise ValueError(f"tasks.{name}: the only task has a label in every row, so it cannot need feedback.")
         # The model is frozen, so its fields cannot be assigned.
-        self.__dict__["label"] = first.column
+        vars(self).update(label=first.column)
         if len(self.tasks) == 1 and first == Target(name, name):
-            self.__dict__["tasks"] = None
+            vars(self).update(tasks=None)
         return self
 
     @model_validator(mode="after")
@@ -336,6 +336,10 @@ class Spec(Options):
     def counted(self) -> bool:
         """Whether any slot that is not retired asks for counts."""
         return any(self.setting(feature.name, "counts") for feature in self.features)
+
+    def label_shape(self, count: int) -> tuple[int, ...]:
+        """Return the shape of the labels, or the predictions, of so many examples."""
+        return (count, len(self.targets)) if len(self.targets) > 1 else (count,)
 
     @cached_property
     def count_shape(self) -> tuple[int, ...]:

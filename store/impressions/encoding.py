@@ -75,8 +75,8 @@ def _decode(data: bytes) -> tuple[tuple[str, ...], tuple[str, ...], dict[str, np
     take("fids", np.int64, int(arrays["lengths"].sum()))
     take("numbers", np.float64, rows * len(number_slots))
     for name in present:
-        counts = {"codes": len(arrays["fids"]), "served": -1}  # the predictions are last, and take all that is left
-        take(name, _OPTIONAL[name], counts.get(name, rows))
+        counts = {"codes": len(arrays["fids"]), "served": -1}  # the predictions take all that is left
+        take(name, _OPTIONAL[name], counts.get(name, int(rows)))
     return tuple(slots), tuple(number_slots), arrays
 
 

@@ -22,7 +22,7 @@ from ..backends.impressions import (
     Settings,
     StoredImpression,
 )
-from ..validation import check_name, label_shape, refuse_future
+from ..validation import check_name, refuse_future
 from .encoding import encode
 from .labels import Labels, encode_labels
 from .progress import LearningCounts, Progress
@@ -75,7 +75,7 @@ class ImpressionLog:
             raise LimitError(f"An impression shows at most {MAX_GROUP_ROWS:,} rows, out of {MAX_PLACE:,}.")
         if probabilities is not None:
             probabilities = np.asarray(probabilities, np.float32)
-            if probabilities.shape != label_shape(self._spec(), len(batch)):
+            if probabilities.shape != self._spec().label_shape(len(batch)):
                 raise InputError("Give one probability for each row of the request and each task.")
         event_time = self._event_time(batch) if self._spec().time else 0
         place_text = f";{';'.join(map(str, shown))};".encode()
