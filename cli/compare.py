@@ -2,31 +2,36 @@
 
 import json
 import sys
-from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import BadParameter, Option
 
 from . import options
+from .file_options import Encoding, Files, Separator
 from .options import BUDGET_HELP
-from .tables import print_table, shown, write_report
+from .tables import print_page, save_page
 
 if TYPE_CHECKING:
-    from ..featurizer import Spec
-    from ..simulation.comparison import Comparison, Outcome
+    from ..simulation.advice import Advice
+    from ..simulation.comparison import Comparison
 
 
 def compare(
-    file: options.File,
+    files: Files,
     spec: options.OptionalSpec = None,
     label: options.Label = None,
     time: options.Time = None,
     group: options.Group = None,
     weight: options.Weight = None,
     ignore: options.Ignore = None,
+    keep: options.Keep = None,
+    positive: options.Positive = None,
+    loss: options.Loss = None,
     time_format: options.TimeFormat = None,
     decimal: options.Decimal = None,
+    separator: Separator = None,
+    encoding: Encoding = None,
+    skip_bad_rows: Annotated[bool, Option("--skip-bad-rows", help="Count unreadable rows and go on.")] = False,
     modes: Annotated[list[str] | None, Option(help="As hash,tiered,qr:join=product. By default all.")] = None,
     budgets: Annotated[list[str] | None, Option(help=f"Each {BUDGET_HELP}. By default 2%,10%.")] = None,
     encoders: Annotated[list[str] | None, Option(help="Compare these encoders, or all, and no modes.")] = None,
@@ -35,39 +40,68 @@ def compare(
     companions: Annotated[list[str] | None, Option(help="For mode semantic: SLOT=A,B.")] = None,
     hide: options.Hide = None,
     by: Annotated[str | None, Option(help="The slot whose IDs make a row new, rare or frequent.")] = None,
-    model: Annotated[str, Option(help="lr, fm, deepfm or dcn.")] = "dcn",
+    task: Annotated[str | None, Option(help="The task whose loss decides. By default the first.")] = None,
+    model: Annotated[str, Option(help="lr, fm, deepfm, dcn, din, or package.module:Class.")] = "dcn",
     batch_size: options.BatchSize = 256,
     seeds: Annotated[int, Option(min=1, max=100, help="Runs to average.")] = 1,
     report: options.Report = None,
     as_json: options.Json = False,
 ) -> None:
-    """Learn a file with each mode at each budget, or each encoder, ttl or min_count, and recommend one."""
+    """Learn a log with each mode at each budget, or each encoder, ttl or min_count, and recommend one."""
     from ..featurizer import Spec
+    from ..featurizer.files import DataSet
     from ..featurizer.inference.infer import Roles
-    from ..simulation import variants
-    from ..simulation.comparison import Comparison, recommend
+    from ..simulation import questions, variants
+    from ..simulation.comparison import Comparison
+    from ..simulation.comparison_page import comparison_page
 
-    questions = [asked for asked in (encoders, modes or budgets, ttls or min_counts) if asked]
-    if len(questions) > 1:
+    if sum(map(bool, (encoders, modes or budgets, ttls or min_counts))) > 1:
         raise BadParameter("compare modes and budgets, or encoders, or ttls and min-counts.")
-    roles = Roles(label, time, group, weight, options.names(ignore), time_format, decimal)
-    base = Spec.loads(options.given_or_inferred_spec(file, spec, roles))
+    log = DataSet(files)
+    roles = Roles(
+        label,
+        time,
+        group,
+        weight,
+        options.names(ignore),
+        time_format,
+        decimal,
+        positive=positive or (),
+        loss=loss or (),
+        keep=options.names(keep),
+        separator=separator,
+        encoding=encoding,
+    )
+    base = Spec.loads(options.given_or_inferred_spec(log, spec, roles))
     base = variants.with_slot_keys(base, _companion_keys(companions or []))
-    slots = base.slots_but(options.names(hide))
-    comparison = Comparison(file, base, by=by, batch_size=batch_size, seeds=seeds, model=model, slots=slots)
+    comparison = Comparison(
+        log,
+        base,
+        by=by,
+        task=task,
+        batch_size=batch_size,
+        seeds=seeds,
+        skip_bad_rows=skip_bad_rows,
+        model=model,
+        slots=base.slots_but(options.names(hide)),
+    )
 
     if encoders:
-        specs = _encoder_specs(comparison, base, options.names(encoders))
+        question = questions.which_encoder(comparison.spec, options.names(encoders))
     elif ttls or min_counts:
-        specs = variants.forgetting(comparison.spec, options.names(ttls), options.names(min_counts))
+        question = questions.what_to_forget(comparison.spec, options.names(ttls), options.names(min_counts))
     else:
-        specs = _mode_specs(comparison, base, options.names(modes), options.names(budgets) or ["2%", "10%"])
+        texts = options.names(budgets) or ["2%", "10%"]
+        sizes = [options.budget_bytes(text, comparison.full_size.bytes) for text in texts]
+        question = questions.which_mode(comparison.spec, options.names(modes), sizes)
 
-    outcomes = []
-    for number, (title, variant) in enumerate(specs, start=1):
-        print(f"{number} of {len(specs)}: {title}", file=sys.stderr)
-        outcomes.append(comparison.run(title, variant))
-    _show(outcomes, recommend(outcomes, smallest=not encoders), comparison.by, as_json, report)
+    advice = questions.answer(question, comparison, starting=lambda step: print(step, file=sys.stderr))
+    page = comparison_page(comparison, advice, model, question.notes)
+    if as_json:
+        print(json.dumps(_as_json(comparison, advice)))
+    else:
+        print_page(page)
+    save_page(report, page)
 
 
 def _companion_keys(companions: list[str]) -> dict[str, dict[str, list[str]]]:
@@ -79,56 +113,12 @@ def _companion_keys(companions: list[str]) -> dict[str, dict[str, list[str]]]:
     return keys
 
 
-def _encoder_specs(comparison: "Comparison", base: "Spec", kinds: list[str]) -> "list[tuple[str, Spec]]":
-    """Return a title and a spec for each encoder."""
-    from ..featurizer.buckets import ENCODERS
-    from ..simulation import variants
-
-    full = variants.full_table(comparison.spec, counts=base.counted)
-    return [(kind, variants.with_encoder(full, kind)) for kind in (ENCODERS if kinds == ["all"] else kinds)]
-
-
-def _mode_specs(
-    comparison: "Comparison", base: "Spec", kinds: list[str], budgets: list[str]
-) -> "list[tuple[str, Spec]]":
-    """Return a title and a spec for the full table, and then for each mode at each budget."""
-    from ..simulation import variants
-    from ..store import open_store
-    from ..store.modes import MODES
-
-    if not kinds:
-        can_be_semantic = any(feature.companions or feature.content for feature in base.features)
-        kinds = [kind for kind in MODES if kind != "semantic" or can_be_semantic]
-    specs = [("full", variants.full_table(comparison.spec))]
-    if base.counted:
-        specs.insert(0, ("full with counts", variants.full_table(comparison.spec, counts=True)))
-    for budget in budgets:
-        size = options.budget_bytes(budget, comparison.full_size.bytes)
-        for kind in kinds:
-            if kind != "full":
-                variant = variants.compressed(comparison.spec, kind, size)
-                open_store("memory://", variant).close()  # refuses a bad one before any is learned
-                specs.append((kind, variant))
-    return specs
-
-
-def _show(outcomes: "list[Outcome]", best: "Outcome", by: str, as_json: bool, report: Path | None) -> None:
-    headings = [f"{kind} ({score.rows:,})" for kind, score in best.scores.items()]
-    table: list[list[object]] = [["", "budget", "bytes", *headings]]
-    for outcome in outcomes:
-        cells = [f"{shown(score.auc)} / {shown(score.log_loss)}" for score in outcome.scores.values()]
-        table.append([outcome.title, outcome.budget, outcome.bytes, *cells])
-    legend = f"AUC / log-loss of all rows, and by how often their {by} had been seen."
-    advice = f"Recommended: {best.title}" + (f", with budget = {best.budget}." if best.budget else ".")
-    if as_json:
-        print(json.dumps({"by": by, "outcomes": list(map(_as_json, outcomes)), "recommended": _as_json(best)}))
-    else:
-        print(f"{legend}\n")
-        print_table(table)
-        print(f"\n{advice}")
-    write_report(report, "Comparison", f"{legend} {advice}", table, [outcome.run for outcome in outcomes])
-
-
-def _as_json(outcome: "Outcome") -> dict[str, object]:
-    """Leave out the learning curve, which only a report shows."""
-    return {key: value for key, value in asdict(outcome).items() if key != "run"}
+def _as_json(comparison: "Comparison", advice: "Advice") -> dict[str, object]:
+    return {
+        "by": comparison.by,
+        "task": comparison.target.name,
+        "skipped": comparison.skipped,
+        "outcomes": [outcome.as_json() for outcome in advice.outcomes],
+        "recommended": advice.pick.as_json(),
+        **advice.as_json(),
+    }

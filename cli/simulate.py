@@ -9,22 +9,15 @@ from typing import Annotated, Literal
 from typer import Argument, BadParameter, Option
 
 from . import options
-from .tables import print_table, write_report
+from .tables import print_page, save_page
 
 ScenarioName = Literal["drift", "ttl", "min-count", "collisions", "delay", "stream"]
 
-# The table's headings, and the key of each in a run's results.
-_COLUMNS = {
-    "": "title",
-    "AUC": "auc",
-    "log-loss": "log_loss",
-    "over the ceiling": "excess",
-    "+-": "spread",
-    "on recycled IDs": "reborn_excess",
-    "calibration": "predicted_over_observed",
-    "rows": "stored",
-    "bytes": "bytes",
-}
+_SCRATCH_STORE = "memory://"
+_SERVICE_NOTE = (
+    "A service has one namespace, so one seed was run. Whatever it had learned before is in these figures: "
+    "if that was this seed's stream, it was scored on labels that it knew."
+)
 
 
 def simulate(
@@ -32,7 +25,7 @@ def simulate(
     rows: Annotated[int | None, Option(min=1, help="Examples in each run. By default 50,000.")] = None,
     seeds: Annotated[int, Option(min=1, max=100, help="Streams to average over.")] = 3,
     seed: Annotated[int, Option(min=0, max=2**53, help="The first stream's seed.")] = 0,
-    store: Annotated[str, Option(help="Where to make scratch namespaces; or a service, to train it.")] = "memory://",
+    store: Annotated[str, Option(help="Where to make scratch namespaces, or a service to train.")] = _SCRATCH_STORE,
     out: Annotated[Path | None, Option(help="Only write the stream: .csv, .tsv, .jsonl, .parquet, or -.")] = None,
     report: options.Report = None,
     as_json: options.Json = False,
@@ -44,6 +37,11 @@ def simulate(
     name = scenario or ("stream" if out or is_service(store) else "drift")
     chosen = SCENARIOS[name] if rows is None else SCENARIOS[name].with_rows(rows)
     if out is not None:
+        if report is not None or as_json or store != _SCRATCH_STORE:
+            raise BadParameter(
+                "--out only writes the stream and learns nothing, so it takes no --report, --json or --store. "
+                "Leave --out out, or train on the file that it writes."
+            )
         replace(chosen.stream, seed=seed).write(out, chosen.rows)
         return
     if is_service(store) and len(chosen.learners) > 1:
@@ -52,15 +50,14 @@ def simulate(
         )
 
     from ..simulation.running import run_scenario
+    from ..simulation.scenario_page import advise, scenario_page
 
     seeds_used = range(seed, seed + (1 if is_service(store) else seeds))
     runs = run_scenario(chosen, url=store, seeds=seeds_used, starting=lambda step: print(step, file=sys.stderr))
-    keys = {title: key for title, key in _COLUMNS.items() if any(run[key] is not None for run in runs)}
-    table = [list(keys), *([run[key] for key in keys.values()] for run in runs)]
-    summary = f"{chosen.question}\n{chosen.rows:,} examples; means over {len(seeds_used)} seeds."
+    page = scenario_page(name, chosen, runs, len(seeds_used), [_SERVICE_NOTE] if is_service(store) else [])
     if as_json:
-        print(json.dumps({"scenario": name, "runs": runs}))
+        advice = advise(chosen, runs)
+        print(json.dumps({"scenario": name, "runs": runs, "recommended": advice.pick.title} | advice.as_json()))
     else:
-        print(f"{summary}\n")
-        print_table(table)
-    write_report(report, f"Simulation: {name}", summary, table, runs)
+        print_page(page)
+    save_page(report, page)

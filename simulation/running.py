@@ -3,30 +3,35 @@
 import math
 import secrets
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import asdict, replace
 from statistics import fmean, stdev
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from ..ctr import Metrics, PublishingTrainer, Trainer
-from ..ctr.training.history import History
+from ..ctr import Metrics, PublishingTrainer, Scores, Trainer
+from ..ctr.training.history import History, Point
 from ..featurizer import Batch, InputError, Spec
 from ..store import Store, open_store
 from ..store.open import direct, is_service
+from .outcome import Run, mean_calibration, mean_over_seeds, mean_scores, sizes_of
 from .scenarios import Learner, Scenario
 from .stream import DELAY, RECYCLED, TRUTH, ClickStream
 
 BATCH_ROWS = 256
 _CURVE_POINTS = 25
 
-Run = dict[str, Any]
-"""A learner's scores and curves, in the form that reports take."""
-
 _Predictions = Iterator[tuple[pl.DataFrame, np.ndarray]]
+
+
+class _SeedResult(NamedTuple):
+    scores: Scores
+    recycled: Scores  # on the examples whose item has a recycled ID
+    curve: list[Point]
+    calibration: list[list[float]]
 
 
 def run_scenario(
@@ -37,14 +42,14 @@ def run_scenario(
     `excess` is the log-loss above the ceiling's, and `spread` is its standard deviation between seeds. `reborn_excess`
     is the excess on the examples whose item has a recycled ID. `starting` is called with a title before each run.
     """
-    runs_by_learner: list[list[Run]] = [[] for _ in scenario.learners]
-    ceilings: list[Run] = []
+    runs_by_learner: list[list[_SeedResult]] = [[] for _ in scenario.learners]
+    ceilings: list[_SeedResult] = []
     for seed in seeds:
         stream = replace(scenario.stream, seed=seed)
         for learner, runs in zip(scenario.learners, runs_by_learner, strict=True):
             starting(f"Seed {seed}: {learner.title}")
             with _trainer(url, stream.spec(**learner.settings), seed) as trainer:
-                predictions = _predictions(trainer, learner, stream, scenario.rows)
+                predictions = _predictions(trainer, learner, stream, scenario)
                 runs.append(_score(predictions, scenario.rows, trainer.store))
         truth = ((batch, batch[TRUTH].to_numpy()) for batch in _batches(stream, scenario.rows))
         ceilings.append(_score(truth, scenario.rows, store=None))
@@ -61,7 +66,7 @@ def _trainer(url: str, spec: Spec, seed: int) -> Iterator[Trainer]:
     """Train a scratch namespace, and drop it afterwards. A service has only one namespace, so that one is trained."""
     if is_service(url):
         with open_store(url) as store:
-            if store.spec.label != spec.label or not store.spec.example_row().keys() <= spec.example_row().keys():
+            if store.spec.targets != spec.targets or not store.spec.example_row().keys() <= spec.example_row().keys():
                 raise InputError("That service's spec is not of the simulated stream. See examples/simulation.toml.")
             with PublishingTrainer(store, seed=seed) as trainer:
                 yield trainer
@@ -78,23 +83,23 @@ def _batches(stream: ClickStream, rows: int) -> Iterator[pl.DataFrame]:
         yield from chunk.iter_slices(BATCH_ROWS)
 
 
-def _predictions(trainer: Trainer, learner: Learner, stream: ClickStream, rows: int) -> _Predictions:
+def _predictions(trainer: Trainer, learner: Learner, stream: ClickStream, scenario: Scenario) -> _Predictions:
     """Yield each batch with its predictions, which are made before it is learned."""
     held_back = deque[tuple[int, Batch]]()  # each batch with the number of examples seen at which it is learned
     wait_rows = round(learner.wait * stream.rows_per_second)
-    learns_at_once = learner.every == 1 and wait_rows == 0
+    learns_at_once = learner.every == 1 and wait_rows == 0 and not learner.is_frozen
     seen = 0
-    for batch in _batches(stream, rows):
+    for batch in _batches(stream, scenario.rows):
         seen += len(batch)
-        if learns_at_once and seen <= (learner.until or rows):
-            yield batch, trainer.learn(batch)
+        observed = batch
+        if wait_rows:  # a click that comes after the wait is learned as a non-click
+            observed = batch.with_columns(pl.col("click") * (pl.col(DELAY) <= learner.wait))
+        if learns_at_once or seen <= scenario.warm_up:
+            yield batch, trainer.learn(observed)
             continue
 
         yield batch, trainer.predict(batch)
-        if learner.until is None:
-            observed = batch
-            if wait_rows:  # a click that comes after the wait is learned as a non-click
-                observed = batch.with_columns(pl.col("click") * (pl.col(DELAY) <= learner.wait))
+        if not learner.is_frozen:
             next_refresh = math.ceil(seen / learner.every) * learner.every
             held_back.append((next_refresh + wait_rows, trainer.featurizer(observed)))
         while held_back and held_back[0][0] <= seen:
@@ -102,57 +107,44 @@ def _predictions(trainer: Trainer, learner: Learner, stream: ClickStream, rows: 
             trainer.learn(due)
 
 
-def _score(predictions: _Predictions, rows: int, store: Store | None) -> Run:
+def _score(predictions: _Predictions, rows: int, store: Store | None) -> _SeedResult:
     metrics = Metrics()
     recycled_metrics = Metrics()
-    history = History(store, max(rows // _CURVE_POINTS, 1))
+    history = History(store, max(rows // _CURVE_POINTS, 1), losses={"click": "bce"})
     for batch, predicted in predictions:
         labels = batch["click"].to_numpy()
         recycled = batch[RECYCLED].to_numpy()
         metrics.add(predicted, labels)
         recycled_metrics.add(predicted[recycled], labels[recycled])
-        if store is not None and history.is_due(len(batch)):
-            store.sweep()  # background sweeps follow the wall clock, and a simulation runs much faster than that
         history.add(predicted, labels)
+    return _SeedResult(metrics.whole(), recycled_metrics.whole(), history.curve(), metrics.calibration_curve())
 
-    scores = metrics.whole()
-    curve = history.curve()
+
+def _summary(results: list[_SeedResult], ceilings: list[_SeedResult]) -> Run:
+    """Average one learner's results. `ceilings` are those of the true probabilities on the same seeds."""
+    excess = _above([each.scores for each in results], [each.scores for each in ceilings])
+    recycled_excess = _above([each.recycled for each in results], [each.recycled for each in ceilings])
+    scores = mean_scores([each.scores for each in results])
+    curve = mean_over_seeds([each.curve for each in results])
     return {
-        "stored": curve[-1].get("stored"),
-        "bytes": curve[-1].get("bytes"),
+        **sizes_of(curve),
         "auc": scores.auc,
         "log_loss": scores.log_loss,
         "predicted_over_observed": scores.calibration,
-        "reborn_log_loss": recycled_metrics.whole().log_loss,
-        "curve": curve,
-        "calibration": metrics.calibration_curve(),
-    }
-
-
-def _summary(runs: list[Run], ceilings: list[Run]) -> Run:
-    """Average one learner's runs. `ceilings` are the runs of the true probabilities on the same seeds."""
-
-    def above_ceiling(key: str) -> list[float]:
-        return [run[key] - ceiling[key] for run, ceiling in zip(runs, ceilings, strict=True) if run[key] is not None]
-
-    excess = above_ceiling("log_loss")
-    recycled_excess = above_ceiling("reborn_log_loss")
-    scalars = [{key: value for key, value in run.items() if not isinstance(value, list)} for run in runs]
-    return _means(scalars) | {
+        "reborn_log_loss": mean_scores([each.recycled for each in results]).log_loss,
         "excess": fmean(excess),
-        "spread": stdev(excess) if len(runs) > 1 else None,
+        "spread": stdev(excess) if len(results) > 1 else None,
         "reborn_excess": fmean(recycled_excess) if recycled_excess else None,
-        "curve": [_means(points) for points in zip(*(run["curve"] for run in runs), strict=True)],
-        "calibration": runs[0]["calibration"],
+        "scores": asdict(scores),
+        "curve": curve,
+        "calibration": mean_calibration([each.calibration for each in results]),
     }
 
 
-def _means(tables: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    return {key: _mean([table[key] for table in tables]) for key in tables[0]}
-
-
-def _mean(values: list[Any]) -> float | None:
-    """Return None if any value is None. The mean of integers is rounded to an integer."""
-    if None in values:
-        return None
-    return round(fmean(values)) if isinstance(values[0], int) else fmean(values)
+def _above(by_seed: list[Scores], ceilings: list[Scores]) -> list[float]:
+    """Return how far the log-loss lies above the ceiling's, for each seed that has one."""
+    return [
+        own.log_loss - ceiling.log_loss
+        for own, ceiling in zip(by_seed, ceilings, strict=True)
+        if own.log_loss is not None and ceiling.log_loss is not None
+    ]

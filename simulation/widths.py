@@ -6,6 +6,8 @@ in order of worth while they fit.
 
 import numpy as np
 
+from ..common.display import shown
+from ..common.page import Column, Page, Section, Table, Verdict
 from ..ctr import Trainer
 from ..ctr.network.gates import GatedLearner
 from ..featurizer import InputError
@@ -16,6 +18,18 @@ from ..store.table.records import WORD_BYTES
 from .comparison import Comparison
 
 POPULARITY_POWER = 0.3
+
+_RULES = {
+    "popularity": f"each slot's dim follows its lookups per ID, to the power {POPULARITY_POWER}",
+    "search": "the coordinates that lower the loss of all tasks most for their bytes are kept",
+}
+_COLUMNS = [
+    Column("slot"),
+    Column("rows", "The slot's live embedding rows after the last example. With a ttl, there may be more at the peak."),
+    Column("dim before"),
+    Column("dim", "The pick. It is never more than the dim before."),
+    Column("bytes saved"),
+]
 
 
 class Widths:
@@ -36,7 +50,7 @@ class Widths:
         smallest = self._bytes_with(dict.fromkeys(self._rows_of_slot, 1))
         if budget < smallest:
             raise InputError(
-                f"Even with one weight per row this file needs {smallest:,} bytes. For less, compare the other modes."
+                f"Even with one weight per row this log needs {smallest:,} bytes. For less, compare the other modes."
             )
 
     def by_popularity(self) -> dict[str, int]:
@@ -69,6 +83,23 @@ class Widths:
                 trainer.learn(batch)
         worth = {name: gated.worth[names.index(name), : spec.setting(name, "dim")] for name in self._rows_of_slot}
         return self._choose(worth)
+
+    def page(self, dims: dict[str, int], method: str) -> Page:
+        """Say what these dims save, and by which rule they were chosen."""
+        log = self._log
+        rows = []
+        for name, dim in dims.items():
+            saved = self._present_bytes - self._bytes_with({name: dim})
+            rows.append([name, self._rows_of_slot[name], log.spec.setting(name, "dim"), dim, saved])
+        others = [name for name in log.spec.slots if name not in dims]
+        note = f"Left as they are, having no rows of their own in mode full: {', '.join(others)}." if others else ""
+        verdict = Verdict(
+            f"With these dims the table takes {shown(self._bytes_with(dims))} bytes, of a budget of "
+            f"{shown(self._budget)}. It took {shown(self._present_bytes)} before.",
+            f"Rule: {_RULES[method]}. No score was measured: to see what the smaller dims cost, train with each spec.",
+        )
+        section = Section("Which dim should each slot have?", [Table(_COLUMNS, rows, note=note)])
+        return Page("Widths", [section], verdict, " ".join(log.remarks()))
 
     def _choose(self, worth: dict[str, np.ndarray]) -> dict[str, int]:
         dims = dict.fromkeys(worth, 1)

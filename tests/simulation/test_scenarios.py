@@ -2,11 +2,15 @@
 
 import json
 import typing
+from dataclasses import replace
+from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 
 from fidstore.cli.simulate import ScenarioName
+from fidstore.featurizer import Featurizer
 from fidstore.featurizer.files import read_rows
 from fidstore.service.server import serving
 from fidstore.simulation import ClickStream
@@ -84,3 +88,53 @@ def test_stream_is_written_without_its_truth(fidstore, name):
     rows = pl.concat(map(pl.DataFrame, read_rows(name, ["click"], everything=True)))
     assert "probability" not in rows.columns
     assert rows["item_id"].equals(pl.concat(ClickStream(seed=4).chunks(3000))["item_id"])
+
+
+@pytest.mark.parametrize("name", ["drift", "delay"])
+def test_no_learner_is_left_untrained_at_first(name):
+    scenario = replace(SCENARIOS[name], rows=3000, warm_up=3000)
+    *runs, _ = run_scenario(scenario, seeds=range(1))
+    assert SCENARIOS[name].warm_up == 10_000
+    if name == "drift":
+        assert runs[0]["curve"] == runs[1]["curve"] == runs[2]["curve"]
+    else:
+        assert runs[-1]["log_loss"] == pytest.approx(runs[0]["log_loss"])
+
+
+def test_every_curve_is_the_mean_of_the_seeds():
+    scenario = SCENARIOS["stream"].with_rows(2000)
+    first, second, both = (run_scenario(scenario, seeds=seeds)[0] for seeds in (range(1), range(1, 2), range(2)))
+    np.testing.assert_allclose(both["calibration"], np.mean([first["calibration"], second["calibration"]], axis=0))
+    assert both["calibration"] != first["calibration"]
+    losses = [[point["log_loss"] for point in run["curve"]] for run in (first, second, both)]
+    np.testing.assert_allclose(losses[2], np.mean(losses[:2], axis=0))
+
+
+def test_rows_are_those_alive_after_the_last_example():
+    scenario = SCENARIOS["ttl"].with_rows(3100)
+    run, _ = run_scenario(replace(scenario, learners=scenario.learners[-1:]), seeds=range(1))
+    stream = pl.concat(scenario.stream.chunks(3100))
+    with open_store("memory://", scenario.stream.spec(ttl="30s")) as store:
+        for rows in (part for chunk in stream.iter_slices(2048) for part in chunk.iter_slices(256)):
+            batch = Featurizer(store.spec)(rows)
+            store.update(batch, np.zeros((len(batch.fids), store.spec.width), np.float32))
+        store.sweep()
+        swept = store.stats()
+    assert (run["curve"][-1]["rows"], run["stored"], run["bytes"]) == (3100, swept.rows, swept.bytes)
+
+
+def test_output_and_report_state_the_pick_and_never_pick_a_reference(fidstore):
+    out = fidstore("simulate", "delay", "--rows", 2000, "--seeds", 1, "--report", "delay.html").out
+    (marked,) = {line.split("  <- pick")[0] for line in out.splitlines() if "<- pick" in line}
+    assert marked.startswith("waits")
+    for text in (out, Path("delay.html").read_text()):
+        assert f"Recommended: {marked}." in text
+        assert "Rule: the lowest log-loss." in text
+        assert "no delay (reference)" in text
+        assert "Give more --rows" in text
+
+
+@pytest.mark.parametrize("option", [["--report", "report.html"], ["--json"], ["--store", "data"]])
+def test_out_refuses_the_options_that_need_learning(fidstore, option):
+    assert "learns nothing" in fidstore("simulate", "--out", "log.csv", *option, fails=True).err
+    assert list(Path().iterdir()) == []
