@@ -91,6 +91,7 @@ def _serve_and_visit(rows: int) -> None:
         _connect(url) as service,
     ):
         print(f"A service at {url} keeps its vectors, and its learner's log, in ./{folder}.", file=sys.stderr)
+        print("Open that address to watch it in the console, while the visitors come.", file=sys.stderr)
         _send_visitors(service, rows)
 
     ClickStream().write(folder / "clicks.csv", rows)

@@ -64,7 +64,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Axis:
-    """A logarithmic axis that is given a value of zero or less is drawn linear, so that no point is lost."""
+    """A logarithmic axis is drawn linear if it has a value of zero or less, or spans less than a factor of ten."""
 
     label: str
     unit: Unit = "number"

@@ -69,7 +69,7 @@ class Drawing:
         step = len(self._colours)
         taken = {*self._colours.values(), *self._greys}
         while True:
-            lightness = 0.3 + 0.35 * (step * math.sqrt(2) % 1)
+            lightness = 0.28 + 0.24 * (step * math.sqrt(2) % 1)
             channels = colorsys.hls_to_rgb(step * _GOLDEN_TURN % 1, lightness, 0.7)
             colour = "#" + bytes(round(255 * channel) for channel in channels).hex()
             if colour not in taken:
@@ -95,6 +95,6 @@ def _axis(axis: Axis, values: list[float | None]) -> dict[str, Any]:
     known = [value for value in values if value is not None]
     return asdict(axis) | {
         "label": visible(axis.label),
-        "log": axis.log and all(value > 0 for value in known),
+        "log": axis.log and 0 < 10 * min(known, default=0) <= max(known),
         "whole": all(value.is_integer() for value in known),
     }

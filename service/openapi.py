@@ -16,7 +16,7 @@ def problems(descriptions: dict[int, str]) -> dict[int | str, dict[str, Any]]:
     return {status: {"model": schemas.Problem, "description": text} for status, text in descriptions.items()}
 
 
-def request_body(request: type[Options], _: None = None) -> dict[str, Any]:
+def request_body(request: type[Options]) -> dict[str, Any]:
     """Describe a call's body. `api_docs.py` adds its example."""
     as_json = {"schema": _inlined_schema(request)}
     return {"requestBody": {"required": True, "content": {"application/json": as_json, **binary(ARROW)}}}

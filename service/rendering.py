@@ -62,9 +62,12 @@ def _grouped(blocks: list[Block]) -> list[tuple[bool, list[Block]]]:
 
 
 def _alignments(table: Table) -> list[str]:
-    """Return each column's class. A column that has no numbers is text."""
-    columns = range(len(table.columns))
-    return ["number" if any(not isinstance(row[at], str | None) for row in table.rows) else "text" for at in columns]
+    """Return each column's class: "text" if it has words and no numbers, and otherwise "number"."""
+    alignments = []
+    for index in range(len(table.columns)):
+        values = [row[index] for row in table.rows if row[index] is not None]
+        alignments.append("text" if values and all(isinstance(value, str) for value in values) else "number")
+    return alignments
 
 
 def _as_seen(value: Any) -> Any:

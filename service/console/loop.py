@@ -15,9 +15,7 @@ _TASK_COLUMNS = (
     Column("Positives", "rows learned with a label above 0"),
     Column("Mean label", "of the rows learned lately"),
     Column("Mean prediction", "of the rows shown lately"),
-    Column(
-        "AUC", "of the predictions as served, among only the rows that were shown"
-    ),
+    Column("AUC", "of the predictions as served, among only the rows that were shown"),
     Column("Loss", "their log-loss, or RMSE for a task that predicts a value"),
     Column("Base loss", "that of always predicting the mean label. The loss should be lower"),
     Column("Calibration", "predicted positives over observed ones. 1 is right"),

@@ -80,13 +80,12 @@ def add_console(api: APIRouter, store: Store, meters: Meters, access: Access) ->
 def console_page(facts: Facts, commands: list[str], advice: str) -> Page:
     size = Figure("Memory", facts.size.stats.bytes, f"{facts.size.stats.rows:,} embedding rows.", "bytes")
     glance = Section("At a glance", [Figures([*model_figures(facts), learner_figure(facts), size])])
-    sections = [
-        *([glance] if facts.learning.model.version else []),
-        *model_sections(facts, commands, advice),
-        loop_section(facts, commands[1:]),
-        cost_section(facts),
-        pick_section(facts),
-    ]
+    has_model = facts.learning.model.version > 0
+    sections = [glance] if has_model else []
+    sections += model_sections(facts, commands, advice)
+    if has_model or facts.spec.join_window is not None:
+        sections.append(loop_section(facts, commands[1:]))
+    sections += [cost_section(facts), pick_section(facts)]
     return Page(facts.spec.name, sections, model_verdict(facts))
 
 

@@ -20,14 +20,14 @@ function inUnits(value, unit) {
   return `${Number((value / size).toPrecision(unit === "seconds" ? 3 : 6))}${name}`;
 }
 
-// Returns a logarithmic axis's ticks: round numbers where it spans enough of them, and otherwise Chart.js's own.
-function roundTicks({ min, max, ticks }) {
+// Returns round numbers for a logarithmic axis. Chart.js's own ticks are uneven, and their labels collide.
+function roundTicks({ min, max }) {
   const lowest = Math.floor(Math.log10(min));
   const decades = Math.ceil(Math.log10(max)) - lowest + 1;
-  const values = Array.from({ length: decades }, (_, step) => 10 ** (lowest + step))
+  return Array.from({ length: decades }, (_, step) => 10 ** (lowest + step))
     .flatMap((power) => (decades > 4 ? [power] : [power, 2 * power, 5 * power]))
-    .filter((value) => min <= value && value <= max);
-  return values.length > 2 ? values.map((value) => ({ value })) : ticks;
+    .filter((value) => min <= value && value <= max)
+    .map((value) => ({ value }));
 }
 
 function scale(axis) {

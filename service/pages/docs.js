@@ -1,6 +1,8 @@
 // Starts Swagger UI. Behind a token, the OpenAPI document has this namespace's own examples only for those who give
 // the token. So it is fetched again whenever the reader authorizes, or logs out.
-const problem = document.getElementById("problem");
+function say(problem) {
+  Object.assign(document.getElementById("problem"), { textContent: problem, hidden: !problem });
+}
 
 async function loadDocument() {
   try {
@@ -10,10 +12,10 @@ async function loadDocument() {
     // The calls are beside this page, whatever prefix a proxy has put before it.
     api.servers = [{ url: new URL(".", location).href.slice(0, -1) }];
     ui.specActions.updateSpec(JSON.stringify(api));
-    problem.hidden = true;
+    // Only a reader without the right token is given a description, which tells her to authorize.
+    say(savedToken() && api.info.description ? "That token is wrong. Press Authorize, log out, and try again." : "");
   } catch (error) {
-    problem.textContent = `The API's description could not be loaded. Is the service running? ${error.message}`;
-    problem.hidden = false;
+    say(`The API's description could not be loaded. Is the service running? ${error.message}`);
   }
 }
 

@@ -39,7 +39,7 @@ function offerSlots(slots) {
 
 function askForValues() {
   const inputs = chosenSlot()?.inputs ?? [];
-  const fields = inputs.map(({ label }) => make("label", "", inputs.length > 1 ? label : "Value", make("input", "")));
+  const fields = inputs.map(({ label }) => make("label", "", `Value of ${label}`, make("input", "")));
   byId("values").replaceChildren(...fields);
   showExplanations([]);
 }
@@ -70,7 +70,8 @@ function explanationCard(found, slot, values) {
     .filter(Boolean)
     .map(([label, value, note]) => make("div", "", make("dt", "", label), make("dd", "", value), make("dd", "note", note)));
   const vector = found.vector.map((weight) => weight.toFixed(3)).join(" ");
-  return make("div", "card", make("h3", "", slot.label), make("dl", "facts", ...items), make("pre", "", vector));
+  const note = make("p", "note", `Its vector, and all of the above, as of ${new Date().toLocaleTimeString()}.`);
+  return make("div", "card", make("h3", "", slot.label), make("dl", "facts", ...items), make("pre", "", vector), note);
 }
 
 async function explain(call) {
