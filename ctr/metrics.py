@@ -27,15 +27,16 @@ _WINDOW_PARTS = 10
 _FAR_OFF = 3  # a guess is far off if it expects this many times as many of one label as there are
 
 # Indices into a tally. The sums from _WEIGHT to _LOSS leave out a guess that was far off.
-_ROWS, _GUESSED, _ALL_WEIGHT, _ALL_LABELS, _GROUP_WEIGHT, _GROUP_AUC = range(6)
-_WEIGHT, _LABELS, _SQUARES, _PREDICTED, _LOSS, _HISTOGRAMS = range(6, 12)
+_ROWS, _GUESSED, _ALL_WEIGHT, _ALL_LABELS, _GROUP_WEIGHT, _GROUP_AUC, _POSITIVES = range(7)
+_WEIGHT, _LABELS, _SQUARES, _PREDICTED, _LOSS, _HISTOGRAMS = range(7, 13)
 
 
 @dataclass(frozen=True)
 class Scores:
     """A score is None where it is not defined: the AUC of examples that all have one label, or of a squared loss.
 
-    `rows` counts the examples that have a label. `guessed_rows` of them got a blind guess that was far off.
+    `rows` counts the examples that have a label. `guessed_rows` of them got a blind guess that was far off, and
+    `positive_rows` are positive. These three counts ignore the weights.
     `base_log_loss` is that of always predicting the observed rate, and `base_rmse` of always predicting the mean.
     `normalised_entropy` is the log-loss divided by `base_log_loss`; below 1 beats the base rate.
     `calibration` is predicted clicks divided by observed clicks.
@@ -55,6 +56,7 @@ class Scores:
     mean_label: float | None = None
     mean_prediction: float | None = None
     guessed_rows: int = 0
+    positive_rows: int | None = None
 
 
 class Metrics:
@@ -209,7 +211,7 @@ class TaskMetrics:
 
 
 def _binary_scores(tally: Float64Array) -> Scores:
-    rows, guessed, all_weight, all_clicks, group_weight, group_auc = tally[:_WEIGHT].tolist()
+    rows, guessed, all_weight, all_clicks, group_weight, group_auc, positive_rows = tally[:_WEIGHT].tolist()
     weight, clicks, _, predicted, loss = tally[_WEIGHT:_HISTOGRAMS].tolist()
     negatives, positives = tally[_HISTOGRAMS:].reshape(2, -1)
     auc = sorted_auc(np.arange(len(positives), dtype=np.float64), positives, negatives)
@@ -228,6 +230,7 @@ def _binary_scores(tally: Float64Array) -> Scores:
         base_log_loss=entropy if weight else None,
         mean_label=_ratio(all_clicks, all_weight),
         mean_prediction=_ratio(predicted, weight),
+        positive_rows=round(positive_rows),
         guessed_rows=int(guessed),
     )
 
@@ -316,6 +319,7 @@ def _add_examples(
         log_negative = np.log1p(-probabilities[i])
         loss = -(label * log_positive + (1 - label) * log_negative)
         _add_example(tally, probabilities[i], label, weight, loss, is_scored)
+        tally[_POSITIVES] += label
         logit = log_positive - log_negative
         bin_index = min(max(int((logit + _MAX_LOGIT) / (2 * _MAX_LOGIT) * bins), 0), bins - 1)
         tally[_HISTOGRAMS + bin_index] += weight * (1 - label)

@@ -234,4 +234,5 @@ def _slots_to_go_on_with(job: Job, store: Store | None) -> list[str] | None:
 def _check_trainer_options(job: Job, spec: Spec) -> None:
     """Build a trainer on a scratch store, so that a bad option creates no lasting one."""
     with open_store("memory://", spec) as scratch:
-        Trainer(scratch, **{key: value for key, value in job.trainer_options.items() if value is not None})
+        given = {key: value for key, value in job.trainer_options.items() if value is not None}
+        Trainer(scratch, slots=spec.slots_but(job.hide), **given)

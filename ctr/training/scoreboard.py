@@ -46,10 +46,12 @@ class Scoreboard:
         self.history.add(predicted, batch.labels, weights)
 
     def health(self) -> dict[str, TaskHealth]:
-        """Return each task's recent scores, with their verdict."""
+        """Return each task's recent scores, with their verdict; or the whole run's, if those cannot tell."""
         health = {}
         for task, metrics in self.metrics.by_task.items():
             scores = metrics.recent()
+            if judge(scores).level == "unknown":  # as with a label so rare that the recent examples have few
+                scores = metrics.whole()
             verdict = RELEARNED if self.history.relearns else judge(scores)
             health[task] = TaskHealth(**vars(scores), loss=metrics.loss, label_rate=scores.mean_label, verdict=verdict)
         return health

@@ -15,6 +15,7 @@ FEWEST_EXAMPLES = 500
 FEWEST_OF_A_LABEL = 20
 _STANDARD_ERRORS = 3
 _LEAST_AUC = 0.51
+_PROMISING_AUC = 0.55  # with few positives even this may be chance, but it is no sign of failure
 _LEAST_GAIN = 0.001  # of the constant's loss
 _WORST_CALIBRATION = 1.25
 
@@ -55,13 +56,13 @@ def _judge_values(rmse: float, base_rmse: float) -> Verdict:
 
 
 def _judge_probabilities(scores: Scores) -> Verdict:
-    positives = (scores.positive_rate or 0.0) * scores.rows
+    positives = scores.positive_rows or 0
     rare = min(positives, scores.rows - positives)
     auc = scores.auc
     ratio = scores.normalised_entropy
     calibration = scores.calibration
     if rare < FEWEST_OF_A_LABEL or auc is None or ratio is None or calibration is None:
-        text = f"Too early to tell: {positives:,.0f} of {scores.rows:,} examples are positive."
+        text = f"Too early to tell: {positives:,} of {scores.rows:,} examples are positive."
         return Verdict(level="unknown", text=text)
 
     # The standard error of a guesser's AUC, from the Mann-Whitney test.
@@ -69,7 +70,7 @@ def _judge_probabilities(scores: Scores) -> Verdict:
     ranks = auc > max(0.5 + _STANDARD_ERRORS * auc_error, _LEAST_AUC)
     has_lower_loss = ratio < 1 - _LEAST_GAIN
     facts = f"log-loss is {_against(ratio)} the base rate's, and AUC is {auc:.3f}"
-    if not ranks and ratio < 1 - max(_LEAST_GAIN, 1 / rare):
+    if not ranks and has_lower_loss and auc > _PROMISING_AUC:
         return Verdict(level="unknown", text=f"Too early to tell: {facts}, which chance could give.")
     if not ranks:
         return Verdict(level="bad", text=f"No better than the base rate: {facts}, where guessing scores 0.5.")

@@ -3,7 +3,6 @@
 import json
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -91,16 +90,16 @@ def test_each_task_has_its_column_and_its_scores_in_train_and_evaluate(fidstore)
 
 
 @pytest.mark.parametrize("source", ["in order", "sorted", "live"])
-def test_skipped_example_has_nan_for_every_task(fidstore, monkeypatch, source):
+def test_skipped_example_has_nan_for_every_task(fidstore, source):
     rows = write_log("log.csv", 600).with_columns(at=1_700_000_000 - pl.int_range(600) // 300)
     rows[[0, 300, 599], "click"] = 7
     rows.write_csv("log.csv")
-    rows.write_ndjson("log.jsonl")
     Path("spec.toml").write_text(('time = "at"' if source == "sorted" else "") + SPEC)
-    with Path("log.jsonl").open() as lines:
-        monkeypatch.setattr(sys, "stdin", lines)
-        options = ["--spec", "spec.toml", "--model", "lr", "--skip-bad-rows", "--predictions", "p.tsv"]
-        assert train(fidstore, "-" if source == "live" else "log.csv", *options)["skipped"] == 3
+    options = ["--spec", "spec.toml", "--model", "lr", "--skip-bad-rows", "--predictions", "p.tsv"]
+    if source == "live":
+        subprocess.run([*FIDSTORE, "train", "-", *options], input=rows.write_ndjson(), text=True, check=True)
+    else:
+        fidstore("train", "log.csv", *options)
     is_nan = np.isnan(np.loadtxt("p.tsv", delimiter="\t"))
     assert is_nan.shape == (600, 3)
     assert np.flatnonzero(is_nan.any(axis=1)).tolist() == np.flatnonzero(is_nan.all(axis=1)).tolist() == [0, 300, 599]

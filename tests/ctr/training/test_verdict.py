@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 from fidstore.ctr import Metrics
+from fidstore.ctr.training.scoreboard import Scoreboard
 from fidstore.ctr.training.verdict import judge
+from fidstore.featurizer import Featurizer
 
 RANDOM = np.random.default_rng(0)
 CHANCES = RANDOM.uniform(0.02, 0.4, 8000)
@@ -30,3 +32,16 @@ def test_verdict_says_whether_the_model_beats_a_constant(loss, predicted, labels
     verdict = judge(metrics.whole())
     assert verdict.level == level
     assert words in verdict.text
+
+
+@pytest.mark.parametrize(("rate", "negative_rate"), [(0.0004, 1), (0.1, 0.001)])
+def test_very_rare_label_is_judged_too(memory_store, rate, negative_rate):
+    store = memory_store({"item": {"id": 1}}, label="click")
+    scoreboard = Scoreboard(store, {"click": "bce"}, negative_rate)
+    chances = np.tile([0.1, 1.9], 1000) * rate
+    odds = negative_rate * chances / (1 - chances)
+    random = np.random.default_rng(0)
+    for _ in range(round(0.1 / rate)):
+        rows = {"item": np.zeros(2000, int), "click": (random.random(2000) < chances).astype(int)}
+        scoreboard.add(Featurizer(store.spec)(rows), odds / (1 + odds))
+    assert scoreboard.health()["click"].verdict.level == "good"
