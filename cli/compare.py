@@ -93,7 +93,7 @@ def compare(
     else:
         texts = options.names(budgets) or ["2%", "10%"]
         sizes = [options.budget_bytes(text, comparison.full_size.bytes) for text in texts]
-        question = questions.which_mode(comparison.spec, options.names(modes), sizes)
+        question = questions.which_mode(comparison.spec, options.names(modes), sizes, budgets_are_given=bool(budgets))
 
     advice = questions.answer(question, comparison, starting=lambda step: print(step, file=sys.stderr))
     page = comparison_page(comparison, advice, model, question.notes)

@@ -65,6 +65,9 @@ class Advice:
         pick = self.pick
         setting = f"{pick.title}, with budget = {pick.budget}" if self.rule is Rule.SMALLEST_BUDGET else pick.title
         reason = f"Rule: {self.rule_text()}. {self.reason()}"
+        if references := [outcome for outcome in self.outcomes if outcome.name in self.references]:
+            best = min(references, key=lambda outcome: outcome.loss)
+            reason += f" The pick's {self.loss_name} is {against(pick.loss, best.loss)} the reference's ({best.name})."
         if judge(pick.scores["all"]).level in ("good", "warning"):
             return Verdict(f"Recommended: {setting}.", reason, "good")
         doubt = "But it has not been shown to beat a constant prediction, so these differences may be chance."

@@ -13,7 +13,7 @@ from .comparison import FAMILIARITIES, FREQUENT_FROM, Comparison
 from .sections import Field, cost_section, learning_section, means_of, outcome_table, pick_section
 
 _SEEN = {
-    "new": "had never been seen",
+    "new": "had not been seen",
     "rare": f"had been seen 1 to {FREQUENT_FROM - 1} times",
     "frequent": f"had been seen {FREQUENT_FROM} times or more",
 }
@@ -52,7 +52,9 @@ def _subtitle(comparison: Comparison, model: str) -> str:
 def _familiarity_table(comparison: Comparison, advice: Advice) -> Table:
     def field(kind: str) -> Field:
         examples = advice.pick.scores[kind].rows
-        column = Column(kind, f"The {examples:,} labelled examples whose {comparison.by} {_SEEN[kind]}.")
+        column = Column(
+            kind, f"The {examples:,} labelled examples whose {comparison.by} {_SEEN[kind]} in earlier batches."
+        )
         return column, lambda outcome: _cell(outcome.scores[kind])
 
     title = f"{_cell_title(comparison.target.loss)}, by how often the example's {comparison.by} had been seen"

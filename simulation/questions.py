@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from ..common.errors import SpecError
 from ..featurizer import InputError, Spec
 from ..featurizer.buckets import ENCODERS
 from ..store import open_store
@@ -28,22 +29,33 @@ class Question(NamedTuple):
     notes: list[str]
 
 
-def which_mode(spec: Spec, kinds: Sequence[str], budgets: Sequence[int]) -> Question:
-    """Try each mode at each budget, beside the full table. With no `kinds`, try all that the spec allows."""
+def which_mode(spec: Spec, kinds: Sequence[str], budgets: Sequence[int], *, budgets_are_given: bool) -> Question:
+    """Try each mode at each budget, beside the full table. With no `kinds`, try all that the spec allows.
+
+    What does not fit is refused before anything is learned, if it was asked for. Otherwise a note says that it was
+    left out, so that the defaults work on a log of any size.
+    """
     notes = []
-    if not kinds:
-        kinds = list(MODES)
-        if not any(feature.companions or feature.content for feature in spec.features):
-            kinds.remove("semantic")
-            notes.append("The mode semantic was left out, because no slot has companions. Give --companions SLOT=A,B.")
-    capped = [
-        Variant(kind, variants.compressed(spec, kind, budget))
-        for budget in dict.fromkeys(budgets)
-        for kind in dict.fromkeys(kinds)
-        if kind != "full"
-    ]
-    for variant in capped:
-        open_store("memory://", variant.spec).close()  # refuses a bad one before any is learned
+    chosen = [kind for kind in dict.fromkeys(kinds or MODES) if kind != "full"]
+    if not kinds and not any(feature.companions or feature.content for feature in spec.features):
+        chosen.remove("semantic")
+        notes.append("The mode semantic was left out, because no slot has companions. Give --companions SLOT=A,B.")
+    capped = []
+    for budget in dict.fromkeys(budgets):
+        refusals = {}
+        for kind in chosen:
+            variant = Variant(kind, variants.compressed(spec, kind, budget))
+            try:
+                open_store("memory://", variant.spec).close()
+                capped.append(variant)
+            except SpecError as error:
+                refusals[kind] = error
+        if not refusals:
+            continue
+        first = next(iter(refusals.values()))
+        if kinds or (budgets_are_given and len(refusals) == len(chosen)):
+            raise first
+        notes.append(f"Left out at a budget of {budget:,} bytes: {', '.join(refusals)}. The first says: {first}")
 
     full = [Variant("full", variants.full_table(spec), is_reference=bool(capped))]
     if spec.counted:

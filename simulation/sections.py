@@ -19,6 +19,9 @@ _LOSS_MEANINGS = {
     "RMSE": "The typical error of the values, each predicted before its example was learned. Lower is better.",
 }
 _AUC = Column("AUC", "The chance that a positive example is ranked above a negative one. Guessing scores 0.5.")
+_ROWS = Column(
+    "rows", "The live embedding rows after the last example. In a mode with a budget, each may serve many FIDs."
+)
 _PEAK_BYTES = Column(
     "peak bytes",
     "The most that the live embedding rows took at any point of the curve, and so what to plan for. "
@@ -112,7 +115,7 @@ def learning_section(advice: Advice, tables: Sequence[Block], note: str, also: S
 
 def cost_section(advice: Advice, note: str) -> Section:
     fields: list[Field] = [
-        (Column("rows", "The live embedding rows after the last example."), lambda outcome: outcome.run["stored"]),
+        (_ROWS, lambda outcome: outcome.run["stored"]),
         (Column("bytes", "What they take then, with any FIDs that wait for min_count."), lambda outcome: outcome.bytes),
         (Column("peak rows", "The most at any point of the curve."), lambda outcome: outcome.run["peak_stored"]),
         (_PEAK_BYTES, lambda outcome: outcome.peak_bytes),

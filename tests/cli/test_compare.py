@@ -157,3 +157,14 @@ def test_widths_fit_several_tasks_and_say_what_they_save(fidstore, two_tasks, me
     size = json.loads(fidstore("inspect", "--json").out)["bytes"]
     assert f"the table takes {size:,} bytes" in ran.err
     assert "Rule:" in ran.err
+
+
+def test_modes_that_do_not_fit_a_small_log_are_named_or_refused(fidstore, clicks):
+    clicks.head(300).select("click", "device").write_csv("small.csv")
+    arguments = ["compare", "small.csv", "--label", "click", "--model", "lr"]
+    out = " ".join(fidstore(*arguments).out.split())
+    assert re.search(r"Left out at a budget of \d+ bytes: hash, .*tiered", out)
+    assert "semantic was left out" in out
+    assert "Recommended: full" in out
+    for asked in (["--modes", "hash"], ["--budgets", "10"]):
+        assert "too small" in fidstore(*arguments, *asked, fails=True).err
