@@ -82,6 +82,7 @@ def evaluate(
             _print_tables(task if len(evaluation.tasks) > 1 else "", each, by)
         skipped = f" Skipped {progress.skipped:,} bad rows." if progress.skipped else ""
         print(f"Scored version {version} of {network.design.model}, and learned nothing.{skipped}")
+        print("The scores are fair only if the model has not learned these examples before.")
 
 
 def _as_data(evaluation: "Evaluation") -> dict[str, Any]:

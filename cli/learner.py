@@ -31,7 +31,7 @@ _TASK_TITLES = {
     "calibration": "calibration",
     "rmse": "RMSE",
     "base_rmse": "mean's RMSE",
-    "label_rate": "label rate",
+    "label_rate": "mean label",
     "mean_prediction": "mean prediction",
 }
 

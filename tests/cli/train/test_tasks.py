@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from fidstore.ctr import Predictor
 from fidstore.ctr.training.status import read_status
 from fidstore.featurizer import Featurizer, Spec
 from fidstore.store import open_store
@@ -121,7 +122,7 @@ def test_users_class_resumes_exactly_and_only_with_its_flag(fidstore, monkeypatc
     assert "Learning:" in fidstore("evaluate", "log.csv", "--model", "resumed_net:Net", "--importance").out
 
 
-def test_two_workers_learn_feedback_for_every_task_with_a_users_class(stack):
+def test_two_workers_learn_feedback_for_every_task_with_a_users_class(stack, monkeypatch, tmp_path):
     rows = write_log("log.csv", 1000)
     Path("own_net.py").write_text(OWN_MODEL)
     spec = Spec.loads('time = "at"\njoin_window = "10s"' + SPEC)
@@ -145,7 +146,9 @@ def test_two_workers_learn_feedback_for_every_task_with_a_users_class(stack):
     tasks = json.loads(out)["tasks"]
     assert [task["rows"] for task in tasks.values()] == [1000] * 3
     assert tasks["seconds"]["mean_label"] == pytest.approx(rows["seconds"].mean(), rel=1e-4)
-    assert tasks["click"]["auc"] > 0.6
+    monkeypatch.syspath_prepend(tmp_path)
+    served = Predictor(store, model="own_net:Net")({"user": [0] * 10, "item": range(10)}).outputs
+    assert np.corrcoef(served["click"], range(10))[0, 1] > 0.5
     assert list(read_status(store).tasks) == ["click", "like", "seconds"]
     counts = store.lookup(featurizer({"user": range(10), "item": range(10)}), counts=True)[1]
     assert counts[:10, 0, 0, -1].sum() == pytest.approx(1000, rel=0.05)
