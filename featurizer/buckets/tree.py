@@ -28,7 +28,7 @@ class Tree(Edges):
         from sklearn.tree import DecisionTreeClassifier  # slow to import, and needed only here
 
         if labels is None:
-            raise SpecError('The encoder "tree" is fitted to labels, so the spec needs "label".')
+            raise SpecError('The encoder "tree" is fitted to labels, so the spec needs "label", or a binary task.')
         rows = int(len(numbers) * _SHARE_OF_SAMPLE)
         known = ~np.isnan(numbers[:rows])
         # scikit-learn splits float32, which would merge large or close values. Their ranks are exact.

@@ -77,13 +77,12 @@ def task_labels(
         values = numbers(column, name, _label)
         good = (values == 0) | (np.abs(values) == 1)
         expected = f"a label. {_LABEL_HELP}"
-    missing = np.isnan(values)
-    _require(good | missing if may_be_missing else good, column, name, expected)
+    _require(good | np.isnan(values) if may_be_missing else good, column, name, expected)
     if target.loss == "mse":
         return values.astype(np.float32)
     comparison = Comparison.parse(target.positive) if isinstance(target.positive, str) else None
     positive = comparison.holds(values) if comparison else values > 0
-    return np.where(missing, np.nan, positive).astype(np.float32)
+    return (np.where(good, positive, np.nan) if may_be_missing else positive).astype(np.float32)
 
 
 def weights(column: Column, name: str, decimal: str | None = None) -> Float32Array:
