@@ -32,11 +32,17 @@ def linear(layer: Any, inputs: Array) -> Array:
 
 
 def relu(inputs: Array) -> Array:
-    return np.maximum(inputs, 0) if isinstance(inputs, np.ndarray) else inputs.relu()
+    """It may overwrite `inputs`."""
+    return np.maximum(inputs, 0, out=inputs) if isinstance(inputs, np.ndarray) else inputs.relu()
 
 
 def add_product(base: Array, first: Array, second: Array) -> Array:
-    return base + first * second if isinstance(base, np.ndarray) else torch.addcmul(base, first, second)
+    """Return base + first * second. It may overwrite `second`."""
+    if not isinstance(base, np.ndarray):
+        return torch.addcmul(base, first, second)
+    second *= first
+    second += base
+    return second
 
 
 def concatenate(parts: list[Array], axis: int = 1) -> Array:

@@ -64,9 +64,11 @@ class Mlp(nn.Sequential):
         return linear(output, relu(linear(hidden, input)))
 
 
-def flatten(vectors: Array, dense: Array) -> Array:
+def flatten(vectors: Array, dense: Array, shape: Shape) -> Array:
     """Return (examples, `Shape.flat`)."""
-    return concatenate([vectors.reshape(len(vectors), -1) * VECTOR_SCALE, dense])
+    thinned = shape.thinned
+    read = [dense[:, thinned.start : thinned.stop : thinned.step], dense[:, thinned.stop :]] if thinned else [dense]
+    return concatenate([vectors.reshape(len(vectors), -1) * VECTOR_SCALE, *read])
 
 
 def zero_output(inputs: int, outputs: int) -> nn.Linear:

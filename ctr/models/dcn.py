@@ -24,7 +24,7 @@ class DeepCross(Model):
         self.deep = Mlp(shape, HIDDEN)
 
     def forward(self, vectors: Array, dense: Array) -> Array:
-        first = flatten(vectors, dense)
+        first = flatten(vectors, dense, self.shape)
         crossed = first
         for layer in self.crosses:
             narrow, widen = layer.children()

@@ -17,4 +17,5 @@ class DeepFm(Model):
         self.pairs = PairwiseTerm(shape)
 
     def forward(self, vectors: Array, dense: Array) -> Array:
-        return concatenate([linear_term(vectors, self.shape), self.pairs(vectors), self.deep(flatten(vectors, dense))])
+        deep = self.deep(flatten(vectors, dense, self.shape))
+        return concatenate([linear_term(vectors, self.shape), self.pairs(vectors), deep])

@@ -19,6 +19,8 @@ class Shape(NamedTuple):
     numbers: int
     tasks: int = 1
     attended: tuple[Attended, ...] = ()
+    thinned: range = range(0)
+    """Of the dense features before `thinned.stop`, a model's layers read only these."""
 
     @property
     def vectors(self) -> int:
@@ -27,5 +29,5 @@ class Shape(NamedTuple):
 
     @property
     def flat(self) -> int:
-        """The length of an example's vectors and dense features, end to end."""
-        return self.vectors * self.dim + self.dense
+        """The length of an example's vectors and of the dense features that the layers read, end to end."""
+        return self.vectors * self.dim + len(self.thinned) + self.dense - self.thinned.stop

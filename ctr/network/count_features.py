@@ -1,5 +1,7 @@
 """Dense features made from the store's counts of shows and of each task's labels."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ...common.arrays import BoolArray, Float32Array
@@ -8,7 +10,7 @@ from .base_rate import BaseValue
 from .tasks import Tasks
 
 SMOOTHING = 2.0  # a FID's own click rate counts as much as the base rate once it has about this many clicks
-VALUE_SMOOTHING = 4.0  # its own mean value counts as much as the stream's once it has this many examples
+LIGHT_SMOOTHING = 0.2
 CENTRING_EXAMPLES = 5_000  # about how many examples the centre remembers
 _SHOWS_SCALE = 0.25  # the logarithm of shows varies more than that of the odds
 
@@ -18,27 +20,37 @@ class CountFeatures:
 
     The first is the logarithm of the FID's shows. A binary task's is the FID's smoothed log-odds of a click, less the
     base rate's. A task with squared loss has the FID's smoothed mean, as a logit, with its tails drawn in by asinh.
+
+    Tasks differ in how much their rate varies between FIDs: one like says far more of a user than one click. So with
+    several tasks every other half-life is smoothed lightly, and each task's last layer finds its own mix.
     """
 
-    def __init__(self, slots: int, half_lives: int, tasks: Tasks) -> None:
+    def __init__(self, slots: int, half_lives: Sequence[float], tasks: Tasks) -> None:
         self._tasks = tasks
-        self._is_value = np.array([target.loss == "mse" for target in tasks.targets])
-        self.shape = (1 + len(tasks), slots, half_lives)
+        lives = len(half_lives)
+        self.shape = (1 + len(tasks), slots, lives)
         """An example's features lie in this order."""
-        self.width = (1 + len(tasks)) * slots * half_lives
+        self.width = (1 + len(tasks)) * slots * lives
         self.centre = np.zeros(self.width, np.float32)
-        self._scales = np.repeat(np.array([_SHOWS_SCALE] + [1] * len(tasks), np.float32), slots * half_lives)
+        self._scales = np.repeat(np.array([_SHOWS_SCALE] + [1] * len(tasks), np.float32), slots * lives)
+
+        longest_first = np.argsort(half_lives)[::-1].tolist()
+        self._smoothing = np.full(lives, SMOOTHING, np.float32)
+        self.thinned = range(0)
+        """`Shape.thinned`. With several tasks the core reads only the longest half-life, to keep its cost down."""
+        if len(tasks) > 1 and slots:
+            self._smoothing[longest_first[1::2]] = LIGHT_SMOOTHING
+            self.thinned = range(longest_first[0], self.width, lives)
 
     def __call__(self, counts: Float32Array) -> Float32Array:
         """Map (slots, examples, tasks * 2 * half-lives) counts to (examples, width) features."""
-        per_weight = 1 / self._tasks.base_rates[0].mean_weight  # the counts are sums of weights
+        base_rates = self._tasks.base_rates
         factors = [
-            (base.mean, 2 / base.deviation)
-            if isinstance(base, BaseValue)
-            else ((1 - base.rate) * per_weight / SMOOTHING, base.rate * per_weight / SMOOTHING)
-            for base in self._tasks.base_rates
+            (base.mean, 2 / base.deviation) if isinstance(base, BaseValue) else (1 - base.rate, base.rate)
+            for base in base_rates
         ]
-        features = _ratios(counts, np.float32(per_weight), np.array(factors, np.float32), self._is_value)
+        unit = np.float32(base_rates[0].mean_weight)  # the counts are sums of weights
+        features = _ratios(counts, unit, self._smoothing, np.array(factors, np.float32), self._tasks.is_value)
         np.log(features, out=features)
         features *= self._scales
         features -= self.centre
@@ -51,36 +63,47 @@ class CountFeatures:
 
 
 @kernel
-def _ratios(counts: Float32Array, per_show: np.float32, factors: Float32Array, is_value: BoolArray) -> Float32Array:
+def _ratios(
+    counts: Float32Array, unit: np.float32, smoothing: Float32Array, factors: Float32Array, is_value: BoolArray
+) -> Float32Array:
     """Return the features before their logarithm is taken.
 
     A binary task's `factors` are what a click and a skip count. The other kind's are its mean, and 2 / its deviation.
     """
     slots, examples, _ = counts.shape
     tasks = len(is_value)
-    half_lives = counts.shape[2] // (2 * tasks)
+    lives = len(smoothing)
+    width = slots * lives
     zero = np.float32(0)
     one = np.float32(1)
-    value_prior = np.float32(VALUE_SMOOTHING) / per_show
-    ratios = np.empty((examples, 1 + tasks, slots, half_lives), np.float32)
+    per_show = one / unit
+    priors = np.empty(width, np.float32)
+    for j in range(width):
+        priors[j] = smoothing[j % lives] * unit
+
+    ratios = np.ones((examples, 1 + tasks, width), np.float32)
+    shows = np.empty(width, np.float32)
+    totals = np.empty(width, np.float32)
     for example in range(examples):
         for task in range(tasks):
+            # Gather the counts into lines first, so that the loops below vectorise. Unsigned indices need no test.
+            for slot in range(slots):
+                for life in range(lives):
+                    at = 2 * task * lives + life
+                    shows[np.uint64(slot * lives + life)] = counts[slot, example, np.uint64(at)]
+                    totals[np.uint64(slot * lives + life)] = counts[slot, example, np.uint64(at + lives)]
             first = factors[task, 0]
             second = factors[task, 1]
-            for slot in range(slots):
-                for life in range(half_lives):
-                    at = 2 * task * half_lives + life
-                    shows = counts[slot, example, np.uint64(at)]  # unsigned: no test for a negative index
-                    total = counts[slot, example, np.uint64(at + half_lives)]
-                    if is_value[task]:
-                        logit = (total - shows * first) / (shows + value_prior) * second
-                        size = min(abs(logit), np.float32(1e6))
-                        ratio = size + np.sqrt(one + size * size)
-                        ratio = ratio if logit > 0 else one / ratio
-                    else:
-                        ratio = (one + total * first) / (one + max(shows - total, zero) * second)
-                    ratios[example, 1 + task, slot, life] = ratio
-                    # The shows are those of the task that has the most labels.
-                    most = ratios[example, 0, slot, life] if task else zero
-                    ratios[example, 0, slot, life] = max(most, one + shows * per_show)
-    return ratios.reshape(examples, (1 + tasks) * slots * half_lives)
+            for j in range(width):  # the shows are those of the task that has the most labels
+                ratios[example, 0, j] = max(ratios[example, 0, j], one + shows[j] * per_show)
+            if is_value[task]:
+                for j in range(width):  # at a rate of a half, a click stands for two examples
+                    logit = (totals[j] - shows[j] * first) / (shows[j] + priors[j] + priors[j]) * second
+                    size = min(abs(logit), np.float32(1e6))
+                    ratio = size + np.sqrt(one + size * size)
+                    ratios[example, 1 + task, j] = ratio if logit > 0 else one / ratio
+            else:
+                for j in range(width):
+                    skips = max(shows[j] - totals[j], zero)
+                    ratios[example, 1 + task, j] = (priors[j] + totals[j] * first) / (priors[j] + skips * second)
+    return ratios.reshape(examples, (1 + tasks) * width)

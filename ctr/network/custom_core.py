@@ -8,14 +8,8 @@ Whatever goes wrong inside the class is raised as `BadModel`, which names the cl
 """
 
 import copy
-import importlib
-import pkgutil
-import sys
-import traceback
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -30,6 +24,7 @@ from ..models.shape import Shape
 from ..numeric.groups import EncoderGroup
 from .base_rate import BaseRate
 from .core import Inputs, Learner
+from .custom_class import blamed_on, import_class
 from .encoders import Encoders
 from .last_layer import LastLayer
 from .state import State
@@ -38,7 +33,6 @@ from .tensors import checked_device, load_tensors, seeded, to_array, to_state, t
 from .torch_learner import TorchLearner
 
 _TRIAL_EXAMPLES = 3
-_NOT_THE_USERS = (str(Path(torch.__file__).parent), str(Path(__file__).parent), pkgutil.__file__, importlib.__file__)
 
 
 class ModelVectors(Vectors):
@@ -131,7 +125,7 @@ class CustomCore:
         self._name = name
         self._shape = shape
         self._device = checked_device(device)
-        model_class = _import_class(name)
+        model_class = import_class(name)
         with seeded(seed, self._device):
             with blamed_on(name, "could not be made with the arguments (dims, tasks)"):
                 model = model_class({feature.name: feature.dim for feature in empty.features}, list(tasks))
@@ -214,31 +208,6 @@ class CustomLearner(TorchLearner):
 def _saved(layers: nn.Module) -> dict[str, Tensor]:
     """Return every parameter and buffer. Tied weights come once, under their first name."""
     return dict(layers.named_parameters()) | dict(layers.named_buffers())
-
-
-@contextmanager
-def blamed_on(name: str, what: str) -> Iterator[None]:
-    """Raise any error as a `BadModel` that names the user's innermost line."""
-    try:
-        yield
-    except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        own = [each for each in frames if not each.filename.startswith(("<", *_NOT_THE_USERS))]
-        where = f" ({own[-1].filename}, line {own[-1].lineno})" if own else ""
-        reason = " ".join(str(error).split())[:500]
-        raise BadModel(f"The model {name} {what}: {type(error).__name__}: {reason}{where}") from error
-
-
-def _import_class(name: str) -> type[nn.Module]:
-    """Look among the installed packages, on PYTHONPATH, and last in the working directory."""
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
-    importlib.invalidate_caches()
-    with blamed_on(name, "cannot be imported as package.module:Class from the working directory or PYTHONPATH"):
-        found = pkgutil.resolve_name(name)
-    if not (isinstance(found, type) and issubclass(found, nn.Module)):
-        raise BadModel(f"The model {name} should be a subclass of torch.nn.Module.")
-    return found
 
 
 def _trial_inputs(empty: Batch, shape: Shape) -> Inputs:

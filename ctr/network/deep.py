@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from ...common.arrays import Float32Array
+from ...common.arrays import Float32Array, joined
 from ..models import model_class
 from ..models.arrays import Array
 from ..models.shape import Shape
@@ -17,6 +17,10 @@ from .encoders import Encoders
 from .last_layer import LastLayer
 from .state import State
 from .tensors import checked_device, load_tensors, seeded, to_state, to_tensor
+
+# NumPy predicts a few hundred examples at a time, so that its temporary arrays stay in the processor's cache.
+_CHUNK_FLOATS = 65_536
+_FEWEST_IN_CHUNK = 128
 
 
 class Layers(nn.Module):
@@ -43,11 +47,14 @@ class DeepCore:
             self.layers = Layers(model, shape, groups).to(device).eval()
         self._model = self.layers.model
         self._runs_in_numpy = self.device.type == "cpu" and not self.layers.encoders
+        self._chunk = max(_FEWEST_IN_CHUNK, _CHUNK_FLOATS // shape.flat)
         self.terms = self._model.terms
 
     def __call__(self, inputs: Inputs) -> Float32Array:
         if self._runs_in_numpy:
-            return self._model.forward(self._model.gather(inputs.pooled, inputs.batch), inputs.dense)
+            vectors = self._model.gather(inputs.pooled, inputs.batch)
+            chunks = (slice(start, start + self._chunk) for start in range(0, len(vectors), self._chunk))
+            return joined([self._model.forward(vectors[chunk], inputs.dense[chunk]) for chunk in chunks])
         pooled, dense, numbers = (to_tensor(each, self.device) for each in inputs[:3])
         with torch.inference_mode():
             return self.layers(self._model.gather(pooled, inputs.batch), dense, numbers).cpu().numpy()

@@ -112,7 +112,8 @@ class _Inputs:
         for encoder, slots in self.encoded.items():
             self.dense += _dense_feature_keys(encoder, slots)
         matches = [("match", self.slots[each.sequence]) for each in shape.attended]
-        self.flat = [*product([*self.slots, *matches], range(shape.dim)), *self.dense]
+        read = [*(self.dense[column] for column in shape.thinned), *self.dense[shape.thinned.stop :]]
+        self.flat = [*product([*self.slots, *matches], range(shape.dim)), *read]
         assert isinstance(self.network.last_layer, NewtonHeads)
         self.heads = self.network.last_layer
         inputs = [*self.dense, "bias", *range(self.network.core.terms * shape.tasks)]

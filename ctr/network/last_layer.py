@@ -4,9 +4,8 @@ Behind a built-in model it is a regression for each task, which learns by Newton
 
     logit = base rate's logit + dense . dense weights + bias + terms . term weights
 
-Newton's method is costly for each input, so a task does not read everything. It reads its own count features and
-terms, the shows and the numbers. Of each other task it reads the terms, and the count features of the longest
-half-life. That is how a rare task, such as likes, gains from a common one.
+Newton's method is costly for each input, so a task reads only the shows, the numbers, and its own count features and
+terms. Those of the other tasks reach it through the core.
 """
 
 from abc import ABC, abstractmethod
@@ -69,32 +68,25 @@ class NewtonHeads(LastLayer):
     """Owns a `NewtonLayer` for each task.
 
     All inputs are numbered in one line: the dense features, the constant 1, and the terms. `columns[task]` has the
-    numbers of those that the task reads, in the order of its layer's weights. To that layer, the other tasks' terms are
-    dense features: their weights start at zero.
+    numbers of those that the task reads, in the order of its layer's weights.
 
     `counts` is `CountFeatures.shape`. The count features are the first of the dense features.
     """
 
-    def __init__(self, tasks: Tasks, dense: int, terms: int, counts: tuple[int, int, int], longest_life: int) -> None:
+    def __init__(self, tasks: Tasks, dense: int, terms: int, counts: tuple[int, int, int]) -> None:
         super().__init__(tasks)
         self._dense = dense
         self._terms = terms
+        self._counts_per_task = counts[1] * counts[2]
         count_columns = np.arange(np.prod(counts)).reshape(counts)
         number_columns = np.arange(count_columns.size, dense)
         term_columns = dense + 1 + np.arange(terms * len(tasks)).reshape(terms, len(tasks))
         self.columns: list[Int64Array] = []
         self.layers: list[NewtonLayer] = []
         for task, base_rate in enumerate(tasks.base_rates):
-            others = [other for other in range(len(tasks)) if other != task]
-            parts = [
-                count_columns[[0, 1 + task]],
-                number_columns,
-                count_columns[1:][others, :, longest_life],
-                term_columns[:, others],
-            ]
-            as_dense = np.concatenate([part.ravel() for part in parts])
-            self.columns.append(np.concatenate([as_dense, [dense], term_columns[:, task]]))
-            self.layers.append(NewtonLayer(len(as_dense), terms, base_rate))
+            own_dense = np.concatenate([count_columns[[0, 1 + task]].ravel(), number_columns])
+            self.columns.append(np.concatenate([own_dense, [dense], term_columns[:, task]]))
+            self.layers.append(NewtonLayer(len(own_dense), terms, base_rate))
 
     def _matrix(self) -> Float32Array:
         """Return all weights as (inputs, tasks), with the base rates added to the biases."""
@@ -120,17 +112,23 @@ class NewtonHeads(LastLayer):
 
     def learn(self, derivatives: Derivatives, labelled: np.ndarray) -> None:
         dense, terms, gradients, hessians, _ = derivatives
-        if len(self.layers) == 1:  # it reads every input, so none need be copied
-            self.layers[0].learn(Examples(dense, terms, gradients.ravel(), hessians.ravel()))
-            return
-        inputs = np.hstack([dense, np.ones((len(dense), 1), np.float32), terms])
-        for task, (columns, layer) in enumerate(zip(self.columns, self.layers, strict=True)):
-            rows = np.flatnonzero(labelled[:, task])
-            own = inputs if len(rows) == len(inputs) else inputs[rows]
-            own_dense = own.take(columns[: -self._terms - 1], 1)
-            own_terms = own.take(columns[-self._terms :], 1)
-            if len(rows):
-                layer.learn(Examples(own_dense, own_terms, gradients[rows, task], hessians[rows, task]))
+        is_complete = labelled.all()
+        for task, layer in enumerate(self.layers):
+            own_terms = terms[:, task :: len(self.layers)]
+            parts = [self._own_dense(dense, task), own_terms, gradients[:, task], hessians[:, task]]
+            if not is_complete:
+                parts = [part[labelled[:, task]] for part in parts]
+            if len(parts[0]):
+                layer.learn(Examples(*map(np.ascontiguousarray, parts)))
+
+    def _own_dense(self, dense: Float32Array, task: int) -> Float32Array:
+        """Return the task's `columns` of the dense features. Joining slices is much faster than indexing."""
+        tasks = len(self.layers)
+        if tasks == 1:
+            return dense
+        width = self._counts_per_task
+        own_counts = dense[:, (1 + task) * width : (2 + task) * width]
+        return np.concatenate([dense[:, :width], own_counts, dense[:, (1 + tasks) * width :]], 1)
 
     def _named(self) -> list[tuple[str, NewtonLayer]]:
         """Return each layer with the prefix of its arrays' names. The first has none, as in a model of one task."""

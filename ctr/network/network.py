@@ -67,7 +67,7 @@ class Network:
         self._reads_numbers = bool(self._groups) or is_custom(design.model)
 
         self._scaler = Scaler(np.zeros((3, len(empty.number_slots))))
-        self._count_features = CountFeatures(slots if self._counted else 0, len(spec.half_lives), self.tasks)
+        self._count_features = CountFeatures(slots if self._counted else 0, spec.half_lives, self.tasks)
         self._fade_in = FadeIn(slots)
 
         numbers = len(empty.number_slots) if self._reads_numbers else 0
@@ -75,13 +75,12 @@ class Network:
         dense = self._count_features.width + sum(each.shape[1] for each in number_features)
         dim = max(feature.dim for feature in empty.features)
         attended = attended_sequences(spec, empty.features) if design.model == "din" else ()
-        self.shape = Shape(slots, dim, dense, numbers, len(self.tasks), attended)
+        self.shape = Shape(slots, dim, dense, numbers, len(self.tasks), attended, self._count_features.thinned)
         self._features = self._features_as_read(empty)
         self.core = self._make_core(empty, device, seed)
         self.last_layer: LastLayer = PlainOutputs(self.tasks)
         if not is_custom(design.model):
-            longest_life = int(np.argmax(spec.half_lives))
-            self.last_layer = NewtonHeads(self.tasks, dense, self.core.terms, self._count_features.shape, longest_life)
+            self.last_layer = NewtonHeads(self.tasks, dense, self.core.terms, self._count_features.shape)
 
     def _features_as_read(self, empty: Batch) -> Features:
         """Return the slots with each sequence averaged, unless the model reads it item by item."""

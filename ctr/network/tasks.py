@@ -39,15 +39,15 @@ class Tasks:
 
     def __init__(self, spec: Spec, negative_rate: float) -> None:
         self.targets = spec.targets or (Target("label", "label"),)  # a `Batch` may bring labels that the spec lacks
-        self._is_value = np.array([target.loss == "mse" for target in self.targets])
-        if negative_rate < 1 and self._is_value[0]:
+        self.is_value = np.array([target.loss == "mse" for target in self.targets])
+        if negative_rate < 1 and self.is_value[0]:
             raise InputError(
                 f"A negative rate is about the first task's negatives, but {quote(self.targets[0].name)} has squared "
                 "loss. Put the binary task that the rows were dropped by first."
             )
         self._negative_rate = negative_rate
         self.totals = np.zeros((len(self.targets), TOTALS))
-        kinds = [BaseValue if is_value else BaseRate for is_value in self._is_value]
+        kinds = [BaseValue if is_value else BaseRate for is_value in self.is_value]
         self.base_rates = [kind(totals) for kind, totals in zip(kinds, self.totals, strict=True)]
         self.base_values = {task: each for task, each in enumerate(self.base_rates) if isinstance(each, BaseValue)}
 
@@ -86,7 +86,7 @@ class Tasks:
 
     def derivatives(self, logits: Float32Array, supervision: Supervision) -> tuple[Float32Array, Float32Array]:
         """Return the first and second derivative of each example's weighted loss by each task's logit."""
-        return _derivatives(logits, *supervision, self._is_value)
+        return _derivatives(logits, *supervision, self.is_value)
 
     def outputs(self, logits: np.ndarray) -> Float64Array:
         """Return (examples, tasks) probabilities and values, of the stream as it was before negatives were dropped."""

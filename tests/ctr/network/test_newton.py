@@ -17,7 +17,7 @@ def test_one_pass_over_collinear_features_comes_close_to_the_batch_solution():
     labels = np.float32(random.random(30_000) < 1 / (1 + np.exp(1 - dense @ [2, -2, 1])))
     weights = np.ones(250, np.float32)
     tasks = Tasks(Spec.for_columns(["user"], label="y"), 1.0)
-    layer = NewtonHeads(tasks, 3, 1, (2, 0, 1), 0)
+    layer = NewtonHeads(tasks, 3, 1, (2, 0, 1))
     for part in np.split(np.arange(30_000), 120):
         tasks.observe(labels[part, None], weights)
         supervision = tasks.supervision(labels[part, None], weights)
@@ -29,7 +29,7 @@ def test_one_pass_over_collinear_features_comes_close_to_the_batch_solution():
 def mean_loss_of_one_pass(dense, labels):
     weights = np.ones(250, np.float32)
     tasks = Tasks(Spec.for_columns(["user"], label="y"), 1.0)
-    layer = NewtonHeads(tasks, dense.shape[1], 1, (2, 0, 1), 0)
+    layer = NewtonHeads(tasks, dense.shape[1], 1, (2, 0, 1))
     terms = np.zeros((250, 1), np.float32)
     predicted = []
     for part in np.arange(len(labels)).reshape(-1, 250):
