@@ -1,6 +1,5 @@
-"""Turns a chart into what `pages/charts.js` hands to Chart.js, and gives each name on a page its colour."""
+"""Turns a chart into what `pages/charts.js` hands to Chart.js."""
 
-import colorsys
 import math
 from collections import Counter
 from dataclasses import asdict
@@ -8,19 +7,14 @@ from typing import Any
 
 from ..common.display import shown, visible
 from ..common.page import Axis, BarChart, LineChart
-
-_PALETTE = "#2563eb #ea580c #16a34a #9333ea #dc2626 #0891b2 #ca8a04 #db2777 #7c4a21 #84cc16 #1e3a8a #14b8a6"
-_GREYS = "#64748b #111827 #a8b1bf"  # for references
-_GOLDEN_TURN = (3 - math.sqrt(5)) / 2  # hues this far apart never repeat
+from .colours import Colours
 
 
 class Drawing:
-    """Owns the colours of one page: a name keeps the colour that it was first given, and no two names share one."""
+    """Owns the colours of one page."""
 
     def __init__(self) -> None:
-        self._colours: dict[str, str] = {}
-        self._palette = _PALETTE.split()
-        self._greys = _GREYS.split()
+        self._colours = Colours()
 
     def describe(self, chart: LineChart | BarChart) -> dict[str, Any]:
         return self._lines(chart) if isinstance(chart, LineChart) else self._bars(chart)
@@ -33,7 +27,7 @@ class Drawing:
             series.append(
                 {
                     "name": name,
-                    "colour": self._colour(name, is_reference=line.style == "reference"),
+                    "colour": self._colours.of(name, is_reference=line.style == "reference"),
                     "style": line.style,
                     "points": points,
                     "empty": all(y is None for _, y in points),
@@ -51,30 +45,13 @@ class Drawing:
             series.append(
                 {
                     "name": name,
-                    "colour": self._colour(name),
+                    "colour": self._colours.of(name),
                     "value": value,
                     "text": shown(bar.value, chart.axis.unit),
                     "empty": value is None,
                 }
             )
         return {"kind": "bars", "x": _axis(chart.axis, [each["value"] for each in series]), "series": series}
-
-    def _colour(self, name: str, *, is_reference: bool = False) -> str:
-        if name not in self._colours:
-            unused = self._greys if is_reference and self._greys else self._palette
-            self._colours[name] = unused.pop(0) if unused else self._new_colour()
-        return self._colours[name]
-
-    def _new_colour(self) -> str:
-        step = len(self._colours)
-        taken = {*self._colours.values(), *self._greys}
-        while True:
-            lightness = 0.28 + 0.24 * (step * math.sqrt(2) % 1)
-            channels = colorsys.hls_to_rgb(step * _GOLDEN_TURN % 1, lightness, 0.7)
-            colour = "#" + bytes(round(255 * channel) for channel in channels).hex()
-            if colour not in taken:
-                return colour
-            step += 1
 
 
 def _distinct(names: list[str]) -> list[str]:

@@ -6,6 +6,7 @@ needs no other file, and nothing else in it can run.
 
 import base64
 import hashlib
+import re
 from functools import cache
 from itertools import groupby
 from pathlib import Path
@@ -21,6 +22,7 @@ from .drawing import Drawing
 
 PAGES = Path(__file__).parent / "pages"
 CHART_SCRIPTS = ("vendor/chart.js/chart.umd.min.js", "charts.js", "tables.js")
+_NUMERIC = re.compile(r"[-+≤>]? ?[0-9]")
 
 
 class Assets(NamedTuple):
@@ -62,11 +64,12 @@ def _grouped(blocks: list[Block]) -> list[tuple[bool, list[Block]]]:
 
 
 def _alignments(table: Table) -> list[str]:
-    """Return each column's class: "text" if it has words and no numbers, and otherwise "number"."""
-    alignments = []
-    for index in range(len(table.columns)):
+    """Return each column's class: "text" if it holds words, and no number or text that starts as a number does."""
+    alignments = ["text"]  # the first names the row
+    for index in range(1, len(table.columns)):
         values = [row[index] for row in table.rows if row[index] is not None]
-        alignments.append("text" if values and all(isinstance(value, str) for value in values) else "number")
+        are_words = [isinstance(value, str) and not _NUMERIC.match(value) for value in values]
+        alignments.append("text" if values and all(are_words) else "number")
     return alignments
 
 

@@ -16,12 +16,13 @@ from ...store import Store
 from ...store.explain_row import MAX_EXPLAINED
 from .. import schemas
 from ..access import Access
+from ..advice import pick_section
 from ..charts import curve_line
 from ..commands import training_commands
 from ..metrics import Meters
 from ..rendering import CHART_SCRIPTS, assets, render, render_body
 from ..replies import json_reply
-from .cost import cost_section, pick_section
+from .cost import cost_section
 from .facts import FactReader, Facts
 from .loop import learner_figure, loop_section
 from .model import model_figures, model_sections, model_verdict
@@ -78,14 +79,14 @@ def add_console(api: APIRouter, store: Store, meters: Meters, access: Access) ->
 
 
 def console_page(facts: Facts, commands: list[str], advice: str) -> Page:
-    size = Figure("Memory", facts.size.stats.bytes, f"{facts.size.stats.rows:,} embedding rows.", "bytes")
+    size = Figure("Size", facts.size.stats.bytes, f"{facts.size.stats.rows:,} embedding rows.", "bytes")
     glance = Section("At a glance", [Figures([*model_figures(facts), learner_figure(facts), size])])
     has_model = facts.learning.model.version > 0
     sections = [glance] if has_model else []
     sections += model_sections(facts, commands, advice)
     if has_model or facts.spec.join_window is not None:
         sections.append(loop_section(facts, commands[1:]))
-    sections += [cost_section(facts), pick_section(facts)]
+    sections += [cost_section(facts), pick_section(facts.spec, facts.size.stats)]
     return Page(facts.spec.name, sections, model_verdict(facts))
 
 
@@ -101,9 +102,10 @@ def _advice(spec: Spec, store: Store, access: Access) -> str:
 def _offered_slots(spec: Spec) -> list[dict[str, Any]]:
     """Return each slot for Explain, with the column of each value that it needs: its own, or those of its parts."""
     column_of = {feature.name: feature.column for feature in spec.features}
+    clock = "the wall clock" if spec.time is None else "event time"
     offered = []
     for feature in spec.features:
         part_of = {column_of[part]: part for part in feature.cross or [feature.name]}
         inputs = [{"column": column, "label": visible(part)} for column, part in part_of.items()]
-        offered.append({"name": feature.name, "label": visible(feature.name), "inputs": inputs})
+        offered.append({"name": feature.name, "label": visible(feature.name), "inputs": inputs, "clock": clock})
     return offered

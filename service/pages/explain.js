@@ -63,7 +63,7 @@ function explanationCard(found, slot, values) {
     found.range && ["Bucket", found.range, "These numbers share its FID."],
     ["FID", found.fid, `In mode ${found.mode}.`],
     found.occurrences !== null && ["Seen", found.occurrences.toLocaleString("en"), "Times, towards min_count."],
-    ["Age", hasRow ? duration(found.age_seconds) : "-", "Since it was last updated or renewed."],
+    ["Age", hasRow ? duration(found.age_seconds) : "-", `Since it was last updated or renewed, by ${slot.clock}.`],
     ["Remaining life", hasRow ? life : "-", "Unless it is seen again."],
   ];
   const items = facts

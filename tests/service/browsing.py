@@ -38,6 +38,10 @@ for (const plot of document.querySelectorAll(".plot")) {
     const labels = new Set(scale.ticks.map((tick) => tick.label).filter((label) => /\\d/.test(label)));
     if (labels.size < 2 || labels.size < scale.ticks.length) fault(`an axis has the numbers ${[...labels]}`);
   }
+  const boxes = chart.scales.x.ticks.map(({ value, label }) => [chart.scales.x.getPixelForValue(value), label]);
+  chart.ctx.font = Chart.helpers.toFont(Chart.defaults.font).string;
+  const room = ([left, one], [right, other]) => right - left - chart.ctx.measureText(one + other).width / 2;
+  if (boxes.slice(1).some((box, index) => room(boxes[index], box) < 2)) fault("the axis's numbers collide");
   if (!isLine) continue;
   const lines = chart.data.datasets;
   if (new Set(lines.map((line) => line.borderColor)).size < lines.length) fault("lines share a colour");

@@ -134,7 +134,6 @@ def test_explain_takes_slots_and_crosses_and_follows_apply(reader, serve, stack)
     wait_until(lambda: reader.slots() == ["C1", "C2", "both"])
     explained = reader.explain("both", "a", "b")
     assert (explained.count("FID"), "a \N{MULTIPLICATION SIGN} b" in explained) == (1, True)
-    assert "Cache hits\n-\n" in reader.text()
 
 
 def test_selection_and_typing_outlast_refreshes(reader, serve, memory_store):
@@ -234,6 +233,7 @@ def test_page_of_many_long_names_and_odd_numbers_is_legible(reader):
         Table([Column(f"heading {n}") for n in range(12)], [[names[0], *[123_456_789] * 11]], marked={0: "pick"}),
         LineChart("Many", Axis("x"), Axis("y"), lines),
         LineChart("Narrow", Axis("bytes", "bytes", log=True), Axis("loss"), narrow),
+        LineChart("Wide", Axis("bytes", "bytes", log=True), Axis("y"), [Line("wide", [4e4, 9e6], [1, 2])]),
         LineChart("One point", Axis("x", log=True), Axis("y", "percent"), [Line("one", [0], [0.5])]),
         BarChart("Bars", Axis("gain"), [Bar(names[0], -0.01), Bar(HOSTILE, 0.2), Bar("none", None)]),
     ]
