@@ -202,6 +202,34 @@ def test_prior_covers_each_task(memory_store, connect):
     assert http.post("/v1/feedback", json={"id": "a", "row": 1, "labels": {"like": 1}}).status_code == 422
 
 
+@pytest.mark.parametrize("names", [["click", "seconds"], ["seconds", "click"]])
+def test_each_task_has_its_outputs_and_can_rank(memory_store, connect, names):
+    store = memory_store(SLOTS, tasks={name: TASKS[name] for name in names}, counts=True)
+    train(store, "dcn")
+    http = connect(store)
+    expected = Predictor(store)(ROWS).outputs
+
+    def predict(**fields):
+        return http.post("/v1/predict", json={"rows": ROWS, "top": 3} | fields).json()
+
+    def best(worth):
+        return np.argsort(-worth)[:3].tolist()
+
+    reply = predict()
+    assert list(reply["outputs"]) == list(expected) == names
+    np.testing.assert_allclose(list(reply["outputs"].values()), list(expected.values()), rtol=1e-5)
+    assert reply["probabilities"] == reply["outputs"][names[0]]
+    assert reply["order"] == best(expected[names[0]]) != predict(rank_by=names[1])["order"] == best(expected[names[1]])
+    assert predict(rank_by={"click": 100, "seconds": -1})["order"] == best(
+        100 * expected["click"] - expected["seconds"]
+    )
+    assert 'Did you mean "click"' in predict(rank_by="clicks")["detail"]
+
+    table, _ = read_arrow(http.post("/v1/predict", json={"rows": ROWS}, headers={"accept": ARROW}).content)
+    by_column = {f"outputs.{name}": values for name, values in reply["outputs"].items()}
+    assert table.to_pydict() == {"probabilities": reply["probabilities"]} | by_column
+
+
 @pytest.mark.parametrize("slots", [None, ["history"], ["item"]])
 def test_lookup_sends_the_context_once_on_request(store, http, monkeypatch, slots):
     body = {"rows": ROWS, "context": {"user": 1, "history": [1, 2, 3]}, "counts": True, "slots": slots}
