@@ -33,7 +33,9 @@ SEQUELS = {
 def _scores(order: np.ndarray, films: pl.DataFrame) -> list[str]:
     genres = [set((text or "").split("|")) for text in films["genres"]]
     nearest = order[:, :NEAREST].tolist()
-    overlaps = [len(own & genres[j]) / len(own | genres[j]) for own, row in zip(genres, nearest, strict=True) for j in row]
+    overlaps = [
+        len(own & genres[j]) / len(own | genres[j]) for own, row in zip(genres, nearest, strict=True) for j in row
+    ]
     place = {film: number for number, film in enumerate(films["item"])}
     pairs = [(place[first], place[second]) for first, second in SEQUELS.values() if place.keys() >= {first, second}]
     ranks = [1 + order[first].tolist().index(second) for first, second in pairs]

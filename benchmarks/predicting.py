@@ -104,7 +104,9 @@ def main(turns: int = 3, seconds: int = 3, latency_seconds: int = 6, trained_row
             neighbours = {
                 "Alone": nullcontext(),
                 "Beside a running trainer": _trainer_running([*FIDSTORE, "train", f"{folder}/rest.csv", *where]),
-                f"Beside requests of {LARGE_ROWS:,} rows": _large_requests_running(url, features[:LARGE_ROWS].to_dicts()),
+                f"Beside requests of {LARGE_ROWS:,} rows": _large_requests_running(
+                    url, features[:LARGE_ROWS].to_dicts()
+                ),
             }
             table = []
             for title, neighbour in neighbours.items():

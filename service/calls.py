@@ -17,6 +17,7 @@ from ..featurizer import Batch, Featurizer
 from ..featurizer.batch import as_floats
 from ..featurizer.context import ContextFeaturizer
 from ..featurizer.featurizer import Outcomes
+from ..featurizer.parsing.nested import flatten
 from ..store import Mark, Store
 from ..store.batches import join_codes
 from ..store.explain_row import MAX_EXPLAINED
@@ -99,10 +100,11 @@ class Calls:
 
     def explain_row(self, request: schemas.ExplainRequest, arrow: bool, ticket: Ticket) -> Reply:
         spec = self.store.spec
-        has_lists = any(isinstance(value, list) for value in request.row.values())
+        row = {path: cells[0] for path, cells in flatten({key: [value] for key, value in request.row.items()}).items()}
+        has_lists = any(isinstance(value, list) for value in row.values())
         may_have_many = has_lists or any(feature.split for feature in spec.features)
         ticket.take(costs.explanations(len(spec.features) * (MAX_EXPLAINED if may_have_many else 1), spec))
-        return json_reply(explain_values(self.store, request.row))
+        return json_reply(explain_values(self.store, row))
 
     def _make_featurizer(self, slots: frozenset[str] | None, outcomes: _Outcomes) -> Featurizer:
         spec = self.store.spec

@@ -41,7 +41,9 @@ def export_vectors(store: Store, path: str | PathLike[str], slot: str | None = N
     # A slot that shares another's rows has no id, and is written only when it is asked for by name.
     features = spec.pick([slot]) if slot else [each for each in spec.features if spec.slots[each.name].id]
     if not any(spec.setting(feature.name, "mode").kind == "full" for feature in features):
-        raise InputError('Only mode "full" keeps the FIDs that its rows are of. For other modes, give --slot and --values.')
+        raise InputError(
+            'Only mode "full" keeps the FIDs that its rows are of. For other modes, give --slot and --values.'
+        )
     count = 0
     with replacing(Path(path)) as partial, partial.open("wb") as file, pq.ParquetWriter(file, _COLUMNS) as writer:
         waiting = []

@@ -12,7 +12,12 @@ from fidstore.store.modes import MODES
 
 from ...conftest import make_spec
 
-LOG = [{"item": "007", "kind": "film"}, {"item": "a,b", "kind": "book"}, {"item": None}, {"item": "007", "kind": "film"}]
+LOG = [
+    {"item": "007", "kind": "film"},
+    {"item": "a,b", "kind": "book"},
+    {"item": None},
+    {"item": "007", "kind": "film"},
+]
 
 
 def learn(store, rows, **options):
