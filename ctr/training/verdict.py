@@ -37,6 +37,8 @@ def judge(scores: Scores) -> Verdict:
     >>> judge(Scores(rows=9000, rmse=1.2, base_rmse=1.5)).text
     'Learning: RMSE is 20.0% below that of always predicting the mean (1.2 against 1.5).'
     """
+    if not scores.rows:
+        return Verdict(level="unknown", text="Cannot be judged: there are no scores of labelled examples.")
     if scores.rows - scores.guessed_rows < FEWEST_EXAMPLES:
         return Verdict(level="unknown", text=f"Too early to tell: only {scores.rows:,} examples have a label.")
     if scores.rmse is not None:
