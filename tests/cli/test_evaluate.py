@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 from fidstore.common.auc import auc
+from fidstore.ctr.evaluation import importance
 from fidstore.ctr.evaluation import segments as segmenting
 from fidstore.service.server import serving
 from fidstore.store import open_store
@@ -123,3 +124,18 @@ def test_no_embedding_row_is_renewed(fidstore, stack, tmp_path, over_http):
 
     assert remaining_after("evaluate") < 20
     assert remaining_after("predict") >= 100
+
+
+def test_importance_shuffles_whole_sequences_drawn_from_a_bounded_sample(fidstore, tmp_path, monkeypatch):
+    monkeypatch.setattr(importance, "_SAMPLE_EXAMPLES", 100)
+    lengths = np.random.default_rng(0).integers(1, 5, (2, 5000))
+    tags, noise = (["|".join("abcd"[:length]) for length in each] for each in lengths)
+    rows = pl.DataFrame({"tags": tags, "noise": noise, "click": (lengths[0] > 2).astype(int)})
+    rows.write_csv("train.csv")
+    rows.sort("click").write_csv("test.csv")
+    slots = 'noise = { id = 1, split = "|" }\ntags = { id = 2, split = "|", pooling = "none" }'
+    (tmp_path / "spec.toml").write_text(f'label = "click"\ncounts = true\n[slots]\n{slots}')
+    fidstore("train", "train.csv", "--spec", "spec.toml", "--model", "lr")
+    found = json.loads(fidstore("evaluate", "test.csv", "--json", "--importance").out)["importance"]
+    losses = {each["slot"]: each["auc_loss"] for each in found}
+    assert losses == pytest.approx({"tags": 0.5, "noise": 0}, abs=0.04)
