@@ -34,11 +34,10 @@ def find_layout(lines: list[str], wanted: Sequence[str], separators: str = SEPAR
         return None
     by_separator = [[_as_header(line, separator, number) for number, line in numbered] for separator in separators]
     if all(name.isdecimal() for name in wanted):
-        rows = max(by_separator, key=_likelihood)
+        rows = max(map(_without_title, by_separator), key=_likelihood)
         if len(separators) > 1 and not _is_regular(rows) and all("::" in line for _, line in numbered):
             return Layout(rows[0].separator, ["1"], 0, spaced=False, has_header=False)  # none of them is its separator
-        has_title = len(rows[0].header) == 1 and _is_regular(rows[1:]) and len(rows[1].header) > 2
-        return _without_header(rows[1] if has_title else rows[0])
+        return _without_header(rows[0])
 
     candidates = [layout for of_line in zip(*by_separator, strict=True) for layout in of_line]
     wanted_names = set(map(plain_name, wanted))
@@ -64,6 +63,12 @@ def _is_regular(rows: list[Layout]) -> bool:
     """Return whether nearly all the lines have one number of cells, which is more than 1."""
     widths = [len(row.header) for row in rows]
     return bool(widths) and mode(widths) > 1 and 5 * widths.count(mode(widths)) >= 4 * len(widths)
+
+
+def _without_title(rows: list[Layout]) -> list[Layout]:
+    """Leave out a first line of one cell, above rows of many."""
+    has_title = len(rows) > 2 and len(rows[0].header) == 1 and len(rows[1].header) > 2 and _is_regular(rows[1:])
+    return rows[1:] if has_title else rows
 
 
 def _likelihood(rows: list[Layout]) -> tuple[bool, bool, int]:
