@@ -39,7 +39,10 @@ def parse_cells(text: bytes, layout: Layout) -> list[pa.RecordBatch]:
     names = [str(position) for position in range(len(layout.header))]
     reading = pyarrow.csv.ReadOptions(column_names=names, block_size=len(text) + 1, use_threads=False)
     as_text = pyarrow.csv.ConvertOptions(
-        column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
+        column_types=dict.fromkeys(names, pa.string()),
+        null_values=[""],
+        strings_can_be_null=True,
+        check_utf8=not text.isascii(),
     )
     parsing = pyarrow.csv.ParseOptions(delimiter=layout.separator, newlines_in_values=b'"' in text)
     try:

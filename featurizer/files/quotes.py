@@ -15,6 +15,7 @@ import re
 from functools import cache
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute
 
@@ -76,6 +77,8 @@ class Quotes:
         simple = rb'(?:"(?:[^\\%b]|""|\\[^%b])*"|%b|)' % (doubtful, doubtful, bare)
         self._all_simple = (rb"\A(?:%b[%b\r\n])*%b\z" % (simple, mark, simple)).decode()
         self._simple_lines = re.compile(rb'(?:(?:[^"\r\n]*+|%b(?:%b%b)*+)[\r\n])*+' % (simple, mark, simple))
+        standard = rb'(?:"(?:[^"]|"")*"|[^"%b\r\n]*)' % mark
+        self._all_standard = (rb"\A(?:%b(?:%b|\r?\n))*\z" % (standard, mark)).decode()
         self._quoted_cell = re.compile(_DOUBLED + b'"')
 
     def split(self, line: bytes) -> list[bytes]:
@@ -95,8 +98,8 @@ class Quotes:
         """
         if b'"' not in text or compute.match_substring_regex(pa.scalar(text), self._all_simple).as_py():
             return text, b""
-        done = []
-        start = 0
+        start = self._standard_start(text, width)
+        done = [text[:start]]
         while start < len(text):
             end = self._simple_lines.match(text, start).end()  # pyright: ignore[reportOptionalMemberAccess]
             if end > start:
@@ -110,6 +113,31 @@ class Quotes:
                 end = row.end
             start = end
         return b"".join(done), text[start:]
+
+    def _standard_start(self, text: bytes, width: int) -> int:
+        """Return the length of the text's whole rows if `_standard_row` would leave them all as they are, or else 0.
+
+        This is the quick way for a file with many cells of several lines. A place is inside quotes if an odd number
+        of quotes come before it.
+        """
+        characters = np.frombuffer(text, np.uint8)
+        is_inside = np.logical_xor.accumulate(characters == ord('"'))
+        line_ends = np.flatnonzero(characters == ord("\n"))
+        last_lines = np.flatnonzero(~is_inside[line_ends])  # of each row
+        if not len(last_lines):
+            return 0
+        line_ends = line_ends[: last_lines[-1] + 1]
+        separators = np.flatnonzero(characters == ord(self._separator))
+        cells_by_row = np.diff(separators[~is_inside[separators]].searchsorted(line_ends[last_lines]), prepend=0) + 1
+        cells_by_line = np.diff(separators.searchsorted(line_ends), prepend=0) + 1
+        is_blank = np.diff(line_ends, prepend=-1) <= 1 + (characters[line_ends - 1] == ord("\r"))
+        is_no_row = (cells_by_line != width) & ~is_blank
+        has_line_that_is_no_row = np.diff(np.cumsum(is_no_row)[last_lines], prepend=0) > 0
+        is_one_line = np.diff(last_lines, prepend=-1) == 1
+        if not ((cells_by_row == width) & (is_one_line | has_line_that_is_no_row)).all():
+            return 0
+        end = int(line_ends[-1]) + 1
+        return end if compute.match_substring_regex(pa.scalar(text[:end]), self._all_standard).as_py() else 0
 
     def _standard_row(self, text: bytes, start: int, width: int, may_go_on: bool) -> _Row:
         row = self._parse(self._doubled, text, start, may_go_on)
