@@ -8,7 +8,7 @@ from ...common.errors import InputError, quote, suggest
 from ..parsing.names import plain_name
 from .dialect import Dialect
 from .parts import Part
-from .pieces import Piece
+from .pieces import Piece, Unreadable
 from .streams import COMPRESSIONS, open_binary
 
 __all__ = ["CHUNK_ROWS", "COMPRESSIONS", "RowFile", "open_binary"]
@@ -36,7 +36,7 @@ class RowFile(ABC):
         return self
 
     @abstractmethod
-    def pieces(self, everything: bool = False) -> Generator[Piece, None, None]:
+    def pieces(self, everything: bool = False) -> Generator[Piece | Unreadable, None, None]:
         """Cut the file between rows. A piece has the wanted columns, or with `everything` all of them."""
 
     @abstractmethod

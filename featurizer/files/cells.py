@@ -4,16 +4,16 @@ Every cell is read as text, so that "007" and "NA" stay what they are.
 """
 
 import weakref
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial, reduce
 from queue import Empty, SimpleQueue
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute
 import pyarrow.csv
 
-from ...common.errors import InputError
 from .header import Layout
 
 compute: Any = pyarrow.compute  # its functions are made at run time, so a type checker cannot see them
@@ -21,17 +21,15 @@ compute: Any = pyarrow.compute  # its functions are made at run time, so a type 
 _MOST_SECONDS_TO_RELEASE = 30
 
 
-class RaggedRow(InputError):
-    """A row has the wrong number of `cells`. `number` counts the rows of the text from 1."""
+class RaggedRow(NamedTuple):
+    """A row with the wrong number of `cells`. `number` counts the rows of the text from 1."""
 
-    def __init__(self, number: int, cells: int) -> None:
-        super().__init__(number, cells)
-        self.number = number
-        self.cells = cells
+    number: int
+    cells: int
 
 
-def parse_cells(text: bytes, layout: Layout) -> list[pa.RecordBatch]:
-    """Return the rows that are not blank, with every column, and null for an empty cell."""
+def parse_cells(text: bytes, layout: Layout) -> Iterator[pa.RecordBatch | RaggedRow]:
+    """Yield the rows that are not blank, in order. A batch has every column, and null for an empty cell."""
     # One of Arrow's own threads may be the last to hold what it was given. If that is a Python object, it takes the
     # GIL to free it, and if Python is exiting by then, that aborts the process. So Arrow gets its own copy of the text.
     copy = pa.allocate_buffer(len(text))
@@ -45,28 +43,32 @@ def parse_cells(text: bytes, layout: Layout) -> list[pa.RecordBatch]:
         check_utf8=not text.isascii(),
     )
     parsing = pyarrow.csv.ParseOptions(delimiter=layout.separator, newlines_in_values=b'"' in text)
+    invalid = []
     try:
-        blocks = pyarrow.csv.read_csv(pa.BufferReader(copy), reading, parsing, as_text).to_batches()
+        table = pyarrow.csv.read_csv(pa.BufferReader(copy), reading, parsing, as_text)
     except pa.ArrowInvalid:
-        blocks = _parse_ragged(copy, layout.separator, reading, as_text)
-    return [_without_blank_rows(_without_leading_spaces(block) if layout.spaced else block) for block in blocks]
+        table, invalid = _parse_ragged(copy, layout.separator, reading, as_text)
+    start = 0
+    for earlier, row in enumerate(invalid):
+        stop = row.number - 1 - earlier
+        yield from _cleaned(table[start:stop], layout)
+        start = stop
+        if row.text.strip(f" \t{layout.separator}"):
+            yield RaggedRow(row.number, row.actual_columns)
+    yield from _cleaned(table[start:], layout)
 
 
-def _parse_ragged(text: pa.Buffer, separator: str, reading: Any, converting: Any) -> list[pa.RecordBatch]:
-    """Parse text in which a row has the wrong number of cells. That is an error unless the row is blank."""
-    ragged: list[pyarrow.csv.InvalidRow] = []
-    handler = partial(_skip_if_blank, separator, ragged)
+def _parse_ragged(text: pa.Buffer, separator: str, reading: Any, converting: Any) -> tuple[pa.Table, list[Any]]:
+    """Return the rows that have the right number of cells, and Arrow's description of each of the others."""
+    invalid: list[pyarrow.csv.InvalidRow] = []
+    handler = partial(_set_aside, invalid)
     parsing = pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=handler)
     # The handler is a Python object, so this function does not end until Arrow has freed it.
     freed = SimpleQueue()
     watch = weakref.ref(handler, freed.put)
     del handler
     try:
-        return list(pyarrow.csv.open_csv(pa.BufferReader(text), reading, parsing, converting))
-    except pa.ArrowInvalid:
-        if not ragged:
-            raise
-        raise RaggedRow(ragged[0].number, ragged[0].actual_columns) from None
+        return pyarrow.csv.open_csv(pa.BufferReader(text), reading, parsing, converting).read_all(), invalid
     finally:
         del parsing
         with suppress(Empty):
@@ -74,12 +76,14 @@ def _parse_ragged(text: pa.Buffer, separator: str, reading: Any, converting: Any
         del watch
 
 
-def _skip_if_blank(separator: str, ragged: list[Any], row: pyarrow.csv.InvalidRow) -> str:
-    """Tell Arrow what to do with a row that has the wrong number of cells. If it is not blank, keep it in `ragged`."""
-    if not row.text.strip(f" \t{separator}"):
-        return "skip"
-    ragged.append(row)
-    return "error"
+def _set_aside(invalid: list[Any], row: pyarrow.csv.InvalidRow) -> str:
+    invalid.append(row)
+    return "skip"
+
+
+def _cleaned(table: pa.Table, layout: Layout) -> Iterator[pa.RecordBatch]:
+    for block in table.to_batches() if len(table) else ():
+        yield _without_blank_rows(_without_leading_spaces(block) if layout.spaced else block)
 
 
 def _without_leading_spaces(block: pa.RecordBatch) -> pa.RecordBatch:

@@ -21,7 +21,7 @@ from .base import RowFile
 from .cells import RaggedRow, parse_cells
 from .foreign import refuse_by_lines
 from .header import HEADER_WITHIN_LINES, SEPARATORS, Layout, find_layout
-from .pieces import Piece, TextCells, with_constants
+from .pieces import Piece, TextCells, Unreadable, with_constants
 from .prefetch import prefetch
 from .quotes import OpenQuote, quotes_for
 from .streams import not_text, open_as_utf8
@@ -42,7 +42,7 @@ class DelimitedFile(RowFile):
         self._absent_positions = positions
         return self
 
-    def pieces(self, everything: bool = False) -> Generator[Piece, None, None]:
+    def pieces(self, everything: bool = False) -> Generator[Piece | Unreadable, None, None]:
         with closing(prefetch(self._blocks(), depth=1)) as blocks:
             layout, rows = self._read_layout(next(blocks, b""))
             if layout is None:
@@ -53,6 +53,9 @@ class DelimitedFile(RowFile):
                 self._refuse_one_column(layout.header[0], everything)
             positions = self.locate(layout.header, self.wanted, everything)
             for block in self._parse(chain([rows], blocks), layout):
+                if isinstance(block, Unreadable):
+                    yield block
+                    continue
                 columns = block.select(list(positions.values())).rename_columns(list(positions))
                 yield TextCells(with_constants(columns, self.constants(everything), len(block)))
 
@@ -142,7 +145,7 @@ class DelimitedFile(RowFile):
             'something other than a tab, comma, semicolon or bar, give that, as in --separator "::" or --separator " ".'
         )
 
-    def _parse(self, blocks: Iterator[bytes], layout: Layout) -> Iterator[pa.RecordBatch]:
+    def _parse(self, blocks: Iterator[bytes], layout: Layout) -> Iterator[pa.RecordBatch | Unreadable]:
         quotes = quotes_for(layout.separator.encode())
         width = len(layout.header)
         lines_before = layout.skipped_lines
@@ -151,19 +154,20 @@ class DelimitedFile(RowFile):
             text = unfinished + (block or b"")
             try:
                 rows, unfinished = quotes.standardise(text, width, wait_within=0 if block is None else MAX_ROW_BYTES)
-                batches = parse_cells(rows, layout) if rows and not rows.isspace() else []
             except OpenQuote as error:
                 line = lines_before + _count_lines(text[: error.position]) + 1
                 raise InputError(f"{self.path}, line {line}: {error}") from None
-            except RaggedRow as error:
-                separator = self._long_separator or layout.separator
-                raise InputError(
-                    f"{self.path}, line {lines_before + error.number}: {error.cells} cells, where the file has {width} "
-                    f"columns. Put quotes round a cell that holds {separator!r}, and close each quote. If that is not "
-                    "the file's separator, give --separator."
-                ) from None
+            for parsed in parse_cells(rows, layout) if rows and not rows.isspace() else ():
+                if isinstance(parsed, RaggedRow):
+                    yield Unreadable(
+                        f"{self.path}, line {lines_before + parsed.number}: {parsed.cells} cells, where the file has "
+                        f"{width} columns. Put quotes round a cell that holds "
+                        f"{self._long_separator or layout.separator!r}, and close each quote. If that is not the "
+                        "file's separator, give --separator."
+                    )
+                else:
+                    yield self._with_long_separator(parsed) if self._long_separator and b'"' in rows else parsed
             lines_before += _count_lines(rows)
-            yield from map(self._with_long_separator, batches) if self._long_separator and b'"' in rows else batches
 
     def _with_long_separator(self, block: pa.RecordBatch) -> pa.RecordBatch:
         """Put the separator back where it was inside quotes."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..parsing.nested import flatten, has_path
 from .base import CHUNK_ROWS, RowFile
-from .pieces import JsonLines, Piece, parse_line
+from .pieces import JsonLines, Piece, Unreadable, parse_line
 from .streams import open_as_utf8
 
 __all__ = ["JsonLinesFile", "parse_line"]
@@ -23,10 +23,11 @@ class JsonLinesFile(RowFile):
         constants = {name: value for name, value in self.constants(everything).items() if name in self.part.partitions}
         for piece, is_last in self._cut(constants):
             if unseen:
-                unseen = _not_in(piece.rows(), unseen)
-                first_rows = first_rows or piece.rows()[:_ROWS_TO_SUGGEST_FROM]
+                unseen = _not_in(_readable(piece), unseen)
+                first_rows = first_rows or _readable(piece)[:_ROWS_TO_SUGGEST_FROM]
             # Rows may leave keys out, so only the end of the file shows that a column is not there.
             if unseen and first_rows and is_last:
+                piece.rows()  # an unreadable line may be the one that has the column, so that is reported first
                 columns = {key: [row.get(key) for row in first_rows] for row in first_rows for key in row}
                 raise self.missing_column(min(unseen), list(flatten(columns)))
             yield piece
@@ -34,7 +35,7 @@ class JsonLinesFile(RowFile):
     def lacks(self) -> list[str]:
         unseen = self.wanted
         for piece, _ in self._cut({}):
-            unseen = _not_in(piece.rows(), unseen)
+            unseen = _not_in(_readable(piece), unseen)
             if not unseen:
                 break
         return unseen
@@ -46,6 +47,10 @@ class JsonLinesFile(RowFile):
             while lines := list(islice(file, CHUNK_ROWS)):
                 yield JsonLines(lines, constants, str(self.path), number), not file.peek(1)
                 number += len(lines)
+
+
+def _readable(piece: Piece) -> list[dict[str, Any]]:
+    return [row for run in piece.runs() if not isinstance(run, Unreadable) for row in run]
 
 
 def _not_in(rows: list[dict[str, Any]], names: list[str]) -> list[str]:

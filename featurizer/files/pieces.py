@@ -6,6 +6,8 @@ A piece can be packed and sent to another process, which does the rest of the pa
 import codecs
 import io
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from itertools import groupby
 from typing import Any, Self
 
 import polars as pl
@@ -13,8 +15,28 @@ import pyarrow as pa
 import pyarrow.ipc
 from pydantic_core import from_json, to_json
 
-from ...common.errors import InputError
+from ...common.errors import CellError, InputError
 from ..forking import polars_is_usable
+
+
+class RowError(CellError):
+    """A row that cannot be cut into cells. Its `problem` says where it is."""
+
+    def __str__(self) -> str:
+        return self.problem
+
+
+class Unreadable:
+    """Stands in a file's order for one row that cannot be cut into cells, so that it can be counted and skipped."""
+
+    def __init__(self, message: str) -> None:
+        self.message = message
+
+    def __len__(self) -> int:
+        return 1
+
+    def runs(self) -> Iterator[Any]:
+        yield self
 
 
 class Piece(ABC):
@@ -25,6 +47,10 @@ class Piece(ABC):
     @abstractmethod
     def rows(self) -> Any:
         """Return the rows in a form that a `Featurizer` takes. They are parsed once, and kept."""
+
+    def runs(self) -> Iterator[Any]:
+        """Yield the readable rows in runs, as `rows` gives them, and an `Unreadable` for each of the others."""
+        yield self.rows()
 
     @abstractmethod
     def pack(self) -> bytes: ...
@@ -80,19 +106,37 @@ class JsonLines(Piece):
         self._source = source
         self._first_number = first_number
         self._length = len(lines) - sum(map(bytes.isspace, lines))
-        self._rows: list[dict[str, Any]] | None = None
+        self._runs: list[list[dict[str, Any]] | Unreadable] | None = None
 
     def __len__(self) -> int:
         return self._length
 
     def rows(self) -> list[dict[str, Any]]:
-        if self._rows is None:
-            where = f"{self._source}, line "
-            numbered = enumerate(self._lines, start=self._first_number)
-            self._rows = [parse_line(line, f"{where}{number}") for number, line in numbered if not line.isspace()]
-            if self._constants:
-                self._rows = [self._constants | row for row in self._rows]
-        return self._rows
+        rows = []
+        for run in self.runs():
+            if isinstance(run, Unreadable):
+                raise InputError(run.message)
+            rows += run
+        return rows
+
+    def runs(self) -> Iterator[Any]:
+        if self._runs is None:
+            self._runs = []
+            for kind, group in groupby(self._parse(), type):
+                rows = list(group)
+                self._runs += rows if kind is Unreadable else [rows]
+        return iter(self._runs)
+
+    def _parse(self) -> Iterator[Any]:
+        where = f"{self._source}, line "
+        for number, line in enumerate(self._lines, start=self._first_number):
+            if not line.isspace():
+                try:
+                    row = parse_line(line, f"{where}{number}")
+                except InputError as error:
+                    yield Unreadable(str(error))
+                else:
+                    yield self._constants | row if self._constants else row
 
     def pack(self) -> bytes:
         return b"".join([to_json(self._constants), b"\n", *self._lines])

@@ -17,6 +17,7 @@ from ..featurizer import Featurizer
 from ..parsing.outcomes import task_labels
 from ..spec.tasks import Target
 from .delimited import DelimitedFile
+from .pieces import Unreadable
 
 CountKnown = Callable[[Batch], int]
 """Returns how many of a batch's distinct values a store has learned."""
@@ -65,7 +66,7 @@ def _first_columns(file: DelimitedFile) -> dict[str, list[Any]]:
     if layout is None or layout.has_header:
         return {}
     with closing(DelimitedFile(file.part, [], file.dialect).pieces(everything=True)) as pieces:
-        piece = next(pieces, None)
+        piece = next((piece for piece in pieces if not isinstance(piece, Unreadable)), None)
     if piece is None:
         return {}
     rows = piece.rows()[:_SAMPLE_ROWS]

@@ -166,6 +166,14 @@ def test_predict_warns_of_a_slot_that_is_suddenly_unknown_but_not_of_one_that_al
     assert '100% of the values of slot "item" are unknown' in warning
 
 
+def test_row_with_too_many_cells_can_be_skipped_in_training_and_in_scoring(fidstore, log):
+    lines = log.write_csv().splitlines(keepends=True)
+    Path("log.csv").write_text("".join([*lines[:4], "1,a,b,c\n", *lines[4:]]), "utf-8")
+    assert "--skip-bad-rows" in fidstore("train", "log.csv", "--label", "click", fails=True).err
+    assert train(fidstore, "log.csv", "--label", "click", "--skip-bad-rows")["rows"] == 1500
+    assert np.flatnonzero(np.isnan(predicted(fidstore, "log.csv", "--skip-bad-rows"))).tolist() == [3]
+
+
 def test_each_task_keeps_its_column_through_sorting_and_skipping(fidstore, log):
     tasks = '[tasks.click]\n[tasks.seconds]\nloss = "mse"\n'
     Path("spec.toml").write_text(f'time = "time"\n{tasks}[slots]\nitem.id = 1\n')

@@ -117,3 +117,16 @@ def test_reader_does_not_end_while_another_thread_holds_its_python_callback(monk
     with pytest.raises(InputError, match="line 3: 3 cells"):
         read("user,price\na,1\nb,2,3\n")
     assert [callback() for callback in callbacks] == [None]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("rows.csv", 'user,price\nshort\n\n007,10\n  \n\n"a\nb",x\nb,2,3\na|b,\nshort\n'),
+        ("rows.jsonl", '{\n{"user": "007", "price": 10}\n\n{"price": "x"}\n[]\n{"user": "a|b"}\n{"user'),
+    ],
+)
+def test_row_that_cannot_be_cut_into_cells_can_be_skipped_and_keeps_its_place(name, content):
+    skipped = []
+    assert read(content, name, skip=skipped.append).fids.tolist() == CLEAN.fids.tolist()
+    assert [error.row for error in skipped] == [1, 3, 4, 6]
