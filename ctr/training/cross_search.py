@@ -1,7 +1,7 @@
 """`fidstore init --search-crosses`: add to a spec the crosses that make the default model better on a sample.
 
 Each round ranks all pairs of slots by a cheap estimate (`featurizer/inference/crosses.py`), and trains the model once
-more with the best one. The cross stays if the loss, with each batch predicted before it is learned, clearly falls.
+more with the best one. The cross stays if the loss, with each batch predicted before it is learned, falls.
 """
 
 from dataclasses import dataclass
@@ -22,9 +22,9 @@ from .trainer import Trainer
 _MOST_PASSES = 8
 _MOST_FAILURES = 3
 _MOST_SLOT_EXAMPLES = 30_000_000  # in all passes, so that a wide spec gets fewer
-_LEAST_ESTIMATE = 8.0  # in nats; chance alone gives the best of a thousand pairs about 7
-_LEAST_STANDARD_ERRORS = 2.5
-_LEAST_SHARE = 0.001  # of the loss
+# A low bar will do: the estimate has ruled chance out, and a cross gains more on a whole log than on its start.
+_LEAST_STANDARD_ERRORS = 1.0
+_LEAST_SHARE = 0.0005  # of the loss
 
 
 @dataclass(frozen=True)
@@ -52,8 +52,8 @@ def with_crosses(text: str, sample: Sample) -> str:
     tried = set()
     failures = 0
     ranked = rank_crosses(best.batch, best.starts, best.errors, best.curvatures, slots)
-    while ranked and ranked[0][1] >= _LEAST_ESTIMATE and len(tried) < most_passes and failures < _MOST_FAILURES:
-        pair, _ = ranked.pop(0)
+    while ranked and len(tried) < most_passes and failures < _MOST_FAILURES:
+        pair = ranked.pop(0)
         of_columns = frozenset(columns[slot] for slot in pair)
         if len(of_columns) == 1 or of_columns in tried:
             continue

@@ -26,8 +26,8 @@ _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 def rank_crosses(
     batch: Batch, starts: Int64Array, errors: Float64Array, curvatures: Float64Array, slots: Sequence[str]
-) -> list[tuple[tuple[str, str], float]]:
-    """Return pairs of `slots`, the best first, each with the loss that it may save on the sample.
+) -> list[tuple[str, str]]:
+    """Return the pairs of `slots` whose estimated gain is beyond chance, the best first.
 
     `starts` are where the batches start, and where the last one ends. `errors` are label minus prediction, and
     `curvatures` the loss's second derivatives, for each example.
@@ -42,13 +42,15 @@ def rank_crosses(
     alone = gains(np.repeat(np.arange(len(names)), 2).reshape(-1, 2), batches)
     chosen = np.sort(np.argsort(-alone, kind="stable")[:_MOST_SLOTS])
     pairs = np.array(list(combinations(chosen, 2)), np.int64).reshape(-1, 2)
+    # In nats. The best of n useless pairs gains about log(n).
+    least_gain = np.log(max(len(pairs), 1)) + 2.5
     affordable = _MOST_WORK // max(len(batch), 1)
     if len(pairs) > affordable:
         first_gains = gains(pairs, max(4, batches * affordable // len(pairs)))
         pairs = pairs[np.argsort(-first_gains, kind="stable")[: affordable // 4]]
     own_gains = gains(pairs, batches) - alone[pairs].max(axis=1, initial=0)
     order = np.argsort(-own_gains, kind="stable")
-    return [((names[pairs[each, 0]], names[pairs[each, 1]]), float(own_gains[each])) for each in order]
+    return [(names[left], names[right]) for left, right in pairs[order[own_gains[order] >= least_gain]]]
 
 
 def _values_by_slot(batch: Batch, slots: Sequence[str]) -> tuple[list[str], UInt64Array]:
