@@ -15,6 +15,7 @@ import numpy as np
 from ...common.arrays import BoolArray, Float32Array, Float64Array, Int64Array
 from ...common.errors import quote
 from ..parsing import scalars
+from ..parsing.text import to_bool_text
 from . import names
 from .guesses import number_or_none
 from .tasks import SampledTask
@@ -29,6 +30,7 @@ _TELLING_SHARE = 0.9  # of the label's variance
 _TELLING_AUC = 0.98
 _MOST_CATEGORIES = 32  # a column with more distinct values may hold IDs
 _UNIX_TIMES_FROM = 9e8
+_NAMED = "it is named like one"
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class SampledColumn:
     codes: Int64Array
     is_missing: BoolArray
     numbers: Float64Array | None
+    is_yes_or_no: bool
 
     @classmethod
     def of(cls, name: str, cells: list[Any], is_quantity: bool, decimal: str | None) -> "SampledColumn":
@@ -51,15 +54,16 @@ class SampledColumn:
         code_by_cell = dict(zip(dict.fromkeys(cells), count()))
         codes = np.fromiter(map(code_by_cell.__getitem__, cells), np.int64, len(cells))
         distinct = list(code_by_cell)
+        is_yes_or_no = all(map(_is_yes_no_or_missing, distinct))
         if is_quantity:
             numbers = scalars.numbers(scalars.series_if_long(distinct), name, _number_or_nan, decimal)
             numbers, merged = np.unique(numbers, return_inverse=True)  # rising, with one NaN at the end
-            return cls(name, merged[codes], np.isnan(numbers), numbers)
+            return cls(name, merged[codes], np.isnan(numbers), numbers, is_yes_or_no)
         is_missing = np.array([cell is None or cell in ("", "[]") or cell != cell for cell in distinct], bool)
         # All spellings of missing become one value.
         merged = np.where(is_missing, is_missing.argmax(), np.arange(len(distinct)))
         kept, merged = np.unique(merged, return_inverse=True)
-        return cls(name, merged[codes], is_missing[kept], None)
+        return cls(name, merged[codes], is_missing[kept], None, is_yes_or_no)
 
     @property
     def is_unique(self) -> bool:
@@ -71,7 +75,7 @@ class SampledColumn:
 
     @property
     def is_named_like_an_outcome(self) -> bool:
-        if self.is_flag and names.is_like_a_reaction(self.name):
+        if self.is_yes_or_no and names.is_like_a_reaction(self.name):
             return True
         if self.numbers is None or not names.is_like_time_spent(self.name):
             return False
@@ -186,14 +190,14 @@ def find_outcomes(columns: Sequence[SampledColumn], tasks: Sequence[SampledTask]
                 found[column.name] = f"it is set only where {quote(flag.name)} is"
     for column in columns:
         if column.is_named_like_an_outcome:
-            found.setdefault(column.name, "it is named like one")
+            found.setdefault(column.name, _NAMED)
     return {column.name: found[column.name] for column in columns if column.name in found}
 
 
 def _reason(column: SampledColumn, labels: Float32Array, label: str, is_binary: bool) -> str | None:
     table = _Table(column, labels)
-    if not table.can_tell:
-        return None
+    if not table.can_tell:  # as at the start of a stream
+        return _NAMED if column.is_named_like_an_outcome else None
     is_id = names.is_like_an_id(column.name)
     if not is_id and table.settles_label():
         return f"it gives {label} away"
@@ -207,7 +211,7 @@ def _reason(column: SampledColumn, labels: Float32Array, label: str, is_binary: 
     if is_binary and not is_id and table.rules_label_out():
         return f"it can rule {label} out"
     if column.is_named_like_an_outcome and table.goes_with_label():
-        return f"it is named like one, and goes with {label}"
+        return f"{_NAMED}, and goes with {label}"
     return None
 
 
@@ -226,6 +230,14 @@ def _above_median(values: Float32Array) -> Float32Array:
     median = np.median(known)
     is_high = values > median if median < known.max() else values == median
     return np.where(np.isnan(values), np.nan, is_high).astype(np.float32)
+
+
+def _is_yes_no_or_missing(cell: Any) -> bool:
+    try:
+        to_bool_text(cell)
+    except ValueError:
+        return False
+    return True
 
 
 def _number_or_nan(cell: Any, decimal: str | None = None) -> float:
