@@ -13,11 +13,10 @@ from ..buckets.edges import unfitted_error
 from ..buckets.tree import labels_digest
 from ..files import Dialect, Part, counting_rows, parts_of, read_rows, sample_rows
 from ..parsing import outcomes, values
-from ..parsing.nested import flatten
 from ..spec.features import Feature
 from ..spec.spec import Spec
 from ..spec.tasks import Target
-from .sample import SAMPLE_ROWS, Sample, take_sample
+from .sample import SAMPLE_ROWS, Sample, flattened, take_sample
 
 _FITTED_OPTIONS = ("edges", "fitted_rows", "fitted_labels")
 
@@ -34,7 +33,7 @@ def fit_edges(spec: Spec, path: str | PathLike[str]) -> dict[str, dict[str, Any]
     target = _tree_target(spec) if any(isinstance(feature.encoder, Tree) for feature in features) else None
     columns = dict.fromkeys(filter(None, [target and target.column, *(feature.column for feature in features)]))
     source = parts_of(path)[0] if target else path  # the rows that a tree has seen must be the start of one file
-    sample = flatten(take_sample(sample_rows(source, list(columns), SAMPLE_ROWS, dialect=Dialect.of(spec))))
+    sample = flattened(take_sample(sample_rows(source, list(columns), SAMPLE_ROWS, dialect=Dialect.of(spec))))
     if not sample:
         raise InputError(f"{path} has no rows to fit edges to.")
     fitted = {}
@@ -76,7 +75,7 @@ def rows_seen_by_trees(spec: Spec, path: str | PathLike[str]) -> int:
     if not trees or target is None:
         return 0
     chunks = read_rows(path, [target.column], dialect=Dialect.of(spec))
-    sample = flatten(take_sample(chunks, max(tree.fitted_rows for tree in trees)))
+    sample = flattened(take_sample(chunks, max(tree.fitted_rows for tree in trees)))
     with counting_rows(str(path)):
         labels = _labels(sample, spec, target)
     stands_alone = not isinstance(path, Part) or path.folder is None

@@ -15,6 +15,7 @@ from ...common.arrays import Float64Array
 from ..buckets import Buckets, Log, Quantile
 from ..parsing.text import EXACT_BELOW, SAVED_FLOAT, to_number, to_text
 from . import lists, names
+from .sample import Distinct
 
 FEW_VALUES = 256  # whole numbers with no more distinct values than this each get a FID
 
@@ -24,7 +25,7 @@ _MOST_TYPOS = 0.05  # the share of a column of numbers that may be unreadable
 _MOSTLY_UNIQUE = 0.95  # a column with this share of distinct values would teach nothing as whole cells
 _WHOLE_NUMBER = re.compile(rf"-?[0-9]+|{SAVED_FLOAT.pattern}")
 _LEADING_ZERO = re.compile("0[0-9]+")
-_MOST_TEXTS_JUDGED = 2000
+_MOST_TEXTS_JUDGED = 3000
 _TIME = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d|1\d{9}(\d{3})?(\.\d+)?$|\d\d?[./]\d\d?[./]\d{2,4} \d\d?:\d\d")
 
 
@@ -39,12 +40,12 @@ class Guess:
     holds_quantities: bool = False  # if so, the order of the column's numbers may mean something
 
 
-def guess_slots(column: str, cells: list[Any], decimal: str | None, keep_times: bool = False) -> list[Guess]:
+def guess_slots(column: str, cells: Distinct, decimal: str | None, keep_times: bool = False) -> list[Guess]:
     """Return the slots for a column: one; two, if it can be read in two ways; or one for each number of a vector."""
-    types = set(map(type, cells))
+    types = set(map(type, cells.values))
     try:
         if list in types:
-            return _guess_lists([list(map(_text, each)) for each in lists.first_lists(cells)], {})
+            return _guess_lists([list(map(_text, each)) for each in lists.first_lists(cells.values)], {})
         texts = _count_texts(cells, types)
     except (ValueError, TypeError):
         return [Guess("its cells are neither plain values nor lists of them.", left_out=True)]
@@ -71,16 +72,17 @@ def number_or_none(text: str, decimal: str | None) -> float | None:
         return None
 
 
-def _count_texts(cells: list[Any], types: set[type]) -> Counter[str]:
+def _count_texts(cells: Distinct, types: set[type]) -> Counter[str]:
     """Count the text of each cell that is not missing."""
+    counts = np.bincount(cells.codes).tolist()
+    texts: Counter[Any] = Counter()
     if types <= {str, NoneType}:
-        return Counter(filter(None, cells))
-    if len(types - {NoneType}) > 1:  # 1 and True would be one key
-        return Counter(filter(None, map(_text, cells)))
-    texts: Counter[str] = Counter()
-    for cell, count in Counter(cells).items():
-        texts[_text(cell)] += count
+        texts.update(dict(zip(cells.values, counts, strict=True)))
+    else:
+        for value, count in zip(cells.values, counts, strict=True):
+            texts[_text(value)] += count
     del texts[""]
+    del texts[None]
     return texts
 
 
@@ -89,11 +91,13 @@ def _text(value: Any) -> str:
     return repr(value) if isinstance(value, float) and abs(value) >= EXACT_BELOW else to_text(value)
 
 
-def _look_like_times(texts: Counter[str], cells: list[Any]) -> bool:
+def _look_like_times(texts: Counter[str], cells: Distinct) -> bool:
     """Return whether these are dates or Unix times that mostly rise. A log's times do; birthdays and IDs do not."""
     if len(texts) < 20 or not all(map(_TIME.match, texts)):
         return False
-    rises = [earlier < later for earlier, later in pairwise(map(str, filter(None, cells))) if earlier != later]
+    spellings = list(map(_text, cells.values))
+    in_order = [spellings[code] for code in cells.codes.tolist() if spellings[code]]
+    rises = [earlier < later for earlier, later in pairwise(in_order) if earlier != later]
     return sum(rises) > 0.8 * len(rises)
 
 
@@ -107,7 +111,8 @@ def _read_numbers(texts: Counter[str], decimal: str | None) -> tuple[dict[str, f
     typos = 0
     most_typos = _MOST_TYPOS * texts.total()
     for text, count in texts.items():
-        number = number_or_none(text, decimal)
+        # Most are plain digits, which need none of the rules.
+        number = float(text) if text.isdecimal() else number_or_none(text, decimal)
         if number is not None:
             numbers[text] = number
         elif text.strip().lower() in _MISSING_WORDS:
@@ -124,8 +129,9 @@ def _read_numbers(texts: Counter[str], decimal: str | None) -> tuple[dict[str, f
 
 def _guess_text(texts: Counter[str]) -> list[Guess]:
     whole = Guess(f"{len(texts):,} distinct values in the sample", _type_of_ids(texts))
-    missing_words = [text for text in texts if len(text) <= 4 and text.lower() in _MISSING_WORDS]
-    listed = lists.find_lists([text for text in texts if text not in missing_words])
+    some = list(islice(texts, _MOST_TEXTS_JUDGED))
+    missing_words = [text for text in some if text.lower() in _MISSING_WORDS]
+    listed = lists.find_lists([text for text in some if text not in missing_words])
     if listed is None:
         return [whole]
     guesses = _guess_lists(listed.items, listed.keys)

@@ -9,12 +9,11 @@ import tomlkit
 
 from ...common.errors import InputError, quote
 from ..files import sample_rows
-from ..parsing.nested import flatten
 from . import spelling
 from .guesses import Guess, guess_slots
 from .leakage import SampledColumn, find_outcomes
 from .roles import Roles
-from .sample import SAMPLE_BYTES, SAMPLE_ROWS, Sample, take_sample
+from .sample import SAMPLE_BYTES, SAMPLE_ROWS, Distinct, Sample, flattened, take_sample
 from .tasks import SampledTask, infer_tasks, unmatched_positive
 
 _UNIQUE = "WARNING: unique per row in the sample, so it may teach nothing. If no value comes again, --ignore it."
@@ -60,15 +59,15 @@ def infer_spec(sample: Sample, roles: Roles, name: str, *, is_live: bool = False
     """
     labels = roles.labels(sample)
     not_features = roles.not_features(labels)
-    sample = flatten(sample, whole=not_features)
+    sample = flattened(sample, whole=not_features)
     for column in roles.keep:
         if column in not_features:
             raise InputError(f"--keep makes {quote(column)} a feature, but another option names it too. Give one.")
-    features = {column: cells for column, cells in sample.items() if column not in not_features}
+    features = {column: Distinct.of(cells) for column, cells in sample.items() if column not in not_features}
     spellings = _spellings(sample, features, labels, roles)
     decimal = spellings.get("decimal")
     tasks = infer_tasks(sample, roles, decimal)
-    guesses = {column: guess_slots(column, cells, decimal, column in roles.keep) for column, cells in features.items()}
+    guesses = {column: guess_slots(column, each, decimal, column in roles.keep) for column, each in features.items()}
     columns = {
         column: SampledColumn.of(column, features[column], slots[0].holds_quantities, decimal)
         for column, slots in guesses.items()
@@ -105,13 +104,13 @@ def infer_spec(sample: Sample, roles: Roles, name: str, *, is_live: bool = False
     return text
 
 
-def _spellings(sample: Sample, features: Sample, labels: list[str], roles: Roles) -> dict[str, str]:
+def _spellings(sample: Sample, features: dict[str, Distinct], labels: list[str], roles: Roles) -> dict[str, str]:
     """Return the spec's `time_format` and `decimal`, where it needs them."""
-    others = {column: sample.get(column, []) for column in (*labels, roles.weight) if column}
-    decimal = roles.decimal or spelling.decimal_mark(features | others)
+    others = {column: Distinct.of(sample.get(column, [])) for column in (*labels, roles.weight) if column}
+    decimal = roles.decimal or spelling.decimal_mark({name: each.values for name, each in (features | others).items()})
     time_format = roles.time_format
     if roles.time and not time_format:
-        time_format = spelling.time_format(sample.get(roles.time, []), roles.time)
+        time_format = spelling.time_format(Distinct.of(sample.get(roles.time, [])).values, roles.time)
     return {key: value for key, value in {"time_format": time_format, "decimal": decimal}.items() if value}
 
 

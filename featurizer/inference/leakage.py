@@ -7,7 +7,6 @@ that a column picks out, and that all have the same label. Where the outcomes ar
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from ..parsing import scalars
 from ..parsing.text import to_bool_text
 from . import names
 from .guesses import number_or_none
+from .sample import Distinct
 from .tasks import SampledTask
 
 _FEWEST_EXAMPLES = 100
@@ -30,6 +30,7 @@ _TELLING_SHARE = 0.9  # of the label's variance
 _TELLING_AUC = 0.98
 _MOST_CATEGORIES = 32  # a column with more distinct values may hold IDs
 _UNIX_TIMES_FROM = 9e8
+_EMPTY_CELLS = frozenset((None, "", "[]"))
 _NAMED = "it is named like one"
 
 
@@ -47,21 +48,19 @@ class SampledColumn:
     is_yes_or_no: bool
 
     @classmethod
-    def of(cls, name: str, cells: list[Any], is_quantity: bool, decimal: str | None) -> "SampledColumn":
-        if list in set(map(type, cells)):
-            cells = ["filled" if cell else None for cell in cells]
-            is_quantity = False
-        code_by_cell = dict(zip(dict.fromkeys(cells), count()))
-        codes = np.fromiter(map(code_by_cell.__getitem__, cells), np.int64, len(cells))
-        distinct = list(code_by_cell)
-        is_yes_or_no = all(map(_is_yes_no_or_missing, distinct))
+    def of(cls, name: str, cells: Distinct, is_quantity: bool, decimal: str | None) -> "SampledColumn":
+        values, codes = cells
+        if list in set(map(type, values)):
+            values, is_filled = Distinct.of(["filled" if value else None for value in values])
+            codes = is_filled[codes]
+        is_yes_or_no = all(map(_is_yes_no_or_missing, values))
         if is_quantity:
-            numbers = scalars.numbers(scalars.series_if_long(distinct), name, _number_or_nan, decimal)
+            numbers = scalars.numbers(scalars.series_if_long(values), name, _number_or_nan, decimal)
             numbers, merged = np.unique(numbers, return_inverse=True)  # rising, with one NaN at the end
             return cls(name, merged[codes], np.isnan(numbers), numbers, is_yes_or_no)
-        is_missing = np.array([cell is None or cell in ("", "[]") or cell != cell for cell in distinct], bool)
+        is_missing = np.fromiter(map(_EMPTY_CELLS.__contains__, values), bool, len(values))
         # All spellings of missing become one value.
-        merged = np.where(is_missing, is_missing.argmax(), np.arange(len(distinct)))
+        merged = np.where(is_missing, is_missing.argmax(), np.arange(len(values)))
         kept, merged = np.unique(merged, return_inverse=True)
         return cls(name, merged[codes], is_missing[kept], None, is_yes_or_no)
 

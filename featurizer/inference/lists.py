@@ -45,7 +45,6 @@ def first_lists(cells: Iterable[Any]) -> list[list[Any]]:
 
 def find_lists(texts: list[str]) -> Lists | None:
     """Return the lists that a column's distinct texts spell, or None if each is one value."""
-    texts = texts[:_MOST_CELLS]
     if _are_in_brackets(texts):
         return Lists(first_lists(brackets.items(text) for text in texts), {"brackets": True})
     all_text = "".join(texts)
@@ -100,6 +99,8 @@ def as_vectors(lists: list[list[str]]) -> Float64Array | None:
 
 def _are_in_brackets(texts: list[str]) -> bool:
     """A title such as "[REC]" or "(untitled)" is one value. So is a UUID in braces."""
+    if not any(bracket in text for text in texts[:20] for bracket in "[({"):
+        return False
     insides = [inside for inside in map(brackets.inside, texts) if inside is not None]
     if not insides or len(texts) - len(insides) > max(_MOST_TYPOS * len(texts), len(texts) > 10):
         return False

@@ -6,7 +6,6 @@ from typing import Any
 from ...common.errors import CellError, InputError, quote
 from ..parsing import outcomes
 from ..parsing.text import AMBIGUOUS_COMMA, COMMA_GROUPS, COMMA_NUMBER, to_text
-from .sample import Sample
 
 # Dates that are written as digits alone, by their length.
 _DIGIT_FORMATS = {8: ("%Y%m%d", "%y%m%d%H"), 10: ("%Y%m%d%H",), 12: ("%Y%m%d%H%M",), 14: ("%Y%m%d%H%M%S",)}
@@ -14,10 +13,9 @@ _DIGIT_FORMATS = {8: ("%Y%m%d", "%y%m%d%H"), 10: ("%Y%m%d%H",), 12: ("%Y%m%d%H%M
 
 def time_format(cells: list[Any], column: str) -> str | None:
     """Return the one format that fits every cell, or None for Unix times and ISO dates, which need none."""
-    texts = list(dict.fromkeys(filter(None, map(to_text, cells))))
-    if not texts:
+    first = next(filter(None, map(to_text, cells)), None)
+    if first is None:
         return None
-    first = texts[0]
     if not first.isdigit():
         formats = outcomes.TIME_FORMATS
     elif len(first) == 8 or first.startswith("20"):
@@ -26,6 +24,7 @@ def time_format(cells: list[Any], column: str) -> str | None:
     else:
         return None
 
+    texts = list(filter(None, map(to_text, cells)))
     format_by_times: dict[bytes, str] = {}  # formats that give the same times count as one
     for candidate in formats:
         with suppress(CellError):
@@ -37,7 +36,7 @@ def time_format(cells: list[Any], column: str) -> str | None:
     return next(iter(format_by_times.values()), None)
 
 
-def decimal_mark(sample: Sample) -> str | None:
+def decimal_mark(sample: dict[str, list[Any]]) -> str | None:
     """Return "," or "." if the spec must name the decimal mark. Only the other cells can explain one such as 1,234."""
     marks = set()
     ambiguous = []

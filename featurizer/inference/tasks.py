@@ -1,6 +1,7 @@
 """The tasks of an inferred spec, and their labels in the sample."""
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,9 +11,10 @@ import numpy as np
 from ...common.arrays import Float32Array
 from ...common.errors import CellError, InputError, quote
 from ..parsing import outcomes
+from ..parsing.columns import Column
 from ..spec.tasks import Target, Task
 from .roles import Roles
-from .sample import Sample
+from .sample import Distinct, Sample
 
 # A label column may have this many unreadable cells, or this share of them. Training will name their rows.
 _FEW_TYPOS = 2
@@ -35,7 +37,7 @@ class SampledTask:
 def infer_tasks(sample: Sample, roles: Roles, decimal: str | None) -> list[SampledTask]:
     """Among several labels, one of numbers other than 0 and 1 gets a squared loss. A lone label must be told so."""
     columns = roles.labels(sample)
-    cells = {column: sample.get(column, []) for column in columns}
+    cells = {column: Distinct.of(sample.get(column, [])) for column in columns}
     not_binary = [column for column in columns if len(columns) > 1 and not _is_binary(cells[column], column, decimal)]
     tasks = []
     for column, table in roles.task_tables(columns, not_binary).items():
@@ -44,12 +46,13 @@ def infer_tasks(sample: Sample, roles: Roles, decimal: str | None) -> list[Sampl
         labels = _read(cells[column], Task.from_dict(table).target(column), decimal)
         task = SampledTask(column, table, np.where(np.isinf(labels), np.nan, labels))
         if not _has_only_typos(labels):
-            raise InputError(_not_labels(task, cells[column][np.isinf(labels).argmax()]))
+            values, codes = cells[column]
+            raise InputError(_not_labels(task, values[codes[np.isinf(labels).argmax()]]))
         tasks.append(task)
     return tasks
 
 
-def unmatched_positive(task: SampledTask, cells: list[Any]) -> str | None:
+def unmatched_positive(task: SampledTask, cells: Column) -> str | None:
     """Say so if the task's `positive` matches no cell, which is most likely a slip."""
     if "positive" not in task.table or not len(cells) or (task.labels > 0).any():
         return None
@@ -60,14 +63,15 @@ def unmatched_positive(task: SampledTask, cells: list[Any]) -> str | None:
     )
 
 
-def _is_binary(cells: list[Any], column: str, decimal: str | None) -> bool:
+def _is_binary(cells: Distinct, column: str, decimal: str | None) -> bool:
     """A word may be a typo, but a number other than 0, 1 and -1 is not, however rare it is."""
-    labels = _read(cells, Target(column, column), decimal)
-    others = [cells[row] for row in np.flatnonzero(np.isinf(labels))]
-    return _has_only_typos(labels) and np.isinf(_read(others, Target(column, column, "mse"), decimal)).all().item()
+    numbers = _read(cells, Target(column, column, "mse"), decimal)
+    if not np.isin(numbers[np.isfinite(numbers)], (-1, 0, 1)).all():
+        return False
+    return _has_only_typos(_read(cells, Target(column, column), decimal))
 
 
-def _holds_numbers(cells: list[Any], column: str, decimal: str | None) -> bool:
+def _holds_numbers(cells: Distinct, column: str, decimal: str | None) -> bool:
     numbers = _read(cells, Target(column, column, "mse"), decimal)
     return _has_only_typos(numbers) and np.isfinite(numbers).any().item()
 
@@ -76,21 +80,16 @@ def _has_only_typos(labels: Float32Array) -> bool:
     return np.count_nonzero(np.isinf(labels)) <= max(_FEW_TYPOS, _MOST_TYPOS * np.count_nonzero(~np.isnan(labels)))
 
 
-def _read(cells: list[Any], target: Target, decimal: str | None) -> Float32Array:
+def _read(cells: Distinct, target: Target, decimal: str | None) -> Float32Array:
     """Return each cell's label: NaN if it is missing, and infinity if it is unreadable."""
     read = partial(outcomes.task_labels, target=target, decimal=decimal, may_be_missing=True)
-    try:
-        return read(cells)
-    except CellError:
-        pass
-    cell_by_spelling = {repr(cell): cell for cell in cells}
-    label_by_spelling = {}
-    for spelling, cell in cell_by_spelling.items():
-        try:
-            label_by_spelling[spelling] = read([cell])[0]
-        except CellError:
-            label_by_spelling[spelling] = np.inf
-    return np.array([label_by_spelling[repr(cell)] for cell in cells], np.float32)
+    with suppress(CellError):
+        return read(cells.values)[cells.codes]
+    labels = np.full(len(cells.values), np.inf, np.float32)
+    for code, value in enumerate(cells.values):
+        with suppress(CellError):
+            labels[code] = read([value])[0]
+    return labels[cells.codes]
 
 
 def _not_labels(task: SampledTask, cell: Any) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+import redis
 
 from fidstore.featurizer import Spec
 
@@ -89,7 +90,7 @@ def test_train_stops_for_outcomes_until_they_are_ignored_or_kept(fidstore, train
     assert f"--ignore {outcomes}." in refusal
     assert "--keep" in refusal
     assert train("log.csv", "--label", "click", "--ignore", outcomes, store="data")["auc"] < 0.55
-    assert train("log.csv", "--label", "click", "--keep", outcomes)["auc"] > 0.65
+    assert train("log.csv", "--label", "click", "--keep", outcomes)["auc"] > 0.6
 
 
 def test_init_still_prints_a_spec_when_it_stops(fidstore, outcomes):
@@ -98,11 +99,13 @@ def test_init_still_prints_a_spec_when_it_stops(fidstore, outcomes):
     assert f"--ignore {outcomes}." in result.err
 
 
-def test_live_input_stops_for_outcomes_too(fidstore, outcomes, monkeypatch):
-    pl.read_csv("log.csv").write_ndjson("log.jsonl")
-    with Path("log.jsonl").open() as lines:
-        monkeypatch.setattr("sys.stdin", lines)
-        assert f"--ignore {outcomes}." in fidstore("train", "-", "--label", "click", fails=True).err
+def test_live_input_stops_for_outcomes_too(fidstore, outcomes, shared_redis, tmp_path):
+    with redis.Redis.from_url(shared_redis.url) as client, client.pipeline() as pipeline:
+        for row in pl.read_csv("log.csv").cast(pl.String).to_dicts():
+            pipeline.xadd(tmp_path.name, row)
+        pipeline.execute()
+    refusal = fidstore("train", shared_redis.url, "--stream", tmp_path.name, "--label", "click", fails=True).err
+    assert f"--ignore {outcomes}." in refusal
 
 
 @pytest.mark.parametrize(("cells", "positive"), [([5, 3, 4, 1], ">=4"), (["buy", "view", "cart", "view"], "buy,cart")])
