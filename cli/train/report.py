@@ -1,10 +1,11 @@
-"""The page that `fidstore train --report` writes: is the model learning and healthy, and what does it cost?"""
+"""The page that `fidstore train --report` writes: is the model learning, what does it cost, and what to pick?"""
 
 import sys
 from pathlib import Path
 
 from ...common.page import Block, Column, Figure, Figures, Page, Section, Table, Text
 from ...ctr.training.sections import overall_verdict, size_charts, task_sections
+from ...service.advice import pick_section
 from ...service.charts import calibration_chart, soft_bucket_charts
 from ..options import escape_bytes
 from ..tables import save_page
@@ -30,7 +31,8 @@ def write_training_report(path: Path, result: Result) -> None:
 def training_page(result: Result) -> Page:
     curve = result.charts["curve"]
     more = {task: _run_blocks(result, task) for task in result.tasks} if result.examples else {}
-    sections = [*task_sections(result.health, curve, more), _cost(result), *_soft_buckets(result)]
+    sections = task_sections(result.health, curve, more)
+    sections += [_cost(result), pick_section(result.spec, result.stats), *_soft_buckets(result)]
     notes = cautions(result)
     if notes:
         sections.insert(0, Section("What should I know about this run?", [Text(note, "warning") for note in notes]))
@@ -65,7 +67,7 @@ def _run_blocks(result: Result, task: str) -> list[Block]:
 def _cost(result: Result) -> Section:
     figures = [
         Figure("Live embedding rows", result.stored_rows, "Rows past their ttl are not counted."),
-        Figure("Their size", result.stored_bytes, "Keys and records, without the backend's overhead.", "bytes"),
+        Figure("Their size", result.stats.bytes, "Keys and records, without the backend's overhead.", "bytes"),
         Figure("Dense model", result.model_bytes, "What each server downloads for each version.", "bytes"),
     ]
     if result.examples:

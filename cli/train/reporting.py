@@ -15,6 +15,8 @@ from ...common.display import visible
 from ...ctr import Scores
 from ...ctr.models.custom import is_custom
 from ...ctr.training.status import TaskHealth
+from ...featurizer import Spec
+from ...store import Stats
 from ...store.open import is_in_memory, is_service
 from ..options import DEFAULT_STORE
 from ..scores import TITLES, as_data, defined_keys
@@ -67,14 +69,19 @@ class Result:
     skipped: int
     trimmed: int
     bounded_weights: int
-    stored_rows: int
-    stored_bytes: int
+    spec: Spec
+    stats: Stats
     seconds: float
     interrupted: bool
     is_live: bool
     is_feedback: bool
     example: dict[str, Any]
     charts: dict[str, Any]
+
+    @property
+    def stored_rows(self) -> int:
+        """The live embedding rows."""
+        return self.stats.rows
 
     @property
     def whole(self) -> Scores:

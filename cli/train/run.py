@@ -191,7 +191,7 @@ class _Training:
         trainer.report_health(skipped=self._progress.skipped)
         scoreboard = trainer.scoreboard
         metrics = scoreboard.metrics
-        size = scoreboard.history.size(SCAN_LIMIT if job.is_live else None)  # a live learner must stop promptly
+        stats = trainer.history.live_stats(SCAN_LIMIT if job.is_live else None)  # a live learner must stop promptly
         return Result(
             name=self._spec.name,
             title=_title(job.files) or self._spec.name,
@@ -206,8 +206,8 @@ class _Training:
             skipped=self._progress.skipped,
             trimmed=source.trimmed,
             bounded_weights=trainer.bounded_weights,
-            stored_rows=size["stored"],
-            stored_bytes=size["bytes"],
+            spec=trainer.store.spec,
+            stats=stats,
             seconds=seconds,
             interrupted=self._stop.is_set(),
             is_live=job.is_live,

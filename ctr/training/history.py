@@ -18,7 +18,7 @@ import numpy as np
 
 from ...common.errors import StoreError
 from ...featurizer import Spec
-from ...store import Store
+from ...store import Stats, Store
 from ..metrics import NO_WINDOW, TaskMetrics
 
 Point = dict[str, Any]
@@ -54,8 +54,8 @@ class History:
         self.relearns = False
         """Set this if the examples may have been learned before. Their points are then marked `relearned`."""
         self._examples = 0
-        self._size: dict[str, int] = {}
-        self._counted_at = -1  # the number of examples at which `_size` was taken
+        self._stats: Stats | None = None
+        self._counted_at = -1  # the number of examples at which `_stats` was taken
 
     def go_on_from(self, curve: Any) -> None:
         """Start from the curve of an earlier run. Anything that is no curve is ignored."""
@@ -78,7 +78,7 @@ class History:
         self._examples += len(labels)
         if is_due:
             with suppress(StoreError):  # the batch has been learned, so its caller must not see a failure
-                self.points.append(self._point() | (self.size(SCAN_LIMIT) if self._can_afford_count() else {}))
+                self.points.append(self._point() | (self._size() if self._can_afford_count() else {}))
                 self._begin_interval()
                 self._thin_out()
 
@@ -106,26 +106,32 @@ class History:
             if len(points) > 1 and self.interval.examples < self._spacing / 4:  # too few to be scored on their own
                 points[-2:] = [_merged(points[-2:])]
         if points and self._store is not None and (is_final or not _can_forget(self._store.spec)):
-            points[-1] = points[-1] | self.size(SCAN_LIMIT)
+            points[-1] = points[-1] | self._size()
         return points
 
-    def size(self, scan_limit: int | None = None) -> dict[str, int]:
-        """Return the store's live rows and bytes. A count is used again until another example has been added."""
+    def live_stats(self, scan_limit: int | None) -> Stats:
+        """Return the store's `live_stats`. With a limit, the last count is used again until an example is added."""
         store = self._store
-        if store is None:
-            return {}
-        if self._counted_at != self._examples or scan_limit is None:
+        assert store is not None
+        stats = self._stats
+        if stats is None or self._counted_at != self._examples or scan_limit is None:
             stats = self._call_store(lambda: store.live_stats(scan_limit) if _can_forget(store.spec) else store.stats())
-            expired = sum(region.expired for region in stats.regions)
-            self._size = {"stored": stats.rows, "bytes": stats.bytes, "born": stats.rows + expired, "expired": expired}
+            self._stats = stats
             self._counted_at = self._examples
-        return self._size
+        return stats
+
+    def _size(self) -> dict[str, int]:
+        if self._store is None:
+            return {}
+        stats = self.live_stats(SCAN_LIMIT)
+        expired = sum(region.expired for region in stats.regions)
+        return {"stored": stats.rows, "bytes": stats.bytes, "born": stats.rows + expired, "expired": expired}
 
     def _can_afford_count(self) -> bool:
-        if self._store is None or not self._size or not _can_forget(self._store.spec):
+        if self._store is None or self._stats is None or not _can_forget(self._store.spec):
             return True
         per_example = _SCANNED_PER_EXAMPLE * (10 if self._store.in_process else 1)
-        return self._size["stored"] <= per_example * (self._examples - self._counted_at)
+        return self._stats.rows <= per_example * (self._examples - self._counted_at)
 
     def _point(self) -> Point:
         tasks = {

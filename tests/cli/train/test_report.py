@@ -39,7 +39,7 @@ def test_report_reaches_the_last_example_and_keeps_the_files_whole_name(fidstore
     assert (curve[-1]["rows"], curve[-1]["stored"]) == (6000, result["stored_rows"])
     assert "Training: log.2024.06.csv" in text
     assert result["tasks"]["click"]["verdict"]["text"].startswith("Learning:")
-    for words in (result["tasks"]["click"]["verdict"]["text"], "whole stream", "What does it cost?"):
+    for words in (result["tasks"]["click"]["verdict"]["text"], "whole stream", "What does it cost?", "I pick?"):
         assert words in text
 
 
