@@ -20,8 +20,12 @@ if TYPE_CHECKING:
 _STATE_COLUMNS = [
     Column("slot"),
     Column("text", "What is hashed: the value, or a number's bucket."),
-    Column("FID"),
-    Column("state"),
+    Column("FID", "The slot's id, and the hash of that text."),
+    Column(
+        "state",
+        "trained has an embedding row of its own, narrow a short one, and shared reads those of other FIDs too. "
+        "unseen, not admitted (below min_count) and expired have none.",
+    ),
     Column("age", "The time since its embedding row was last updated or renewed.", "seconds"),
     Column("left", "The time until it is forgotten, unless it is seen again.", "seconds"),
 ]

@@ -83,16 +83,3 @@ def save_page(path: Path | None, page: Page) -> None:
 
         write_page(path, page)
         print(escape_bytes(f"Wrote {path}."), file=sys.stderr)
-
-
-def write_report(
-    path: Path | None, title: str, summary: str, rows: list[list[Any]], runs: list[dict[str, Any]]
-) -> None:
-    """Write the HTML report of --report, if it was asked for."""
-    if path is not None:
-        from ..service import report
-
-        report.write_report(
-            path, escape_bytes(title), escape_bytes(summary), [list(map(shown, row)) for row in rows], runs
-        )
-        print(escape_bytes(f"Wrote {path}."), file=sys.stderr)

@@ -18,6 +18,8 @@ from fidstore.simulation.running import run_scenario
 from fidstore.simulation.scenarios import SCENARIOS
 from fidstore.store import StoreError, open_store
 
+LAST_WHOLE = -2  # the last point at the end of a block of the stream; the one after it covers part of a block
+
 
 def learners(name):
     *runs, ceiling = run_scenario(SCENARIOS[name], seeds=range(1))
@@ -26,15 +28,17 @@ def learners(name):
 
 
 def test_online_beats_refreshed_which_beats_frozen():
-    online, refreshed, frozen = (run["curve"][-1]["log_loss"] for run in learners("drift"))
+    runs = learners("drift")
+    assert runs[0]["curve"][:4] == runs[1]["curve"][:4] == runs[2]["curve"][:4]  # until the first refresh
+    online, refreshed, frozen = (run["curve"][LAST_WHOLE]["log_loss"] for run in runs)
     assert online + 0.005 < refreshed < frozen - 0.02
 
 
 def test_ttl_levels_memory_off_and_gives_a_recycled_id_a_fresh_start():
     never, long, _, short = learners("ttl")
     halfway = 12
-    assert never["curve"][-1]["stored"] > 1.4 * never["curve"][halfway]["stored"]
-    assert long["curve"][-1]["stored"] < 1.1 * long["curve"][halfway]["stored"]
+    assert never["curve"][LAST_WHOLE]["stored"] > 1.4 * never["curve"][halfway]["stored"]
+    assert long["curve"][LAST_WHOLE]["stored"] < 1.1 * long["curve"][halfway]["stored"]
     assert long["reborn_excess"] < never["reborn_excess"]
     assert short["excess"] > long["excess"] + 0.005
 
@@ -55,6 +59,7 @@ def test_waiting_too_little_or_too_long_both_cost():
     none, short, medium, long = learners("delay")
     assert none["excess"] < medium["excess"] < min(short["excess"], long["excess"]) - 0.01
     assert short["predicted_over_observed"] < 0.5
+    assert long["curve"][3]["auc"] == pytest.approx(none["curve"][3]["auc"])  # it does not start untrained
 
 
 def test_command_knows_every_scenario():
@@ -88,17 +93,6 @@ def test_stream_is_written_without_its_truth(fidstore, name):
     rows = pl.concat(map(pl.DataFrame, read_rows(name, ["click"], everything=True)))
     assert "probability" not in rows.columns
     assert rows["item_id"].equals(pl.concat(ClickStream(seed=4).chunks(3000))["item_id"])
-
-
-@pytest.mark.parametrize("name", ["drift", "delay"])
-def test_no_learner_is_left_untrained_at_first(name):
-    scenario = replace(SCENARIOS[name], rows=3000, warm_up=3000)
-    *runs, _ = run_scenario(scenario, seeds=range(1))
-    assert SCENARIOS[name].warm_up == 10_000
-    if name == "drift":
-        assert runs[0]["curve"] == runs[1]["curve"] == runs[2]["curve"]
-    else:
-        assert runs[-1]["log_loss"] == pytest.approx(runs[0]["log_loss"])
 
 
 def test_every_curve_is_the_mean_of_the_seeds():
