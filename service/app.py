@@ -69,7 +69,7 @@ def create_app(
     batch_endpoints = routes.add_batch_calls(api, calls, uploads, dispatcher)
     routes.add_store_calls(api, store)
     add_blob_calls(api, store, uploads, dispatcher)
-    add_console(api, store, meters, access)
+    add_console(api, store, meters, access, model)
     _add_monitoring(api, store, meters)
     app.include_router(api)
     add_api_docs(app, store, access)

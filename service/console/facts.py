@@ -16,6 +16,7 @@ from ..metrics import Meters
 from .usage import Usage, read_usage
 
 SCAN_LIMIT = 2_000_000  # records; a larger store is not scanned for its live rows
+_ALWAYS_SCANNED = 20_000  # records
 _SCAN_TIME_SHARE = 0.02
 _MAX_HISTORY_BYTES = 5_000_000  # far more than a trainer writes; parsing and drawing hold the GIL
 
@@ -31,7 +32,7 @@ class Size:
 
 @dataclass(frozen=True)
 class Facts:
-    """`curve` is empty unless the store has a model now."""
+    """`curve` is empty unless the store has a model now. `given_model` is the user's class that may be served."""
 
     spec: Spec
     size: Size
@@ -40,6 +41,7 @@ class Facts:
     status: Status
     curve: list[dict[str, Any]]
     history_version: int | None
+    given_model: str | None
 
 
 class _Point(BaseModel):
@@ -59,9 +61,10 @@ class FactReader:
     Counting scans the store, so it is repeated only as often as takes a small share of the time.
     """
 
-    def __init__(self, store: Store, meters: Meters) -> None:
+    def __init__(self, store: Store, meters: Meters, given_model: str | None = None) -> None:
         self._store = store
         self._meters = meters
+        self._given_model = given_model
         self._counted: Stats | None = None
         self._counted_spec: Spec | None = None
         self._counted_at = 0.0
@@ -80,19 +83,21 @@ class FactReader:
             status=read_status(self._store),
             curve=_curve(history.data) if history and learning.model.version else [],
             history_version=history.version if history else None,
+            given_model=self._given_model,
         )
 
     def _size(self, spec: Spec) -> Size:
         stored = self._store.stats()
-        if stored.rows + stored.waiting > SCAN_LIMIT:
+        records = stored.rows + stored.waiting
+        if records > SCAN_LIMIT:
             never_expires = all(spec.setting(slot, "ttl") == math.inf for slot in spec.slots)
             return Size(stored, is_live=never_expires, age_seconds=0.0)
 
         started = time.monotonic()
         counted = self._counted
+        is_due = records <= _ALWAYS_SCANNED or started >= self._count_again_at or spec != self._counted_spec
         # More live rows than stored ones means that the count is from before a sweep, an erasure or a loss.
-        is_due = started >= self._count_again_at or spec != self._counted_spec
-        if counted is None or is_due or counted.rows > stored.rows or not counted.rows:
+        if counted is None or is_due or counted.rows > stored.rows:
             counted = self._store.live_stats(SCAN_LIMIT)
             self._counted = counted
             self._counted_spec = spec

@@ -1,9 +1,19 @@
 """Is the model learning?"""
 
+from typing import NamedTuple
+
+from ...common.errors import ModelNotGiven
 from ...common.page import Axis, Block, Commands, Figure, Section, Text, Verdict
+from ...ctr.models.custom import require_flag
 from ...ctr.training.sections import overall_verdict, task_sections
 from ..charts import over_time
 from .facts import Facts
+
+
+class _Design(NamedTuple):
+    """As much of the published design as `require_flag` reads."""
+
+    model: str
 
 
 def model_verdict(facts: Facts) -> Verdict:
@@ -12,6 +22,10 @@ def model_verdict(facts: Facts) -> Verdict:
         if facts.spec.join_window is not None:
             reason = "Until one does, /v1/predict gives every row the same prediction."
         return Verdict("No trainer has published yet.", reason)
+    try:
+        require_flag(_Design(model=facts.status.model or ""), facts.given_model)
+    except ModelNotGiven as error:
+        return Verdict("This service cannot serve the published model.", str(error), "bad")
     if not facts.status.tasks:
         return Verdict("This model was published without its scores.", "They appear when it is next trained.")
     return overall_verdict(facts.status.tasks)

@@ -28,8 +28,8 @@ from .loop import learner_figure, loop_section
 from .model import model_figures, model_sections, model_verdict
 
 
-def add_console(api: APIRouter, store: Store, meters: Meters, access: Access) -> None:
-    reader = FactReader(store, meters)
+def add_console(api: APIRouter, store: Store, meters: Meters, access: Access, given_model: str | None) -> None:
+    reader = FactReader(store, meters, given_model)
     reading = asyncio.Lock()
 
     async def read_facts() -> Facts:

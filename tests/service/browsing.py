@@ -78,9 +78,7 @@ class Reader:
 
     def text(self, selector="body"):
         """Return what can be seen of an element."""
-        script = (
-            "const it = document.querySelector(arguments[0]); return it?.checkVisibility() && it.innerText"
-        )
+        script = "const it = document.querySelector(arguments[0]); return it?.checkVisibility() && it.innerText"
         return self.run(script, selector) or ""
 
     def waits_for(self, text, selector="body"):

@@ -15,7 +15,10 @@ from fidstore.ctr.blobs import HISTORY_BLOB, PAUSE_BLOB
 from fidstore.featurizer import Spec, fid
 from fidstore.featurizer.buckets import Log, Quantile
 from fidstore.service import Access
+from fidstore.service.console import facts
+from fidstore.service.console.loop import loop_verdict
 from fidstore.service.explaining import bucket_range
+from fidstore.service.metrics import Meters
 from fidstore.simulation import ClickStream
 from fidstore.store import open_store
 
@@ -95,6 +98,14 @@ def test_model_of_the_first_release_keeps_its_curve(connect, memory_store):
     assert charts_of(http)[0]["series"][0]["points"] == [[5, 0.5]]
 
 
+def test_class_that_the_service_was_not_given_is_the_verdict(connect, memory_store):
+    store = memory_store(label="y")
+    train(store, pl.DataFrame({"user": ["a"], "item": ["b"], "y": [1]}))
+    history = orjson.loads(store.get_blob(HISTORY_BLOB).data)
+    store.put_blob(HISTORY_BLOB, orjson.dumps(history | {"model": "mine:Net"}), guarded=True)
+    assert re.search("cannot serve the published model.* --model mine:Net", text_of(connect(store)))
+
+
 def test_rows_past_their_ttl_are_not_counted(connect, memory_store):
     store = memory_store(time="at", ttl="1h")
     store.update([fid(1, str(user)) for user in range(7)], [[1.0] * 4] * 7, time=1000)
@@ -120,6 +131,46 @@ def test_loop_is_shown_for_each_task_and_says_what_stops_it(connect, memory_stor
     assert re.search("What was served .* click 0 .* seconds 0 ", text)
     store.put_blob(PAUSE_BLOB, b'{"reason": "Every label is 1."}')
     assert "Learning is paused. Every label is 1." in text_of(http)
+
+
+@pytest.mark.parametrize(
+    ("counts", "verdict"),
+    [
+        ({}, "The learner keeps up."),
+        ({"learned": 0, "positives": 0}, "The learner is waiting for rows."),
+        ({"lag_seconds": 600}, "The learner is 10 min behind."),
+        ({"positives": 0}, "No feedback has come for y."),
+        ({"lost": 40}, "The learner keeps up."),
+        ({"lost": 60}, "60 shown rows were not recorded."),
+        ({"late": 50, "unmatched": 50}, "The learner keeps up."),
+        ({"late": 100, "unmatched": 50}, "150 pieces of feedback were late or unmatched."),
+    ],
+)
+def test_running_loop_is_judged_by_its_counts(memory_store, counts, verdict):
+    store = memory_store(label="y", join_window="1m")
+    known = facts.FactReader(store, Meters(store)).read()
+    learning = known.learning
+    learning.learner.alive = True
+    for name, count in ({"learned": 5000, "positives": 1000} | counts).items():
+        setattr(learning.learner if name == "lag_seconds" else learning, name, count)
+    learning.tasks["y"].positives = learning.positives
+    assert loop_verdict(known).headline == verdict
+
+
+def test_large_store_is_counted_seldom_and_a_larger_one_says_that_it_is_not(connect, memory_store, monkeypatch):
+    monkeypatch.setattr(facts, "_ALWAYS_SCANNED", 0)
+    monkeypatch.setattr(facts, "_SCAN_TIME_SHARE", 1e-12)
+    store = memory_store(ttl="1h")
+    http = connect(store)
+    fids = [fid(1, str(user)) for user in range(5)]
+    store.update(fids[:3], [[1.0] * 4] * 3)
+    assert "Live rows 3 " in text_of(http)
+    store.update(fids, [[1.0] * 4] * 5)
+    assert "Live rows 3 " in text_of(http)
+    store.erase(fids[:3])
+    assert "Live rows 2 " in text_of(http)
+    monkeypatch.setattr(facts, "SCAN_LIMIT", 1)
+    assert ("Stored rows 2 " in text_of(http), "Live rows" in text_of(http)) == (True, False)
 
 
 @pytest.mark.parametrize("url", ["my data", "memory://", "redis", "redis with a password"])
