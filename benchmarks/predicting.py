@@ -96,7 +96,10 @@ def main(turns: int = 3, seconds: int = 3, latency_seconds: int = 6, trained_row
     with tempfile.TemporaryDirectory() as name, fresh_redis() as redis:
         folder = Path(name)
         examples[:trained_rows].write_csv(folder / "first.csv")
-        examples[trained_rows:].write_csv(folder / "rest.csv")
+        # Twice over, two weeks apart, so that the trainer outlasts its measurement.
+        times = pl.col("impression_time").str.to_datetime()
+        rest = [examples[trained_rows:].with_columns(times + pl.duration(days=days)) for days in (0, 14)]
+        pl.concat(rest).write_csv(folder / "rest.csv", datetime_format="%Y-%m-%d %H:%M:%S")
         where = ["--store", redis, "--name", "news"]
         run_seconds(*FIDSTORE, "train", folder / "first.csv", *news.options.split(), *where)
         with service(*where) as url:

@@ -116,6 +116,10 @@ def serve(
         raise BadParameter("--snapshots, and --model with a built-in model, go with --learn.")
     if model is not None and is_built_in and model not in MODELS:
         raise BadParameter(f"there is no model {quote(model)}. {suggest(model, MODELS)}")
+    if model is not None and not is_built_in:
+        from ..ctr.network.custom_class import import_class  # imports torch
+
+        import_class(model)  # a mistake in its name stops the command now, and not when a model is published
     if learn and given is not None and given.join_window is None:  # before that spec is stored
         raise BadParameter(_NEEDS_WINDOW)
     access = Access(

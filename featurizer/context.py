@@ -169,11 +169,18 @@ class ContextFeaturizer:
     def split(self, contexts: Sequence[Context]) -> Split:
         return self._split(frozenset(self._pick(contexts).by_name))
 
-    def __call__(self, rows: Sequence[Any], contexts: Sequence[Context | None], run: Run = _call) -> Batch:
+    def __call__(
+        self,
+        rows: Sequence[Any],
+        contexts: Sequence[Context | None],
+        run: Run = _call,
+        before_joining: Callable[[Batch, Batch], None] | None = None,
+    ) -> Batch:
         """Return one batch of several requests, given the rows and the context of each.
 
         Several requests must each have a list of rows that is not empty, and either all or none have a context. They
         may be refused together though each is right alone: one's rows may have a column of another's context.
+        `before_joining` is shown the shared batch and the own one, and can refuse their memory by raising.
         """
         if not contexts[0]:
             return run(self.whole, _joined(rows), None)
@@ -182,6 +189,8 @@ class ContextFeaturizer:
             return _run_each(run, self.whole, rows, contexts)
         own_batch = _run_each(run, own, rows, contexts) if own.reads_context else run(own, _joined(rows), None)
         shared_batch = run(shared, [{}], contexts[0]) if len(rows) == 1 else run(shared, list(contexts), None)
+        if before_joining is not None:
+            before_joining(shared_batch, own_batch)
         sizes = [len(own_batch)] if len(rows) == 1 else list(map(len, rows))
         return ContextBatch.of(self.whole.features, shared_batch, own_batch, np.arange(len(sizes)).repeat(sizes))
 

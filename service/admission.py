@@ -60,8 +60,8 @@ class Budget:
 class Ticket:
     """What one request holds of a budget, and what its call and the dispatcher tell each other.
 
-    The dispatcher sets `lane_bytes`, `wait_seconds` and `asked_at`. A lookup may leave a `renew` for it to run.
-    Only one thread uses a ticket at a time.
+    The dispatcher sets `lane_bytes`, `wait_seconds`, `give_way` and `asked_at`. A lookup may leave a `renew` for it to
+    run. Only one thread uses a ticket at a time.
     """
 
     def __init__(self, budget: Budget) -> None:
@@ -69,12 +69,19 @@ class Ticket:
         self.held = 0
         self.lane_bytes = budget.capacity
         self.wait_seconds = 0.0
+        self.give_way: Callable[[], None] | None = None
         self.asked_at: int | None = None
         self.renew: Callable[[], None] | None = None
 
     def take(self, size: int) -> None:
         """Call this before allocating `size` more bytes. It raises if they may not be allocated."""
+        self.between_steps()
         self.hold(self.held + size)
+
+    def between_steps(self) -> None:
+        """Let a large call pause for small ones. `take` does so too. No lock may be held."""
+        if self.give_way is not None:
+            self.give_way()
 
     def hold(self, total: int) -> None:
         """Hold `total` bytes from now on, which may be more or fewer than before."""

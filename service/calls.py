@@ -192,6 +192,7 @@ class Calls:
 
         def read_pages() -> None:
             for start in range(0, len(fids), page_fids):
+                ticket.between_steps()
                 page = slice(start, start + page_fids)
                 page_codes = None if codes is None else codes[page]
                 found = self.store.read(

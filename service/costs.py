@@ -23,6 +23,11 @@ def batch(rows: Batch) -> int:
     return BATCH_PER_FID * len(rows.fids) + BATCH_PER_SLOT_AND_ROW * rows.lengths.size
 
 
+def joining(shared: Batch, own: Batch) -> int:
+    """For making a `ContextBatch`. Lengths and numbers are repeated for each row, but FIDs are not."""
+    return batch(shared) + batch(own) + BATCH_PER_SLOT_AND_ROW * len(shared.slots) * len(own)
+
+
 def floats(count: int) -> int:
     return _FLOAT * count
 

@@ -4,7 +4,7 @@ Calls are sorted into lanes by the memory that they need:
 
     small    up to 4 MB    many threads. Lookups, updates and predictions (up to 16 MB) run in groups (`groups.py`).
     medium   up to 32 MB   a few threads, since each busy thread delays the loop's turn at the GIL.
-    large    the rest      one thread, for all kinds of call. They run one after another.
+    large    the rest      one thread, for all kinds of call. They run one after another (`priority.py`).
 
 A call starts in the smallest lane that its body allows. If it turns out to need more, its ticket raises `Outgrown`
 and it starts again in a larger lane. That is safe because a call takes all its memory before it writes.
@@ -26,6 +26,7 @@ from . import admission
 from .admission import Outgrown, Overloaded, Ticket
 from .groups import GroupLane, InThread, Job, RunGroup, outcome_of
 from .log_lane import LogLane, LogWrite
+from .priority import Priority
 from .quick_lane import QuickLane
 from .replies import Reply
 from .scoring import QUICK_BYTES, Scoring, score_all
@@ -56,6 +57,7 @@ class Lane(NamedTuple):
     most_body_bytes: float = float("inf")
     waits_for_room: bool = True
     passes_on: bool = False
+    give_way: Callable[[], None] | None = None
 
 
 class Dispatcher:
@@ -63,17 +65,18 @@ class Dispatcher:
 
     def __init__(self, store: Store) -> None:
         self._write_threads = _threads("write", 32)
+        self._priority = Priority()
         self._log_lane = LogLane(store)
         quick = QuickLane(fallback=_threads("lookup", 32))
         small_lookups = Lane(quick.run, admission.SMALL_BYTES, _SMALL_BODY_BYTES, waits_for_room=False)
         small_writes = Lane(self._write_threads, admission.SMALL_BYTES, _SMALL_BODY_BYTES, waits_for_room=False)
-        large = Lane(_threads("large", 1), admission.WORK_BUDGET_BYTES)
+        large = Lane(_threads("large", 1), admission.WORK_BUDGET_BYTES, give_way=self._priority.give_way)
         medium_writes = Lane(_threads("medium-write", 2), _MEDIUM_BYTES)
         commit = partial(commit_updates, store)
         small_updates = small_writes._replace(run=GroupLane(commit, self._write_threads).run)
         scoring = QuickLane(GroupLane(score_all, _threads("predict", 1)).run, score_all, _PREDICTIONS_AT_ONCE)
         small_predictions = Lane(scoring.run, QUICK_BYTES, _SMALL_BODY_BYTES, waits_for_room=False, passes_on=True)
-        medium_predictions = Lane(_threads("medium-predict", 2), _MEDIUM_BYTES)
+        medium_predictions = Lane(_threads("medium-predict", 2), _MEDIUM_BYTES, give_way=self._priority.give_way)
         self._lanes = {
             Kind.LOOKUP: [small_lookups, Lane(_threads("medium-lookup", 2), _MEDIUM_BYTES), large],
             Kind.UPDATE: [small_updates, _alone(medium_writes, commit), _alone(large, commit)],
@@ -93,7 +96,10 @@ class Dispatcher:
                 continue
             ticket.lane_bytes = lane.most_bytes
             ticket.wait_seconds = admission.ROOM_SECONDS if lane.waits_for_room else 0
-            outcome = await lane.run(partial(outcome_of, call))
+            ticket.give_way = lane.give_way
+            in_lane = lane.run(partial(outcome_of, call))
+            outcome = await (in_lane if lane.waits_for_room else self._priority.run_small(in_lane))
+            ticket.give_way = None
             if isinstance(outcome, Outgrown):
                 needed_bytes = outcome.needed_bytes
             elif not (lane.passes_on and isinstance(outcome, Overloaded)):

@@ -121,9 +121,6 @@ class Scorer:
         """Predict with a model and vectors that are from the same side of any rollback."""
         if len(group[0].rows) > PASS_ROWS and ticket.lane_bytes <= QUICK_BYTES:
             raise Outgrown(QUICK_BYTES + 1)
-        rows = [request.rows for request in group]
-        contexts = [request.context for request in group]
-        run = partial(featurize, ticket=ticket)
         held = ticket.held
         if time.monotonic() > self._busy_until:
             self.watcher.catch_up()
@@ -136,20 +133,32 @@ class Scorer:
                 spec = self._store.refresh_spec()
                 if spec.join_window is None:
                     raise
-                batch = self._featurizer(None)(rows, contexts, run)
+                batch = self._batch(group, None, ticket)
                 return batch, _prior(spec, len(batch), ticket), 0
-            batch = self._featurizer(network.design.slots)(rows, contexts, run)
+            batch = self._batch(group, network.design.slots, ticket)
             outputs = self._predict_in_pages(network, batch, ticket)
             if self._store.generation == generation:
                 return batch, outputs, version
             ticket.hold(held)
 
+    def _batch(self, group: list[Scoring], slots: Sequence[str] | None, ticket: Ticket) -> Batch:
+        return self._featurizer(slots)(
+            [request.rows for request in group],
+            [request.context for request in group],
+            run=partial(featurize, ticket=ticket),
+            before_joining=lambda shared, own: ticket.take(costs.joining(shared, own)),
+        )
+
     def _predict_in_pages(self, network: Network, batch: Batch, ticket: Ticket) -> np.ndarray:
         spec = self._store.spec
-        page_bytes, row_bytes = costs.prediction(batch, spec)
+        page_bytes, row_bytes = costs.prediction(network.prepare(batch), spec)
         rows_each = max(1, min(calls.PAGE_BYTES // row_bytes, PASS_ROWS))
         ticket.take(page_bytes + min(rows_each, len(batch)) * row_bytes + costs.outputs(len(batch), spec))
-        return np.concatenate([self._predictor.predict(network, page) for page in pages(batch, rows_each)])
+        outputs = []
+        for page in pages(batch, rows_each):
+            ticket.between_steps()
+            outputs.append(self._predictor.predict(network, page))
+        return np.concatenate(outputs)
 
 
 def _groups(requests: list[Scoring]) -> Iterator[list[int]]:

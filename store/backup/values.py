@@ -100,4 +100,4 @@ def _chunks(featurizer: Featurizer, source: str | PathLike[str]) -> Iterator[Any
         lines = stream.read().decode("utf-8-sig").replace("\r\n", "\n").split("\n")
     has_header = lines[0] == featurizer.features[0].name
     for start in range(has_header, len(lines), CHUNK_ROWS):
-        yield {columns[0]: lines[start : start + CHUNK_ROWS]}
+        yield dict.fromkeys(columns, lines[start : start + CHUNK_ROWS])

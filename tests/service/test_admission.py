@@ -40,7 +40,7 @@ def test_each_call_refuses_what_would_expand_too_far(connect, memory_store):
     requests = [
         ("fids", CROSSED),
         ("embeddings", CROSSED),
-        ("predict", CROSSED),
+        ("predict", {"rows": [{"b": HUNDRED}] * 3300, "context": {"a": HUNDRED}}),
         ("gradients", CROSSED | {"gradients": {"ab": [[0] * 16] * 3300}}),
         ("embeddings", LONG_CONTEXT),
         ("embeddings", PADDED),
@@ -50,6 +50,14 @@ def test_each_call_refuses_what_would_expand_too_far(connect, memory_store):
         reply = http.post(f"/v1/{path}", json=body)
         assert (reply.status_code, "650 MB" in reply.json()["detail"]) == (413, True), path
     assert len(store) == rows_before
+    assert http.post("/v1/predict", json=CROSSED).status_code == 200  # it crosses its context only once
+
+
+def test_context_of_many_slots_counts_for_each_row(connect, memory_store):
+    slots = {f"c{number}": {"id": number} for number in range(1, 200)}
+    http = connect(memory_store(slots, label="y", join_window="1m"))
+    body = {"rows": [{}] * 200_000, "context": dict.fromkeys(list(slots)[1:], "x")}
+    assert http.post("/v1/predict", json=body).status_code == 413
 
 
 def test_wide_vectors_count_for_their_width(connect, memory_store):

@@ -2,8 +2,10 @@
 
 import json
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,7 +14,7 @@ from fidstore.common.errors import CellError, StoreUnavailable
 from fidstore.ctr import Predictor, PublishingTrainer
 from fidstore.ctr.blobs import MODEL_BLOB
 from fidstore.ctr.network.network import Network
-from fidstore.service import schemas
+from fidstore.service import priority, schemas
 from fidstore.service.admission import WORK_BUDGET_BYTES, Budget, Ticket
 from fidstore.service.metrics import Meters
 from fidstore.service.model_calls import ModelCalls
@@ -192,6 +194,18 @@ def test_large_predictions_hold_no_small_one_up(http, monkeypatch, rows):
         finally:
             go_on.set()
     assert [len(each.result().json()["probabilities"]) for each in large] == [rows] * 3
+
+
+def test_large_prediction_pauses_only_beside_small_calls(http, monkeypatch):
+    pauses = []
+    monkeypatch.setattr(priority, "time", SimpleNamespace(**vars(time) | {"sleep": pauses.append}))
+    monkeypatch.setattr(priority, "_QUIET_SECONDS", 600)
+    large = {"rows": [{"item": 1}] * 100_000}
+    http.post("/v1/predict", json=large).raise_for_status()
+    assert not pauses
+    http.post("/v1/predict", json={"rows": ROWS}).raise_for_status()
+    http.post("/v1/predict", json=large).raise_for_status()
+    assert len(pauses) > 3
 
 
 def test_prior_covers_each_task(memory_store, connect):

@@ -85,6 +85,10 @@ def test_service_without_the_flag_names_it_and_gives_no_prior(own_store, connect
     assert "--model own_net:Net" in reply.json()["detail"]
 
 
+def test_class_that_cannot_be_imported_stops_the_command(fidstore):
+    assert "cannot be imported" in fidstore("serve", "--columns", "a", "--model", "no_such_module:Net", fails=True).err
+
+
 def test_model_is_loaded_before_the_service_listens(own_store):
     train_own_model(own_store)
     del sys.modules["own_net"]
