@@ -21,9 +21,9 @@ from .dcn import DeepCross
 from .shape import Shape
 
 HIDDEN = 16
-SHARPNESS = 5.0
-MATCH_SCALE = 1.0
-_SHORTEST = 0.003  # a vector much shorter than this is not stretched to length 1, so that zeros stay zeros
+SHARPNESS = 2.0  # at the start. A softer attention lets the gradient reach every item while the vectors are young.
+MATCH_SCALE = 2.0
+_SHORTEST = 0.02  # a vector much shorter than this is not stretched to length 1, so that zeros stay zeros
 _MASKED = np.float32(-1e9)
 
 

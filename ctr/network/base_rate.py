@@ -37,6 +37,11 @@ class BaseRate:
         return int(self.totals[0])
 
     @property
+    def labelled(self) -> float:
+        """About how many of them had a label."""
+        return float(self.totals[3])
+
+    @property
     def mean_weight(self) -> float:
         _, weight, _, labelled, _ = self.totals.tolist()
         return weight / labelled if weight else 1.0
@@ -107,7 +112,7 @@ class BaseValue(BaseRate):
 
         If the stream really changes its scale, whole batches are at the bound, which then widens fast.
         """
-        labelled = min(float(self.totals[3]), _VALUE_MEMORY)
+        labelled = min(self.labelled, _VALUE_MEMORY)
         centre = self.mean
         deviation = self.deviation
         if labelled < _FEWEST_VALUES or deviation <= 1e-6 * abs(centre) + 1e-14:  # so judge by the batch itself

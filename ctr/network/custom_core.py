@@ -1,4 +1,4 @@
-"""The core that runs a class of the user's own, and its learner.
+"""The core that runs a class of the user's own.
 
     class Net(torch.nn.Module):
         def __init__(self, dims, tasks): ...    # {slot: width}, and the tasks' names
@@ -25,12 +25,11 @@ from ..numeric.groups import EncoderGroup
 from .base_rate import BaseRate
 from .core import Inputs, Learner
 from .custom_class import blamed_on, import_class
+from .custom_learner import CustomLearner, saved_tensors
 from .encoders import Encoders
 from .last_layer import LastLayer
 from .state import State
-from .tasks import Supervision
 from .tensors import checked_device, load_tensors, seeded, to_array, to_state, to_tensor
-from .torch_learner import TorchLearner
 
 _TRIAL_EXAMPLES = 3
 
@@ -137,23 +136,23 @@ class CustomCore:
             if parameter.dtype != torch.float32:
                 raise BadModel(f"The model {name} should have float32 parameters, but {quote(key)} is not.")
         with blamed_on(name, "cannot be copied and saved"):
-            to_state(_saved(copy.deepcopy(self.layers)))
+            to_state(saved_tensors(copy.deepcopy(self.layers)))
 
     @torch.no_grad()
     def __call__(self, inputs: Inputs) -> Float32Array:
         return to_array(self.layers(to_tensor(inputs.pooled, self._device), inputs))
 
     def learner(self, last_layer: LastLayer, base_rate: BaseRate, seed: int) -> Learner:
-        return CustomLearner(self.layers, self._shape, self._device, last_layer, base_rate, seed)
+        return CustomLearner(self._name, self.layers, self._shape, self._device, last_layer, base_rate, seed)
 
     def soft_buckets(self) -> dict[int, Any]:
         return self.layers.encoders.soft_buckets()
 
     def state(self) -> State:
-        return to_state(_saved(self.layers))
+        return to_state(saved_tensors(self.layers))
 
     def restore(self, state: State) -> None:
-        tensors = _saved(self.layers)
+        tensors = saved_tensors(self.layers)
         for key in sorted(tensors.keys() | state.keys()):
             own = f"of shape {tuple(tensors[key].shape)}" if key in tensors else "absent"
             published = f"of shape {state[key].shape}" if key in state else "absent"
@@ -164,50 +163,6 @@ class CustomCore:
                     "with, or replace the model with fidstore train --new-model."
                 )
         load_tensors(tensors, state)
-
-
-class CustomLearner(TorchLearner):
-    """One step for each batch. There is no replay, since the class may read anything of a batch."""
-
-    def __init__(
-        self,
-        averaged: CustomLayers,
-        shape: Shape,
-        device: torch.device,
-        last_layer: LastLayer,
-        base_rate: BaseRate,
-        seed: int,
-    ) -> None:
-        super().__init__(averaged, shape, device, last_layer, base_rate)
-        self._name = averaged.name
-        self._seed = seed
-
-    def _backward_batch(self, pooled: Tensor, inputs: Inputs, supervision: Supervision) -> None:
-        is_training = len(inputs.batch) > 1  # batch normalisation cannot train on one example
-        if self._layers.training != is_training:
-            self._layers.train(is_training)
-        # Dropout's masks depend only on the position in the stream, so a resumed trainer draws the same ones.
-        with seeded(hash((self._seed, self._base_rate.rows)) % 2**32, self._device):
-            terms = self._layers(pooled, inputs)
-            with blamed_on(self._name, "failed in the backward pass"):
-                self._backward_terms(terms, inputs.dense, supervision)
-        for parameter in self._parameters:
-            if parameter.grad is not None and parameter.grad.is_sparse:
-                parameter.grad = parameter.grad.to_dense()
-        sums = [each.grad.sum() for each in (pooled, *self._parameters) if each.grad is not None]
-        if sums and not torch.stack(sums).isfinite().all():
-            raise BadModel(
-                f"The model {self._name} has NaN or infinity in its gradients, so the batch was not learned. "
-                "A square root or a logarithm of zero is a common cause."
-            )
-
-    def _saved(self, layers: nn.Module) -> dict[str, Tensor]:
-        return _saved(layers)
-
-
-def _saved(layers: nn.Module) -> dict[str, Tensor]:
-    """Return every parameter and buffer. Tied weights come once, under their first name."""
-    return dict(layers.named_parameters()) | dict(layers.named_buffers())
 
 
 def _trial_inputs(empty: Batch, shape: Shape) -> Inputs:

@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -38,35 +38,40 @@ class Step(NamedTuple):
         mark: Mark | None,
         fence: int | None,
         whole: tuple[Float32Array, Float32Array] | None = None,
+        agreed: AbstractContextManager[None] | None = None,
     ) -> np.ndarray:
         """Learn a prepared batch, and return the (examples, tasks) predicted beforehand.
 
         An error leaves the model as it was.
-        If the batch is one rank's share, `whole` has the labels and weights of all ranks.
+        If the batch is one rank's share, `whole` has the labels and weights of all ranks, and `agreed`
+        encloses the work between the lookup and the update.
         """
         network = self.network
         labels = batch.task_labels
         assert labels is not None
         weights = weights_of(batch)
 
-        # Predict.
         pooled, counts = call_store(partial(network.look_up, store, batch))
-        inputs = network.inputs(batch, pooled, counts)
-        terms = network.core(inputs)
-        predicted = network.last_layer.outputs(inputs.dense, terms)
 
-        # Compute the gradients and update the store. An error on the way takes back every change to the model.
+        # An error on the way to the store's update takes back every change to the model.
         with ExitStack() as undo:
-            undo.callback(load_into, network.statistics(), copied(network.statistics()))
-            is_first_batch = network.base_rate.rows == 0
-            network.observe(inputs, *(whole or (labels, weights)))
-            if is_first_batch:  # there were no statistics to scale its inputs by
+            with agreed or nullcontext():
+                # Predict.
                 inputs = network.inputs(batch, pooled, counts)
-            supervision = network.tasks.supervision(labels, weights)
-            derivatives = network.last_layer.derivatives(inputs.dense, terms, supervision)
+                terms = network.core(inputs)
+                predicted = network.last_layer.outputs(inputs.dense, terms)
 
-            undo.callback(self.learner.undo)
-            gradients = self.learner.backward(inputs, supervision, derivatives.term_gradients)
+                # Compute the gradients.
+                undo.callback(load_into, network.statistics(), copied(network.statistics()))
+                is_first_batch = network.base_rate.rows == 0
+                network.observe(inputs, *(whole or (labels, weights)))
+                if is_first_batch:  # there were no statistics to scale its inputs by
+                    inputs = network.inputs(batch, pooled, counts)
+                supervision = network.tasks.supervision(labels, weights)
+                derivatives = network.last_layer.derivatives(inputs.dense, terms, supervision)
+                undo.callback(self.learner.undo)
+                gradients = self.learner.backward(inputs, supervision, derivatives.term_gradients)
+
             update = partial(
                 store.update,
                 batch,

@@ -1,13 +1,17 @@
 """What every rank does with its share of a batch, and how the ranks' dense models are averaged."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
 from ....common.arrays import Float32Array
+from ....common.errors import BadModel
 from ....featurizer import Batch
 from ....store import Mark
+from ...models.custom import is_custom
 from ...network.state import State, load_into, prefixed, under
 from ...ranks.store import CollectiveStore
 from ..step import CallStore, Step
@@ -40,18 +44,36 @@ class Share:
         fence: int | None,
     ) -> np.ndarray:
         """Learn this rank's examples. `labels` and `weights` are of the whole batch, as are rank 0's predictions."""
+        agreed = self._agreed(call_store) if is_custom(step.network.design.model) else nullcontext()
         if len(own):
-            predicted = step.learn(self._store, call_store, own, mark, fence, whole=(labels, weights))
+            predicted = step.learn(self._store, call_store, own, mark, fence, (labels, weights), agreed)
         else:  # it still owns shards
             network = step.network
             call_store(partial(network.look_up, self._store, own))
-            no_gradients = np.zeros((0, network.shape.dim), np.float32)
+            with agreed:
+                no_gradients = np.zeros((0, network.shape.dim), np.float32)
             call_store(partial(self._store.update, own.fids, no_gradients, dim=network.shape.dim))
             network.tasks.observe(labels, weights)
             predicted = np.zeros((0, len(network.tasks)))
         ranks = self._ranks
         sizes = [each.stop - each.start if ranks.rank == 0 else 0 for each in share_slices(len(labels), ranks.size)]
         return ranks.all_to_all(predicted, [len(own)] + [0] * (ranks.size - 1), sizes)
+
+    @contextmanager
+    def _agreed(self, call_store: CallStore) -> Iterator[None]:
+        """A user's class may fail on one rank's examples alone. All ranks then raise that error, and none updates."""
+        failure = None
+        try:
+            yield
+        except BadModel as error:
+            failure = error
+
+        def raise_first() -> None:
+            errors = self._ranks.share_errors(failure)
+            if errors:
+                raise errors[0]
+
+        call_store(raise_first)
 
     def average(self, step: Step, examples: list[int]) -> None:
         """Replace the dense weights by the ranks' mean, each counted by the examples that it has learned."""
