@@ -151,6 +151,18 @@ def test_selection_and_typing_outlast_refreshes(reader, serve, memory_store):
     assert reader.find("#values input").get_property("value") == "half typed"
 
 
+def test_phone_keeps_its_place_across_refreshes(reader, serve, memory_store):
+    store = memory_store({f"slot {number}": {"id": number} for number in range(1, 40)})
+    reader.open(serve(store), PHONE)
+    reader.find("[data-stacked]")
+    store.update([fid(1, "a")], [[1.0] * 4])
+    reader.waits_for("Live rows\n1\n")
+    place = reader.run("scrollTo(0, 1e6); return scrollY")
+    store.update([fid(1, "b")], [[1.0] * 4])
+    reader.waits_for("Live rows\n2\n")
+    assert reader.run("return scrollY") == place
+
+
 def test_old_figures_are_marked_while_the_service_hangs_or_is_stopped(reader, memory_store):
     with serving(memory_store()) as url:
         with proxy(url) as (front, answering):
