@@ -35,7 +35,7 @@ def parse(kind: type[_Request], body: bytes, content_type: str, spec: Spec, tick
     """The request's `rows` are a list, a `LongArray` or an Arrow table. Its vectors and labels are NumPy arrays."""
     fields = _from_arrow(body, kind, spec, ticket) if is_arrow(content_type) else _from_json(body, ticket)
     rows = fields.get("rows")
-    if rows is not None:
+    if rows is not None or ("rows" in fields and "fids" not in kind.model_fields):  # null is no rows only beside FIDs
         if not isinstance(rows, list | LongArray | pa.Table):
             raise InputError('"rows" should be a list of objects.')
         if len(rows) > MAX_ROWS:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common.errors import ModelNotGiven, NoModel, StoreError
+from ..common.errors import ModelNotGiven, NoModel, StoreUnavailable
 from ..ctr import Predictor
 from ..ctr.network.base_rate import FIRST_GUESS
 from ..ctr.network.network import Network
@@ -93,7 +93,7 @@ class Scorer:
             ticket.release()
         if isinstance(outcomes, list):
             return outcomes
-        is_everyones = isinstance(outcomes, StoreError) and not isinstance(outcomes, Overloaded)
+        is_everyones = isinstance(outcomes, StoreUnavailable | NoModel) and not isinstance(outcomes, Overloaded)
         if is_alone or is_everyones:
             return [outcomes] * len(group)
         half = len(group) // 2

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import NamedTuple
 
-from ...common.errors import FidstoreError
+from ...common.errors import DamagedData, FidstoreError, ModelNotGiven
 from ...common.periodic import periodically
 from ...store import Store, open_store
 from ..network.network import Design, Network
@@ -42,6 +42,7 @@ class ModelWatcher:
         self._store = store
         self._predictor = predictor
         self._served: Served | None = None  # always None while no thread watches
+        self._was_refused = False  # the blob may be a caller's own, so no more of it is fetched until a call can use it
         self._catching_up: threading.Thread | None = None
         self._lock = threading.Lock()  # one look at a time; it guards the next two
         self._warm_design: Design | None = None
@@ -51,7 +52,8 @@ class ModelWatcher:
         """Return the model to predict with, or raise as `Predictor.newest` does."""
         served = self._served
         if served is None or served.generation != self._store.generation:
-            return self._newest()
+            served = self._newest()
+            self._was_refused = False
         return served
 
     def catch_up(self) -> None:
@@ -86,7 +88,7 @@ class ModelWatcher:
 
     def _look(self) -> None:
         with self._lock:
-            self._served = self._load()
+            self._served = None if self._was_refused else self._load()
 
     def _load(self) -> Served | None:
         """Return the newest model, warmed up; or None, and then each prediction meets the error and reports it."""
@@ -95,7 +97,8 @@ class ModelWatcher:
             if served.network.design != self._warm_design:
                 self._warm_design = served.network.design
                 self._warm_up(served.network)
-        except FidstoreError:
+        except FidstoreError as error:
+            self._was_refused = isinstance(error, DamagedData | ModelNotGiven)
             return None
         except Exception as error:
             if repr(error) != self._last_fault:

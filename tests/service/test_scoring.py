@@ -116,6 +116,14 @@ def test_group_waits_for_an_absent_store_only_once(store, monkeypatch):
     assert len(attempts) == 1
 
 
+def test_history_of_a_context_is_attended_over_as_one_in_each_row(memory_store):
+    store = memory_store(SLOTS, label="click", counts=True)
+    train(store, "din")
+    bodies = [{"rows": ROWS[size:], "context": {"user": 1, "history": list(range(size))}} for size in (0, 1, 5)]
+    for reply, body in zip(score_together(store, bodies), bodies, strict=True):
+        assert_is_prediction_of(reply, body, store)
+
+
 def test_callers_at_once_get_their_own_predictions(store, http):
     bodies = [{"rows": ROWS[number % 6 :], "context": {"user": number % 3}} for number in range(60)]
     with ThreadPoolExecutor(12) as pool:
@@ -180,6 +188,21 @@ def test_damaged_model_is_an_error_until_a_good_one_comes(store, http):
     wait_until(lambda: predict().json().get("error") == "DamagedData")
     version = store.put_blob(MODEL_BLOB, good, guarded=True)
     assert predict().json()["model_version"] == version
+
+
+def test_callers_own_blob_named_model_is_not_fetched_again_and_again(memory_store, monkeypatch):
+    store = memory_store(SLOTS)
+    store.put_blob(MODEL_BLOB, b"weights")
+    watcher = ModelCalls(store, Meters(store)).watcher
+    watcher.prepare()
+    fetched = []
+    monkeypatch.setattr(store, "get_blob", lambda name, unless_tag: fetched.append(name))
+    with watcher.watching():
+        assert not fetched
+
+
+def test_null_rows_are_refused(http):
+    assert http.post("/v1/predict", json={"rows": None}).status_code == 422
 
 
 @pytest.mark.parametrize("rows", [3000, 100_000])
