@@ -65,7 +65,8 @@ def read_rows(
     A row that cannot be cut into cells raises `InputError`, or with `skip` is passed to that and left out.
     """
     for part in parts_of(path):
-        with open_part(part, wanted, dialect) as file, closing(file.pieces(everything)) as pieces:
+        opened = open_part(part, wanted, dialect, as_examples=everything)
+        with opened as file, closing(file.pieces(everything)) as pieces:
             for run in chain.from_iterable(piece.runs() for piece in filter(len, pieces)):
                 if not isinstance(run, Unreadable):
                     yield run
@@ -136,7 +137,7 @@ def read_batches(
     dialect = dialect.over(featurizer.spec)
 
     def pieces_of(part: Part) -> Generator[Piece | Unreadable, None, None]:
-        with open_part(part, featurizer.columns, dialect) as file:
+        with open_part(part, featurizer.columns, dialect, as_examples=True) as file:
             if isinstance(file, DelimitedFile):
                 file.without_positions(absent_labels(file, featurizer, count_known))
             with closing(file.pieces()) as pieces:

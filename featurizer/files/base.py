@@ -27,7 +27,7 @@ class RowFile(ABC):
         self.path = part.path
         self.dialect = dialect
         self.wanted = [name for name in wanted if name not in part.partitions]
-        self._wanted_partitions = [name for name in wanted if name in part.partitions]
+        self.wanted_partitions = [name for name in wanted if name in part.partitions]
         self._left_empty: Sequence[str] = ()
 
     def leaving_empty(self, names: Sequence[str]) -> Self:
@@ -45,7 +45,7 @@ class RowFile(ABC):
 
     def constants(self, everything: bool) -> dict[str, str | None]:
         """Return the columns to add to the file's own, each with the one value that all rows have."""
-        names = self.part.partitions if everything else self._wanted_partitions
+        names = self.part.partitions if everything else self.wanted_partitions
         return {name: self.part.partitions[name] for name in names} | dict.fromkeys(self._left_empty)
 
     def locate(self, header: Sequence[str], wanted: Sequence[str], everything: bool) -> dict[str, int]:
@@ -62,7 +62,7 @@ class RowFile(ABC):
         taken = set(positions.values())
         for position, name in enumerate(header):
             # A file's own column comes before a partition of the same name.
-            if (everything or name in self._wanted_partitions) and name and position not in taken:
+            if (everything or name in self.wanted_partitions) and name and position not in taken:
                 if name in positions:
                     raise self._repeated_column(name)
                 positions[name] = position

@@ -121,7 +121,7 @@ class DelimitedFile(RowFile):
             raise not_text(self.path, self.dialect.encoding)
         refuse_by_lines(self.path, lines)
         separators = _STAND_IN if self._long_separator else self.dialect.separator or SEPARATORS
-        layout = find_layout(lines, self.wanted, separators)
+        layout = find_layout(lines, self.wanted or self.wanted_partitions, separators)
         if layout is None:
             return None, b""
         if self._absent_positions:

@@ -32,16 +32,17 @@ _DAMAGE = (pa.ArrowException, OSError, EOFError, zipfile.BadZipFile, zlib.error,
 
 
 @contextmanager
-def open_part(part: Part, wanted: Sequence[str], dialect: Dialect) -> Iterator[RowFile]:
+def open_part(part: Part, wanted: Sequence[str], dialect: Dialect, *, as_examples: bool) -> Iterator[RowFile]:
     """Give a part's reader, and turn what the libraries raise while it is read into an `InputError`.
 
-    A part of a folder may lack a wanted column that another part has, so long as it has some wanted column.
+    A part of a folder may lack a wanted column that another part has. If its rows are read `as_examples`, it must
+    have some wanted column, or it is taken for a file of another table.
     """
     with _naming_errors(part.path, dialect):
         file = _format_of(part.path)(part, wanted, dialect)
         if part.folder is not None and len(part.folder.parts) > 1:
             lacking = file.lacks()
-            if len(lacking) < len(wanted):
+            if len(lacking) < len(file.wanted) or not as_examples:
                 file.leaving_empty([name for name in lacking if _some_part_has(part.folder, name, wanted, dialect)])
         yield file
 

@@ -6,6 +6,7 @@ header, the separator is the one that gives the lines equally many cells.
 """
 
 from collections.abc import Sequence
+from itertools import dropwhile
 from statistics import mode
 from typing import NamedTuple
 
@@ -66,9 +67,10 @@ def _is_regular(rows: list[Layout]) -> bool:
 
 
 def _without_title(rows: list[Layout]) -> list[Layout]:
-    """Leave out a first line of one cell, above rows of many."""
-    has_title = len(rows) > 2 and len(rows[0].header) == 1 and len(rows[1].header) > 2 and _is_regular(rows[1:])
-    return rows[1:] if has_title else rows
+    """Leave out a few first lines of one cell, above rows of many."""
+    below = list(dropwhile(lambda row: len(row.header) == 1, rows))
+    is_table = 2 * len(below) > len(rows) and len(below[0].header) > 2 and _is_regular(below)
+    return below if is_table else rows
 
 
 def _likelihood(rows: list[Layout]) -> tuple[bool, bool, int]:

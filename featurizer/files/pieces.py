@@ -169,7 +169,12 @@ def parse_line(line: bytes, where: str) -> dict[str, Any]:
                 f"{where}: not valid JSON, since it is not UTF-8 text. A file can take --encoding."
             ) from None
         problem = str(error).replace("at line 1 column", "at character").split(" at line")[0]
-        raise InputError(f"{where}: not valid JSON ({problem}). Each line should be one JSON object.") from None
+        raise InputError(f"{where}: not valid JSON ({problem}). {_advice(line)}") from None
     if not isinstance(row, dict):
-        raise InputError(f"{where}: this is not a JSON object. Each line should be one.")
+        raise InputError(f"{where}: this is not a JSON object. {_advice(line)}")
     return row
+
+
+def _advice(line: bytes) -> str:
+    is_array = line.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"[")
+    return "Each line should be one JSON object." + " `jq -c '.[]'` makes such lines of an array." * is_array

@@ -12,6 +12,7 @@ MAX_DEPTH = 8  # the most objects that a path goes into
 MAX_KEYS = 256  # an object with more has data for its keys, such as IDs, and is not taken apart
 
 ABSENT: Any = object()
+_OBJECTS = (dict, Mapping)  # dict first, since testing for a Mapping is slow
 
 
 @lru_cache(maxsize=4096)
@@ -41,10 +42,10 @@ def value_in(holder: Any, path: str, depth: int = MAX_DEPTH - 1) -> Any:
 
     An object in a list that lacks the path gives None, so that the lists of two paths stay in step.
     """
-    if isinstance(holder, dict | Mapping):
+    if isinstance(holder, _OBJECTS):
         return value_at(holder, path, depth)
     items = _items(holder)
-    values = [value_at(item, path, depth) if isinstance(item, dict | Mapping) else ABSENT for item in items]
+    values = [value_at(item, path, depth) if isinstance(item, _OBJECTS) else ABSENT for item in items]
     if all(value is ABSENT for value in values):
         return [] if isinstance(holder, list) and not holder else ABSENT
     joined = []
@@ -61,7 +62,7 @@ def has_path(row: Mapping[Any, Any], path: str) -> bool:
 
 def with_paths(row: Any, paths: Collection[str]) -> Any:
     """Return a row with the value at each of these paths under a key of its own."""
-    if not isinstance(row, dict | Mapping):
+    if not isinstance(row, _OBJECTS):
         return row
     values = ((path, value_at(row, path)) for path in paths if path not in row)
     found = {path: value for path, value in values if value is not ABSENT}

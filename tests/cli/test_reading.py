@@ -1,14 +1,17 @@
 """Each command reads a log as its owner saved it, and gives what it gives for the same rows in a plain CSV."""
 
 import json
+import subprocess
 import tomllib
 import zipfile
 from pathlib import Path
 
+import httpx
 import numpy as np
 import polars as pl
 import pytest
 
+from ..servers import FIDSTORE, served
 from .train.runs import COUNTING, TIMED, has_learned_each_once, interrupted_after, numbered, shows, train
 
 STORE = "./fidstore-data"
@@ -68,7 +71,14 @@ def test_nested_json_is_learned_by_dotted_path(fidstore, log):
             "event.item.id",
         ]
     assert train(fidstore, "log.jsonl", "--label", "event.click")["auc"] > 0.7
-    np.testing.assert_array_equal(predicted(fidstore, "log.jsonl"), predicted(fidstore, "log.parquet"))
+    scores = predicted(fidstore, "log.jsonl")
+    np.testing.assert_array_equal(scores, predicted(fidstore, "log.parquet"))
+
+    first = nested.row(0, named=True)
+    with served() as (url, _):
+        for body in ({"rows": [first]}, {"context": {"user": first["user"]}, "rows": [{"event": first["event"]}]}):
+            reply = httpx.post(f"{url}/v1/predict", json=body, timeout=120).json()
+            assert reply["probabilities"] == pytest.approx(scores[:1], abs=1e-6)
 
 
 def test_folder_and_its_glob_give_the_partition_a_slot_and_the_namespace_a_name(fidstore, log):
@@ -189,3 +199,17 @@ def test_each_task_keeps_its_column_through_sorting_and_skipping(fidstore, log):
     for scores in (lines[:7], predicted(fidstore, "log.csv")):
         assert scores[:, 0].max() < 1 < 50 < scores[:, 1].min()
     assert train(fidstore, "log.csv", "--skip-bad-rows")["rows"] == 0
+
+
+def test_stream_of_nested_rows_is_learned_with_a_column_for_each_task(log):
+    nested = log[:300].select(item=pl.struct(id="item"), event=pl.struct("click", buy=pl.int_range(300) % 2))
+    lines = nested.write_ndjson().splitlines(keepends=True)
+    options = ["--label", "event.click,event.buy", "--model", "lr", "--skip-bad-rows", "--predictions", "p.txt"]
+    command = [*FIDSTORE, "train", "-", *options]
+    ran = subprocess.run(
+        command, input="".join([*lines[:5], "{\n", *lines[5:]]), capture_output=True, text=True, check=True
+    )
+    assert '[slots."item.id"]' in ran.stderr
+    predictions = np.loadtxt("p.txt")
+    assert predictions.shape == (301, 2)
+    assert np.argwhere(np.isnan(predictions)).tolist() == [[5, 0], [5, 1]]

@@ -20,7 +20,7 @@ from os import PathLike
 import numpy as np
 
 from ....common.errors import InputError, LimitError, quote
-from ....featurizer import Batch, Featurizer
+from ....featurizer import Featurizer
 from ....featurizer.files import DataSet, Helpers, Part, parts_of
 from ....store import Mark
 from ...blobs import FINGERPRINTS_BLOB
@@ -34,7 +34,6 @@ from .scan import Scan
 from .sorting import SortedPart, SortedRun
 
 _CACHE_BYTES = 100_000_000  # of featurized examples, kept from the scan so that smaller files are parsed only once
-_CHUNK_EXAMPLES = 16_384
 MAX_FILES = REMEMBERED_RUNS - 1000  # each file is a run, and so is each start after an interruption
 
 
@@ -196,16 +195,6 @@ class FileSource(Source):
 
     def close(self) -> None:
         self._temporary_files.close()
-
-
-def read_in_time_order(path: str | PathLike[str], featurizer: Featurizer) -> Iterator[Batch]:
-    """Yield the examples of a file or folder in large batches, in the order in which a trainer would learn them."""
-    reports = Reports(predictions=lambda predictions: None, skip=None, notice=lambda notice: None)
-    with closing(FileSource([path], featurizer, reports, threading.Event(), again=True, throwaway=True)) as source:
-        source.resume(StoredProgress())
-        for marked in source.batches(lambda: _CHUNK_EXAMPLES):
-            yield marked.batch
-            source.pass_over(len(marked.batch))
 
 
 def _files_of(paths: Sequence[str | PathLike[str]]) -> list[Part]:

@@ -111,6 +111,7 @@ def test_refusal_names_its_cause(content, label, message):
         ("a.zip", zipped({"a.csv": TEXT, "b.csv": TEXT}), {}, 'holds 2 files, among them "a.csv", "b.csv"'),
         ("a.zip", zipped({"a.csv": TEXT})[:-30], {}, "cannot be read"),
         ("a.csv.xz", lzma.compress(TEXT.encode())[:-9], {}, "cannot be read"),
+        ("a.json", '[\n  {"click": 1}\n]', {}, "lines of an array"),
         ("a.tar.gz", "x", {}, "is a tar archive"),
         ("a.snappy.orc", "x", {}, "is an ORC file"),
         ("a.jsonl", '{"click": "é"}'.encode("cp1252"), {}, "not UTF-8 text.*--encoding"),

@@ -55,6 +55,7 @@ def test_column_that_only_some_parts_have_is_missing_in_the_others(ending):
     write(f"clicks/part-2{ending}", user=["c"])
     found, of = fids("clicks", "user", "old", "new")
     assert found == of(user=["a", "b", "c"], old=["x", None, None], new=[None, "y", None])
+    assert sum(map(len, read_rows("clicks", ["new"]))) == 3
     with pytest.raises(InputError, match='no column "neither"'):
         fids("clicks", "user", "neither")
     write(f"clicks/part-3{ending}", other=["table"], of=["things"])
@@ -66,6 +67,13 @@ def test_own_column_comes_before_a_partition_of_its_name():
     write("clicks/city=x/part-0.csv", user=["a"], city=["y"])
     found, of = fids("clicks", "user", "city")
     assert found == of(user=["a"], city=["y"])
+
+
+def test_header_is_no_row_when_only_a_partition_is_wanted():
+    write("clicks/click=1/part-0.csv", user=["a"], item=["b"])
+    assert pl.concat(read_rows("clicks", ["click"], everything=True)).to_dicts() == [
+        {"user": "a", "item": "b", "click": "1"}
+    ]
 
 
 def test_sample_is_taken_from_all_over_a_folder():
