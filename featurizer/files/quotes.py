@@ -76,6 +76,7 @@ class Quotes:
         doubtful = rb'"\r\n' + (mark if self._may_be_unquoted else b"")
         simple = rb'(?:"(?:[^\\%b]|""|\\[^%b])*"|%b|)' % (doubtful, doubtful, bare)
         self._all_simple = (rb"\A(?:%b[%b\r\n])*%b\z" % (simple, mark, simple)).decode()
+        simple = simple.replace(b')*"', b')*+"')  # for `re`, which would keep a way back for each character
         self._simple_lines = re.compile(rb'(?:(?:[^"\r\n]*+|%b(?:%b%b)*+)[\r\n])*+' % (simple, mark, simple))
         standard = rb'(?:"(?:[^"]|"")*"|[^"%b\r\n]*)' % mark
         self._all_standard = (rb"\A(?:%b(?:%b|\r?\n))*\z" % (standard, mark)).decode()
@@ -183,11 +184,10 @@ class Quotes:
         lines = [line.split(self._separator) for line in self._separator.join(cells).splitlines() if line]
         if width == 1 or len(lines) == 1 or any(len(line) != width for line in lines):
             return True
-        if width > 2 or self._may_be_unquoted:
-            return False
-        # In two columns, a text with one comma on each line is as likely. But then the other column is unlike itself.
-        other = 1 if cells[0].startswith(b'"') and len(cells[0].splitlines()) > 1 else 0
-        return len({_shape(line[other]) for line in lines}) > 1
+        # A text may have just so many separators on each line. But then no other column looks alike in all the lines.
+        looks = _shape if width == 2 and not self._may_be_unquoted else _kind
+        columns = (column for column in zip(*lines, strict=True) if b'"' not in b"".join(column) or _is_quoted(column))
+        return not any(len(set(map(looks, column))) == 1 for column in columns)
 
 
 @cache
@@ -205,9 +205,20 @@ def _without_backslashes(cell: bytes) -> bytes:
     return b'"%b"' % re.sub(rb'\\(["\\])', rb"\1", cell[1:-1]).replace(b'"', b'""')
 
 
+def _is_quoted(column: tuple[bytes, ...]) -> bool:
+    return all(len(cell) > 1 and cell[0] == cell[-1] == ord('"') for cell in column)
+
+
 def _shape(cell: bytes) -> bytes:
     """
     >>> _shape(b"user_17"), _shape(b"-1")
     (b'a_9', b'9')
     """
     return re.sub(rb"[A-Za-z]+", b"a", re.sub(rb"-?[0-9.]*[0-9]", b"9", cell))
+
+
+def _kind(cell: bytes) -> str:
+    """Cells of one column are of one kind, even if they are hashes, which differ in shape."""
+    if not cell:
+        return "blank"
+    return "number" if _shape(cell) == b"9" else "text"

@@ -6,7 +6,7 @@ import tomllib
 import zipfile
 from pathlib import Path
 
-import httpx
+import httpx2
 import numpy as np
 import polars as pl
 import pytest
@@ -77,7 +77,7 @@ def test_nested_json_is_learned_by_dotted_path(fidstore, log):
     first = nested.row(0, named=True)
     with served() as (url, _):
         for body in ({"rows": [first]}, {"context": {"user": first["user"]}, "rows": [{"event": first["event"]}]}):
-            reply = httpx.post(f"{url}/v1/predict", json=body, timeout=120).json()
+            reply = httpx2.post(f"{url}/v1/predict", json=body, timeout=120).json()
             assert reply["probabilities"] == pytest.approx(scores[:1], abs=1e-6)
 
 

@@ -149,7 +149,8 @@ def test_standard_quoting_is_read_wherever_a_block_ends(monkeypatch, separator, 
     assert cells(written.getvalue()) == rows
 
 
-def test_text_of_two_lines_with_a_comma_is_one_cell_of_two_columns():
+def test_text_of_two_lines_with_a_separator_is_one_cell_of_two_columns():
+    assert cells('click\tpoem\n1\t"Roses\n\tare red"\n') == [("1", "Roses\n\tare red")]
     assert cells('click,review\n1,"Good.\nWell, mostly"\n') == [("1", "Good.\nWell, mostly")]
 
 
