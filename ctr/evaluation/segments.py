@@ -62,7 +62,7 @@ def _texts(rows: Any, column: str) -> list[str]:
 
 def _frequent_values(path: PathLike[str], column: str, dialect: Dialect) -> list[str]:
     counts: Counter[str] = Counter()
-    for rows in read_rows(path, [column], dialect=dialect):
+    for rows in read_rows(path, [column], dialect=dialect, skip=lambda reported_when_scored: None):
         counts.update(_texts(rows, column))
         if len(counts) > 2 * _COUNTED_VALUES:
             counts = Counter(dict(counts.most_common(_COUNTED_VALUES)))

@@ -181,6 +181,7 @@ def test_row_with_too_many_cells_can_be_skipped_in_training_and_in_scoring(fidst
     Path("log.csv").write_text("".join([*lines[:4], "1,a,b,c\n", *lines[4:]]), "utf-8")
     assert "--skip-bad-rows" in fidstore("train", "log.csv", "--label", "click", fails=True).err
     assert train(fidstore, "log.csv", "--label", "click", "--skip-bad-rows")["rows"] == 1500
+    assert json.loads(fidstore("evaluate", "log.csv", "--by", "item", "--skip-bad-rows", "--json").out)["skipped"] == 1
     assert np.flatnonzero(np.isnan(predicted(fidstore, "log.csv", "--skip-bad-rows"))).tolist() == [3]
 
 
