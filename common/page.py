@@ -2,7 +2,7 @@
 
     Page: a title, a verdict, and sections
       Section: a question, its answer, and blocks
-        Figures | Table | LineChart | BarChart | Text | Commands
+        Figures | Table | LineChart | Text | Commands
 
 Every string is shown as text, whatever it holds. A number is given as a number, with the unit to show it in.
 """
@@ -95,22 +95,6 @@ class LineChart:
 
 
 @dataclass(frozen=True)
-class Bar:
-    """It has the colour of the lines with its name."""
-
-    name: str
-    value: float | None
-
-
-@dataclass(frozen=True)
-class BarChart:
-    title: str
-    axis: Axis
-    bars: Sequence[Bar]
-    note: str = ""
-
-
-@dataclass(frozen=True)
 class Text:
     """A paragraph. With a tone other than neutral, it stands out."""
 
@@ -126,7 +110,7 @@ class Commands:
     lines: Sequence[str]
 
 
-Block = Figures | Table | LineChart | BarChart | Text | Commands
+Block = Figures | Table | LineChart | Text | Commands
 
 
 @dataclass(frozen=True)

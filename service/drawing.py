@@ -5,8 +5,8 @@ from collections import Counter
 from dataclasses import asdict
 from typing import Any
 
-from ..common.display import shown, visible
-from ..common.page import Axis, BarChart, LineChart
+from ..common.display import visible
+from ..common.page import Axis, LineChart
 from .colours import Colours
 
 
@@ -16,10 +16,7 @@ class Drawing:
     def __init__(self) -> None:
         self._colours = Colours()
 
-    def describe(self, chart: LineChart | BarChart) -> dict[str, Any]:
-        return self._lines(chart) if isinstance(chart, LineChart) else self._bars(chart)
-
-    def _lines(self, chart: LineChart) -> dict[str, Any]:
+    def describe(self, chart: LineChart) -> dict[str, Any]:
         series = []
         for name, line in zip(_distinct([line.name for line in chart.lines]), chart.lines, strict=True):
             pairs = zip(map(_finite, line.x), map(_finite, line.y), strict=True)
@@ -36,22 +33,7 @@ class Drawing:
         every_point = [point for each in series for point in each["points"]]
         x_axis = _axis(chart.x, [x for x, _ in every_point])
         y_axis = _axis(chart.y, [y for _, y in every_point])
-        return {"kind": "lines", "x": x_axis, "y": y_axis, "series": series}
-
-    def _bars(self, chart: BarChart) -> dict[str, Any]:
-        series = []
-        for name, bar in zip(_distinct([bar.name for bar in chart.bars]), chart.bars, strict=True):
-            value = _finite(bar.value)
-            series.append(
-                {
-                    "name": name,
-                    "colour": self._colours.of(name),
-                    "value": value,
-                    "text": shown(bar.value, chart.axis.unit),
-                    "empty": value is None,
-                }
-            )
-        return {"kind": "bars", "x": _axis(chart.axis, [each["value"] for each in series]), "series": series}
+        return {"x": x_axis, "y": y_axis, "series": series}
 
 
 def _distinct(names: list[str]) -> list[str]:

@@ -17,7 +17,7 @@ import orjson
 from markupsafe import Markup
 
 from ..common.display import shown, visible
-from ..common.page import BarChart, Block, LineChart, Page, Table
+from ..common.page import Block, LineChart, Page, Table
 from .drawing import Drawing
 
 PAGES = Path(__file__).parent / "pages"
@@ -59,7 +59,7 @@ def _hash(source: str) -> str:
 
 def _grouped(blocks: list[Block]) -> list[tuple[bool, list[Block]]]:
     """Split blocks into runs of charts, which are laid side by side, and runs of the rest."""
-    runs = groupby(blocks, lambda block: isinstance(block, LineChart | BarChart))
+    runs = groupby(blocks, lambda block: isinstance(block, LineChart))
     return [(are_charts, list(run)) for are_charts, run in runs]
 
 

@@ -5,7 +5,6 @@ const UNITS = {
   seconds: [[86400, " d"], [3600, " h"], [60, " min"], [1, " s"], [0.001, " ms"]],
   percent: [[0.01, "%"]],
 };
-const BAR_LABEL_LETTERS = 18;
 
 Chart.defaults.font = { ...Chart.defaults.font, family: getComputedStyle(document.body).fontFamily, size: 12 };
 Chart.defaults.color = "#566170";
@@ -74,24 +73,6 @@ function lineChart({ x, y, series }) {
   return { type: "line", data: { datasets }, options };
 }
 
-function barChart({ x, series }) {
-  const pieces = new RegExp(`.{1,${BAR_LABEL_LETTERS}}(?= |$)|.{${BAR_LABEL_LETTERS}}`, "gu");
-  const labels = series.map(({ name, text }) => [...(name.match(pieces) ?? []), text]);
-  const bars = {
-    data: series.map(({ value }) => value),
-    backgroundColor: series.map(({ colour }) => colour),
-    maxBarThickness: 20,
-    borderRadius: 3,
-  };
-  const options = {
-    indexAxis: "y",
-    scales: { x: scale({ ...x, from_zero: true }), y: { ticks: { autoSkip: false }, grid: { display: false } } },
-    plugins: { tooltip: { enabled: false } },
-  };
-  const labelLines = Math.max(...labels.map((label) => label.length));
-  return { type: "bar", data: { labels, datasets: [bars] }, options, height: 60 + series.length * (15 * labelLines + 10) };
-}
-
 const drawnCharts = new Map(); // by element: its chart, and the description that it was drawn from
 
 function drawCharts() {
@@ -103,9 +84,7 @@ function drawCharts() {
   for (const plot of document.querySelectorAll("[data-chart]")) {
     if (drawnCharts.has(plot)) continue;
     const description = plot.dataset.chart;
-    const parsed = JSON.parse(description);
-    const { height, ...config } = parsed.kind === "bars" ? barChart(parsed) : lineChart(parsed);
-    plot.style.height = height ? `${height}px` : "";
+    const config = lineChart(JSON.parse(description));
     plot.replaceChildren(document.createElement("canvas"));
     drawnCharts.set(plot, { chart: new Chart(plot.firstChild, config), description });
   }

@@ -7,7 +7,7 @@ import httpx2
 import polars as pl
 import pytest
 
-from fidstore.common.page import Axis, Bar, BarChart, Column, Line, LineChart, Page, Section, Table
+from fidstore.common.page import Axis, Column, Line, LineChart, Page, Section, Table
 from fidstore.ctr import PublishingTrainer
 from fidstore.featurizer import Spec, fid
 from fidstore.service import Access
@@ -247,7 +247,6 @@ def test_page_of_many_long_names_and_odd_numbers_is_legible(reader):
         LineChart("Narrow", Axis("bytes", "bytes", log=True), Axis("loss"), narrow),
         LineChart("Wide", Axis("bytes", "bytes", log=True), Axis("y"), [Line("wide", [4e4, 9e6], [1, 2])]),
         LineChart("One point", Axis("x", log=True), Axis("y", "percent"), [Line("one", [0], [0.5])]),
-        BarChart("Bars", Axis("gain"), [Bar(names[0], -0.01), Bar(HOSTILE, 0.2), Bar("none", None)]),
     ]
     write_page(Path("page.html"), Page("Odd", [Section("All", blocks)]))
     reader.open(Path("page.html").absolute().as_uri())

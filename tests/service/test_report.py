@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fidstore.common.page import Axis, Bar, BarChart, Column, Line, LineChart, Page, Section, Table, Text
+from fidstore.common.page import Axis, Column, Line, LineChart, Page, Section, Table, Text
 from fidstore.service.charts import over_time, soft_bucket_charts
 from fidstore.service.report import write_page
 
@@ -27,8 +27,7 @@ def chart_of(names):
 
 def test_lines_never_share_a_colour_and_a_run_keeps_its_own():
     names = [f"run {number}" for number in range(300)]
-    bars = BarChart("Bars", Axis("x"), [Bar(names[7], 1)])
-    charts = drawn(chart_of(names), chart_of(names[::-5]), bars, chart_of(["twice", "twice"]))
+    charts = drawn(chart_of(names), chart_of(names[::-5]), chart_of([names[7]]), chart_of(["twice", "twice"]))
     first, second, third, repeated = ({each["name"]: each["colour"] for each in chart["series"]} for chart in charts)
     assert len(set(first.values())) == 300
     assert (second | third).items() <= first.items()
