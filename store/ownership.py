@@ -54,7 +54,7 @@ class Ownership:
         self._store = store
         self._ranks = ranks
         self._last: tuple[list[bytes], Routing] | None = None
-        store.look_after(self.shards)
+        store.maintain_only(self.shards)
 
     def route(self, fids: Int64Array, codes: Int64Array | None) -> Routing:
         asked = [array.tobytes() for array in (fids, codes) if array is not None]

@@ -109,7 +109,7 @@ class ShardedStore(Store):
         except InputError:  # its slot may have just been added
             return self._cache.refresh_schema().router.shards_of_fids(fids, self.shards)
 
-    def look_after(self, shards: Sequence[int]) -> None:
+    def maintain_only(self, shards: Sequence[int]) -> None:
         """Follow, compact and sweep only these shards, as a rank that owns them does. Calls to others still work."""
         if list(shards) != list(self._maintenance.shards):
             self._maintenance.shards = shards
@@ -171,10 +171,10 @@ class ShardedStore(Store):
         self.commit(step)
         return _applied(step, update.request_id, len(update.fids))
 
-    def rehearse(self, update: Update) -> FidstoreError | None:
+    def dry_run(self, update: Update) -> FidstoreError | None:
         """Compute an update and write nothing. Return the error that it would have met, if any."""
         step = self._optimizer_step(update)
-        step.is_rehearsal = True
+        step.is_dry_run = True
         step.shared_size = None
         self._committer.commit_all([step])
         return step.error

@@ -25,7 +25,7 @@ from ...store.types import Lookup, Update
 from .group import Message, Ranks, describe_error, errors_in
 
 # An owner finds out only while it computes that a row would overflow, and the others may have committed by then. So
-# the owners first rehearse an update that has a gradient larger than this.
+# the owners first make a dry run of an update that has a gradient larger than this.
 _LARGE_GRADIENT = 1e4
 
 
@@ -129,7 +129,7 @@ class CollectiveStore(Store):
             own = error
 
         if any(each["is_large"] for each in notes):
-            errors = self.ranks.share_errors(own if isinstance(own, FidstoreError) else self._store.rehearse(own))
+            errors = self.ranks.share_errors(own if isinstance(own, FidstoreError) else self._store.dry_run(own))
             if errors:
                 raise errors[0]
         result = own if isinstance(own, FidstoreError) else self._commit(own)

@@ -66,7 +66,7 @@ class Entry(NamedTuple):
     records: bytes | memoryview
 
 
-class Read(NamedTuple):
+class ReadRequest(NamedTuple):
     """Asks a shard for the log entries `after` a position, and for the compacted rows of some distinct keys."""
 
     shard: int
@@ -74,8 +74,8 @@ class Read(NamedTuple):
     keys: Int64Array = NO_KEYS
 
 
-class Reading(NamedTuple):
-    """The answer to a `Read`.
+class ReadReply(NamedTuple):
+    """The answer to a `ReadRequest`.
 
     If the log `continues` from the reader's position, `entries` start there. If not, they start after the last
     `compacted` entry, and whatever the reader has cached is void. A long log comes a page at a time, so the entries may
@@ -139,7 +139,7 @@ class Backend(ABC):
         """Return the metadata of every shard, and the backend's clock in Unix milliseconds."""
 
     @abstractmethod
-    def read(self, reads: Sequence[Read]) -> list[Reading]:
+    def read(self, reads: Sequence[ReadRequest]) -> list[ReadReply]:
         """Answer each read. Together they ask for `FETCH_ROWS` keys at most."""
 
     def ask_for_room(self, shards: Sequence[int]) -> None:  # noqa: B027

@@ -15,8 +15,8 @@ from .base import (
     Backend,
     LogPosition,
     Outcome,
-    Read,
-    Reading,
+    ReadReply,
+    ReadRequest,
     Repeated,
     Server,
     Status,
@@ -81,13 +81,13 @@ class MemoryBackend(Backend):
     def metadata(self) -> tuple[list[bytes], int]:
         return list(self._metadata), time.time_ns() // 10**6
 
-    def read(self, reads: Sequence[Read]) -> list[Reading]:
+    def read(self, reads: Sequence[ReadRequest]) -> list[ReadReply]:
         return [self._read(read.shard) for read in reads]
 
-    def _read(self, shard: int) -> Reading:
+    def _read(self, shard: int) -> ReadReply:
         head = self._heads[shard]
         now = time.time_ns() // 10**6
-        return Reading(head, head.number, digest(self._document), self._metadata[shard], now, True, (), b"")
+        return ReadReply(head, head.number, digest(self._document), self._metadata[shard], now, True, (), b"")
 
     def append(self, appends: Sequence[Append], needs_room: bool) -> list[Outcome]:
         now = time.monotonic()

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from ...common.errors import FidstoreError
 from ..backends.base import Backend
+from ..shard.activity import not_traffic
 from ..shard.cache import Cache
 from ..shard.commit import Committer
 from ..shard.compaction import Compactor
@@ -73,6 +74,7 @@ class Maintenance:
         thread.start()
         return thread
 
+    @not_traffic()
     def _repeat(self, work: Callable[[], float], wake: threading.Event, pause: float) -> None:
         """Work after each pause, or when woken. `work` returns the next pause. A run of failures is logged once."""
         is_failing = False

@@ -18,7 +18,7 @@ class Activity(Counter[str]):
 
 @contextmanager
 def not_traffic() -> Iterator[None]:
-    """Leave this thread's reads out of the counts. It is for explaining a FID, and for sampling."""
+    """Leave this thread's reads out of the counts. It is for explaining a FID, sampling and maintenance."""
     token = _IS_TRAFFIC.set(False)
     try:
         yield

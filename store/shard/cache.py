@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from ...common.arrays import Int64Array
 from ...common.errors import StoreUnavailable
-from ..backends.base import FETCH_ROWS, NOWHERE, Append, Backend, Read, Reading, digest
+from ..backends.base import FETCH_ROWS, NOWHERE, Append, Backend, ReadReply, ReadRequest, digest
 from ..compute.in_place import InPlaceStep
 from ..compute.partition import Partition
 from ..rows.stored import StoredRows
@@ -256,16 +256,16 @@ class Cache:
         """Catch up with these shards and fetch their keys. Return False if the cache had to be dropped."""
         while keys_by_shard:
             began = time.monotonic_ns()
-            reads = [Read(shard, self.logs[shard].head, keys) for shard, keys in keys_by_shard.items()]
-            readings = self._backend.read(reads)
-            self._clock_offset = readings[0].now - time.time_ns() // 10**6
-            for read, reading in zip(reads, readings, strict=True):
-                if reading.digest not in (self.digest, self.logs[read.shard].digest):
+            reads = [ReadRequest(shard, self.logs[shard].head, keys) for shard, keys in keys_by_shard.items()]
+            replies = self._backend.read(reads)
+            self._clock_offset = replies[0].now - time.time_ns() // 10**6
+            for read, reply in zip(reads, replies, strict=True):
+                if reply.digest not in (self.digest, self.logs[read.shard].digest):
                     self._adopt_stored_document()
                     break
             with self._changing():
-                for read, reading in zip(reads, readings, strict=True):
-                    if not self._apply(read, reading, began):
+                for read, reply in zip(reads, replies, strict=True):
+                    if not self._apply(read, reply, began):
                         self._drop()
                         return False
             if self._drop_if_replaced([self.logs[shard].metadata for shard in keys_by_shard]):
@@ -273,38 +273,38 @@ class Cache:
             keys_by_shard = {shard: keys for shard, keys in keys_by_shard.items() if not self.logs[shard].caught_up}
         return True
 
-    def _apply(self, read: Read, reading: Reading, began: int) -> bool:
-        """Take one shard's reading in. Return False if it does not follow on from what is cached."""
+    def _apply(self, read: ReadRequest, reply: ReadReply, began: int) -> bool:
+        """Take one shard's reply in. Return False if it does not follow on from what is cached."""
         log = self.logs[read.shard]
         layout = self.schema.layout
-        if not reading.continues and log.head != NOWHERE:
+        if not reply.continues and log.head != NOWHERE:
             return False
-        if reading.metadata is None and not log.caught_up:  # the log went back to the middle of a catch-up
+        if reply.metadata is None and not log.caught_up:  # the log went back to the middle of a catch-up
             return False
-        if reading.entries:
-            records = layout.parse(bytearray().join(entry.records for entry in reading.entries))
+        if reply.entries:
+            records = layout.parse(bytearray().join(entry.records for entry in reply.entries))
             self._table.write(records)
-            log.extend(reading.entries[-1].position, records, len(reading.entries))
+            log.extend(reply.entries[-1].position, records, len(reply.entries))
             self.replayed_at = time.monotonic()
-        elif log.head == NOWHERE and reading.compacted == reading.head.number:
-            log.head = reading.head
-        log.caught_up = log.head == reading.head
+        elif log.head == NOWHERE and reply.compacted == reply.head.number:
+            log.head = reply.head
+        log.caught_up = log.head == reply.head
         if not log.caught_up:
             return True
 
         log.read_at = began
-        log.digest = reading.digest
-        if reading.metadata is not None:
-            log.set_metadata(Metadata.parse(reading.metadata, layout))
+        log.digest = reply.digest
+        if reply.metadata is not None:
+            log.set_metadata(Metadata.parse(reply.metadata, layout))
             if log.metadata.generation > self.generation:  # no call may use it before `_drop_if_replaced`
                 log.caught_up = False
                 return True
-        if len(read.keys) and reading.continues:
-            found = layout.parse(reading.rows)
+        if len(read.keys) and reply.continues:
+            found = layout.parse(reply.rows)
             self._table.put_fetched(found)
             if len(found.keys) < len(read.keys):
                 self._table.put_fetched(Records.absent(read.keys))
-        if compacted := log.pop_compacted(reading.compacted):
+        if compacted := log.pop_compacted(reply.compacted):
             for entry_range in compacted:
                 self._table.pin(entry_range.keys, False)
             self._table.pin(log.uncompacted_keys(), True)

@@ -96,7 +96,7 @@ class Committer:
                         continue
 
                     # 3. Append them, on condition that no head has moved.
-                    outcomes = {} if writes[0].is_rehearsal else self._append(draft)
+                    outcomes = {} if writes[0].is_dry_run else self._append(draft)
             except SchemaChanged:
                 continue
 

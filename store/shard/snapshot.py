@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from ...common.errors import StoreUnavailable
-from ..backends.base import NOWHERE, Backend, Read, new_token
+from ..backends.base import NOWHERE, Backend, ReadRequest, new_token
 from .cache import Cache
 from .metadata import Metadata, combine
 
@@ -65,21 +65,21 @@ class Snapshot:
         behind = list(self._shards)
         while behind:
             self._hold_logs()
-            reads = [Read(shard, self._positions[shard]) for shard in behind]
+            reads = [ReadRequest(shard, self._positions[shard]) for shard in behind]
             behind = []
-            for (shard, position, _), reading in zip(reads, self._backend.read(reads), strict=True):
-                if not reading.continues and position != NOWHERE:
+            for (shard, position, _), reply in zip(reads, self._backend.read(reads), strict=True):
+                if not reply.continues and position != NOWHERE:
                     raise StoreUnavailable("The store's log broke off during the export. Run it again.")
-                for entry in reading.entries:
+                for entry in reply.entries:
                     yield "changes", entry.records
-                if reading.entries:
-                    self._positions[shard] = reading.entries[-1].position
-                elif position == NOWHERE and reading.compacted == reading.head.number:
-                    self._positions[shard] = reading.head
-                if self._positions[shard] != reading.head:
+                if reply.entries:
+                    self._positions[shard] = reply.entries[-1].position
+                elif position == NOWHERE and reply.compacted == reply.head.number:
+                    self._positions[shard] = reply.head
+                if self._positions[shard] != reply.head:
                     behind.append(shard)
-                elif reading.metadata is not None:
-                    self._metadata[shard] = Metadata.parse(reading.metadata, self._cache.schema.layout)
+                elif reply.metadata is not None:
+                    self._metadata[shard] = Metadata.parse(reply.metadata, self._cache.schema.layout)
 
     def _hold_logs(self) -> None:
         if time.monotonic() - self._held_at > 1:

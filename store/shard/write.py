@@ -47,7 +47,7 @@ class Write(ABC):
         self.fence = fence
         self.shared_size: int | None = None
         """Its number of FIDs, if it may share a log entry with other writes; None if it must commit alone."""
-        self.is_rehearsal = False
+        self.is_dry_run = False
         """Whether it is only computed, to see if it would fail."""
         self.may_step_in_place = False
         """Whether it commits alone, to a table that is the only copy of the rows."""

@@ -23,8 +23,8 @@ from ..base import (
     Entry,
     LogPosition,
     Outcome,
-    Read,
-    Reading,
+    ReadReply,
+    ReadRequest,
     Repeated,
     Status,
     digest,
@@ -55,7 +55,7 @@ class FolderBackend(Backend):
             found = sql.execute("SELECT ledger FROM head ORDER BY rowid").fetchall()
         return [metadata for (metadata,) in found], time.time_ns() // 10**6
 
-    def read(self, reads: Sequence[Read]) -> list[Reading]:
+    def read(self, reads: Sequence[ReadRequest]) -> list[ReadReply]:
         with self._database.reading() as sql:
             return [_read(sql, read) for read in reads]
 
@@ -159,7 +159,7 @@ class FolderBackend(Backend):
             return [name for (name,) in sql.execute("SELECT name FROM blobs ORDER BY name").fetchall()]
 
 
-def _read(sql: sqlite3.Connection, read: Read) -> Reading:
+def _read(sql: sqlite3.Connection, read: Read) -> ReadReply:
     query = "SELECT number, token, folded, digest, ledger FROM head WHERE rowid = ?"
     number, token, compacted, document_digest, metadata = sql.execute(query, (read.shard + 1,)).fetchone()
     head = LogPosition(number, token)
@@ -175,7 +175,7 @@ def _read(sql: sqlite3.Connection, read: Read) -> Reading:
         wanted = orjson.dumps(np.sort(read.keys), option=orjson.OPT_SERIALIZE_NUMPY).decode()
         found = sql.execute("SELECT record FROM json_each(?) CROSS JOIN rows ON rows.key = value", (wanted,))
         rows = b"".join(record for (record,) in found.fetchall())
-    return Reading(head, compacted, document_digest, metadata, time.time_ns() // 10**6, continues, entries, rows)
+    return ReadReply(head, compacted, document_digest, metadata, time.time_ns() // 10**6, continues, entries, rows)
 
 
 def _entries(sql: sqlite3.Connection, shard: int, after: int, last: int) -> list[Entry]:

@@ -24,8 +24,8 @@ from ..base import (
     Entry,
     LogPosition,
     Outcome,
-    Read,
-    Reading,
+    ReadReply,
+    ReadRequest,
     Repeated,
     Status,
     digest,
@@ -67,7 +67,7 @@ class RedisBackend(Backend):
         described = [each[-1] for each in replies]
         return [metadata for _, metadata in described], described[0][0]
 
-    def read(self, reads: Sequence[Read]) -> list[Reading]:
+    def read(self, reads: Sequence[ReadRequest]) -> list[ReadReply]:
         calls = []
         fetched_keys = []
         for read in reads:
@@ -79,28 +79,28 @@ class RedisBackend(Backend):
             calls.append(Call(head, scripts.READ, arguments, [commands], count))
             fetched_keys.append(keys)
 
-        readings = []
-        large: dict[int, tuple[range, bytes]] = {}  # by reading: the entries that were left out, and the last's token
+        answers = []
+        large: dict[int, tuple[range, bytes]] = {}  # by answer: the entries that were left out, and the last's token
         for read, keys, (*found, reply) in zip(reads, fetched_keys, self._pipeline.run_all(calls), strict=True):
             rows = _rows(keys, found) if found else b""
             compacted, document_digest, now, *news = reply
             if not news:
-                readings.append(Reading(read.after, compacted, document_digest, None, now, True, (), rows))
+                answers.append(ReadReply(read.after, compacted, document_digest, None, now, True, (), rows))
                 continue
             number, token, metadata, continues, after, inline, page_end, end_token = news
             if after + len(inline) < page_end:
-                large[len(readings)] = (range(after + len(inline) + 1, page_end + 1), end_token)
+                large[len(answers)] = (range(after + len(inline) + 1, page_end + 1), end_token)
             head = LogPosition(number, token)
             entries = _entries(after + 1, inline)
-            readings.append(Reading(head, compacted, document_digest, metadata, now, bool(continues), entries, rows))
+            answers.append(ReadReply(head, compacted, document_digest, metadata, now, bool(continues), entries, rows))
         if large:
-            self._add_large_entries(reads, readings, large)
-        return readings
+            self._add_large_entries(reads, answers, large)
+        return answers
 
     def _add_large_entries(
-        self, reads: Sequence[Read], readings: list[Reading], large: dict[int, tuple[range, bytes]]
+        self, reads: Sequence[ReadRequest], answers: list[ReadReply], large: dict[int, tuple[range, bytes]]
     ) -> None:
-        """Get the entries that the script left out. If the log was trimmed meanwhile, the reading stops short."""
+        """Get the entries that the script left out. If the log was trimmed meanwhile, the answer stops short."""
         values: dict[int, list[Any]] = {}
         calls: dict[int, Call] = {}
         for index, (numbers, end_token) in large.items():
@@ -113,8 +113,8 @@ class RedisBackend(Backend):
             values[index] = reply
         for index, (numbers, end_token) in large.items():
             if _is_chain(values[index], end_token):
-                entries = [*readings[index].entries, *_entries(numbers.start, values[index])]
-                readings[index] = readings[index]._replace(entries=entries)
+                entries = [*answers[index].entries, *_entries(numbers.start, values[index])]
+                answers[index] = answers[index]._replace(entries=entries)
 
     def append(self, appends: Sequence[Append], needs_room: bool) -> list[Outcome]:
         for answer in self._answers_about_room():
