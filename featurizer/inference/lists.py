@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,9 +74,11 @@ def find_lists(texts: list[str]) -> Lists | None:
 def as_vectors(lists: list[list[str]]) -> Float64Array | None:
     """Return the lists as a matrix of (lists, elements), with NaN where missing; or None if they hold IDs."""
     lengths = Counter(map(len, lists))
-    try:
-        rows = [np.array([item or "nan" for item in items], np.float64) for items in lists]
-    except ValueError:
+    rows = []
+    for items in lists:
+        with suppress(ValueError):
+            rows.append(np.array([item or "nan" for item in items], np.float64))
+    if len(rows) < (1 - _MOST_TYPOS) * len(lists):  # reading the file will name a few typos
         return None
     values = np.unique(np.concatenate([np.zeros(0), *rows]))
     values = values[np.isfinite(values)]
@@ -84,8 +87,8 @@ def as_vectors(lists: list[list[str]]) -> Float64Array | None:
     length, count = lengths.most_common(1)[0]
     has_fractions = (values != np.trunc(values)).any()
     if count >= 0.9 * len(lists):
-        # A history has many more IDs than places. A one-hot vector has fewer values than places.
-        if not has_fractions and len(values) > length:
+        is_one_hot = length > 2 and values.tolist() == [0, 1]
+        if not has_fractions and not is_one_hot:
             return None
     elif has_fractions and len(values) > _FEW_VALUES:
         length = min(max(lengths), _MOST_OF_RAGGED)

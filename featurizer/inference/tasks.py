@@ -77,7 +77,8 @@ def _holds_numbers(cells: Distinct, column: str, decimal: str | None) -> bool:
 
 
 def _has_only_typos(labels: Float32Array) -> bool:
-    return np.count_nonzero(np.isinf(labels)) <= max(_FEW_TYPOS, _MOST_TYPOS * np.count_nonzero(~np.isnan(labels)))
+    typos = np.count_nonzero(np.isinf(labels))
+    return bool(typos <= max(_FEW_TYPOS, _MOST_TYPOS * np.count_nonzero(~np.isnan(labels))))
 
 
 def _read(cells: Distinct, target: Target, decimal: str | None) -> Float32Array:

@@ -103,6 +103,7 @@ def test_one_hot_vectors_are_numbers_and_padded_histories_are_not():
     one_hot = np.eye(4)[RANDOM.integers(4, size=ROWS)]
     assert read(one_hot.tolist()).numbers.tolist() == one_hot.tolist()
     assert read([[0] * (6 - len(items)) + items for items in HISTORIES]).number_slots == ()
+    assert read([[3, 120, 250]]).number_slots == ()
 
 
 def test_vectors_that_numpy_cut_short_are_left_out():
