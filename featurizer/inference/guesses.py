@@ -137,7 +137,13 @@ def _guess_text(texts: Counter[str]) -> list[Guess]:
     guesses = _guess_lists(listed.items, listed.keys)
     if missing_words and "element" in guesses[0].keys:
         return [replace(guess, keys=guess.keys | {"missing": missing_words}) for guess in guesses]
-    if listed.may_be_names and len(texts) <= _MOSTLY_UNIQUE * texts.total():
+    if not listed.may_be_names:
+        return guesses
+    distinct_share = len(texts) / texts.total()
+    has_capitals = sum(text[0].isupper() for text in some) > len(some) / 2
+    if has_capitals and distinct_share < 0.5:  # titles that come again are the items' IDs
+        return [whole]
+    if has_capitals or distinct_share <= _MOSTLY_UNIQUE:
         return [whole, *(replace(guess, suffix="_words") for guess in guesses)]
     return guesses
 

@@ -60,6 +60,7 @@ def test_quoted_items_keep_their_spaces_commas_and_escapes(spell):
     "make",
     [
         lambda: f"{RANDOM.choice(WORDS[:4])} {RANDOM.choice(WORDS[4:])}",
+        lambda: " ".join(RANDOM.choice(WORDS, 2)).title(),
         lambda: f"Toy Story {RANDOM.integers(9)} ({RANDOM.integers(1950, 2020)})",
         lambda: f"2017-11-{RANDOM.integers(10, 30)} 09:{RANDOM.integers(10, 60)}:38",
         lambda: f"11/{RANDOM.integers(10, 30)}/2019 9:{RANDOM.integers(10, 60)}:38 AM",
