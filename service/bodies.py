@@ -35,7 +35,7 @@ def parse(kind: type[_Request], body: bytes, content_type: str, spec: Spec, tick
     """The request's `rows` are a list, a `LongArray` or an Arrow table. Its vectors and labels are NumPy arrays."""
     fields = _from_arrow(body, kind, spec, ticket) if is_arrow(content_type) else _from_json(body, ticket)
     rows = fields.get("rows")
-    if isinstance(rows, list | LongArray | pa.Table):
+    if rows is not None and isinstance(rows, list | LongArray | pa.Table):
         if len(rows) > MAX_ROWS:
             raise LimitError(f"{len(rows):,} rows are too many; one request takes {MAX_ROWS:,}.")
     elif rows is not None or ("rows" in fields and "fids" not in kind.model_fields):  # null is no rows only beside FIDs
