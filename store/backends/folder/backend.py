@@ -159,7 +159,7 @@ class FolderBackend(Backend):
             return [name for (name,) in sql.execute("SELECT name FROM blobs ORDER BY name").fetchall()]
 
 
-def _read(sql: sqlite3.Connection, read: Read) -> ReadReply:
+def _read(sql: sqlite3.Connection, read: ReadRequest) -> ReadReply:
     query = "SELECT number, token, folded, digest, ledger FROM head WHERE rowid = ?"
     number, token, compacted, document_digest, metadata = sql.execute(query, (read.shard + 1,)).fetchone()
     head = LogPosition(number, token)
