@@ -12,6 +12,7 @@ import numpy as np
 import tomlkit
 
 from ...common.arrays import Float64Array
+from ...common.errors import quote
 from ..buckets import Buckets, Log, Quantile
 from ..parsing.text import EXACT_BELOW, SAVED_FLOAT, to_number, to_text
 from . import lists, names
@@ -24,6 +25,7 @@ _BOOLEAN_WORDS = frozenset(("true", "false", "yes", "no"))
 _MOST_TYPOS = 0.05  # the share of a column of numbers that may be unreadable
 _MOSTLY_UNIQUE = 0.95  # a column with this share of distinct values would teach nothing as whole cells
 _WHOLE_NUMBER = re.compile(rf"-?[0-9]+|{SAVED_FLOAT.pattern}")
+_WITH_UNIT = re.compile(r"-?[$€£¥] ?-?[0-9][0-9., ]*|-?[0-9][0-9., ]*?( ?[%$€£¥]| [^\W\d]{1,8})")
 _LEADING_ZERO = re.compile("0[0-9]+")
 _MOST_TEXTS_JUDGED = 3000
 _TIME = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d|1\d{9}(\d{3})?(\.\d+)?$|\d\d?[./]\d\d?[./]\d{2,4} \d\d?:\d\d")
@@ -58,7 +60,7 @@ def guess_slots(column: str, cells: Distinct, decimal: str | None, keep_times: b
         return [Guess(reason, left_out=True)]
 
     numbers, missing_words = _read_numbers(texts, decimal)
-    if not numbers:
+    if not numbers or _may_be_lists(numbers):
         return _guess_text(texts)
     keys = {"missing": missing_words} if missing_words else {}
     guesses = _guess_numbers(column, numbers, texts)
@@ -127,9 +129,17 @@ def _read_numbers(texts: Counter[str], decimal: str | None) -> tuple[dict[str, f
     return numbers, missing_words
 
 
+def _may_be_lists(numbers: dict[str, float]) -> bool:
+    """Return whether cells such as "120 250" may be two IDs. A fraction, or a cell such as "1 050", rules that out."""
+    spaced = [text.strip() for text in numbers if " " in text.strip()]
+    return bool(spaced) and not any(re.search("[.,]| 0", text) for text in spaced)
+
+
 def _guess_text(texts: Counter[str]) -> list[Guess]:
     whole = Guess(f"{len(texts):,} distinct values in the sample", _type_of_ids(texts))
     some = list(islice(texts, _MOST_TEXTS_JUDGED))
+    if len(texts) > FEW_VALUES and sum(map(bool, map(_WITH_UNIT.fullmatch, some))) > (1 - _MOST_TYPOS) * len(some):
+        return [Guess(f"WARNING: read as text. For numbers, save cells such as {quote(some[0])} without their unit.")]
     missing_words = [text for text in some if text.lower() in _MISSING_WORDS]
     listed = lists.find_lists([text for text in some if text not in missing_words])
     if listed is None:

@@ -82,21 +82,8 @@ def infer_spec(sample: Sample, roles: Roles, name: str, *, is_live: bool = False
     for column, reason in outcomes.items():
         guesses[column] = [Guess(f"it looks like an outcome, since {reason}.", left_out=True)]
 
-    document = tomlkit.document()
-    is_plain_label = len(tasks) == 1 and not tasks[0].table
-    label = {"label": tasks[0].column} if is_plain_label else {}
-    document.update({"name": name, **label, **roles.named, **spellings, **roles.dialect.keys, "dim": 8, "counts": True})
     doubts = list(filter(None, (unmatched_positive(task, sample.get(task.column, [])) for task in tasks)))
-    for doubt in doubts:
-        document.add(tomlkit.comment(f"WARNING: {doubt}"))
-    for column, (guess, *_) in guesses.items():
-        if guess.left_out:
-            document.add(tomlkit.comment(f"{quote(column)} is left out: {guess.reason}"))
-    if tasks and not is_plain_label:
-        document["tasks"] = _task_tables(tasks)
-    document["slots"] = _slot_tables(guesses)
-    text = tomlkit.dumps(document)
-
+    text = _as_toml(name, roles.named | spellings | roles.dialect.keys, tasks, guesses, doubts)
     if outcomes:
         raise DoubtfulSpec(_outcomes_message(outcomes), text)
     if doubts and not is_live:  # a stream's first rows may be too few to have a positive
@@ -117,6 +104,24 @@ def _spellings(sample: Sample, features: dict[str, Distinct], labels: list[str],
 def _with_warning(guess: Guess) -> Guess:
     """Warn of a slot that takes each cell as one ID."""
     return replace(guess, reason=_UNIQUE) if guess.keys in ({}, {"type": "id"}) else guess
+
+
+def _as_toml(
+    name: str, keys: dict[str, str], tasks: list[SampledTask], guesses: dict[str, list[Guess]], warnings: list[str]
+) -> str:
+    document = tomlkit.document()
+    is_plain_label = len(tasks) == 1 and not tasks[0].table
+    label = {"label": tasks[0].column} if is_plain_label else {}
+    document.update({"name": name, **label, **keys, "dim": 8, "counts": True})
+    for warning in warnings:
+        document.add(tomlkit.comment(f"WARNING: {warning}"))
+    for column, (guess, *_) in guesses.items():
+        if guess.left_out:
+            document.add(tomlkit.comment(f"{quote(column)} is left out: {guess.reason}"))
+    if tasks and not is_plain_label:
+        document["tasks"] = _task_tables(tasks)
+    document["slots"] = _slot_tables(guesses)
+    return tomlkit.dumps(document)
 
 
 def _task_tables(tasks: list[SampledTask]) -> Any:

@@ -1,14 +1,16 @@
 """How a file spells its times and its decimals, judged from a sample. Where the sample leaves doubt, it is refused."""
 
+import re
 from contextlib import suppress
 from typing import Any
 
 from ...common.errors import CellError, InputError, quote
 from ..parsing import outcomes
-from ..parsing.text import AMBIGUOUS_COMMA, COMMA_GROUPS, COMMA_NUMBER, to_text
+from ..parsing.text import AMBIGUOUS_COMMA, COMMA_GROUPS, COMMA_NUMBER, to_text, without_group_spaces
 
 # Dates that are written as digits alone, by their length.
 _DIGIT_FORMATS = {8: ("%Y%m%d", "%y%m%d%H"), 10: ("%Y%m%d%H",), 12: ("%Y%m%d%H%M",), 14: ("%Y%m%d%H%M%S",)}
+_SPREADSHEET_DAYS = re.compile(r"(3[7-9]|4[0-9]|5[0-4])[0-9]{3}([.,][0-9]+)?")  # of the years 2001 to 2050
 
 
 def time_format(cells: list[Any], column: str) -> str | None:
@@ -16,6 +18,11 @@ def time_format(cells: list[Any], column: str) -> str | None:
     first = next(filter(None, map(to_text, cells)), None)
     if first is None:
         return None
+    if all(map(_SPREADSHEET_DAYS.fullmatch, filter(None, map(to_text, cells)))):
+        raise InputError(
+            f"Column {quote(column)}: times such as {quote(first)} look like a spreadsheet's day numbers. "
+            "Save them as dates. If they are seconds, name the column as the time of a written spec."
+        )
     if not first.isdigit():
         formats = outcomes.TIME_FORMATS
     elif len(first) == 8 or first.startswith("20"):
@@ -44,7 +51,7 @@ def decimal_mark(sample: dict[str, list[Any]]) -> str | None:
         strings = [cell for cell in cells if type(cell) is str]
         if "," not in "".join(strings):
             continue
-        texts = set(map(str.strip, strings)) - {""}
+        texts = set(map(without_group_spaces, map(str.strip, strings))) - {""}
         fits_comma = all(map(COMMA_NUMBER.fullmatch, texts))
         fits_point = all(map(COMMA_GROUPS.fullmatch, texts))
         if fits_comma != fits_point:

@@ -20,6 +20,9 @@ COMMA_NUMBER = re.compile(r"[-+]?([0-9]+|[1-9][0-9]{0,2}(\.[0-9]{3})+)(,[0-9]+)?
 COMMA_GROUPS = re.compile(r"[-+]?([0-9]+|[1-9][0-9]{0,2}(,[0-9]{3})+)(\.[0-9]+)?")
 # A number that can be read both ways, such as 1,234.
 AMBIGUOUS_COMMA = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
+# A number with spaces or apostrophes between its thousands, as 1 234,5 has.
+_GROUP_SPACE = re.compile("[ \u00a0\u202f']")
+_SPACED_GROUPS = re.compile(rf"[-+]?[1-9][0-9]{{0,2}}({_GROUP_SPACE.pattern}[0-9]{{3}})+([.,][0-9]+)?")
 # How programs write a float that may be whole: 7.0, 7. and 1.2345678E7, or 1e+05. An ID in hex such as 1e05 is not one.
 SAVED_FLOAT = re.compile(r"-?(?:[0-9]+\.0*|[0-9]\.[0-9]*[eE]\+?[0-9]+|[0-9][eE]\+[0-9]+)")
 _MAX_DIGITS = 4_000
@@ -130,9 +133,14 @@ def _is_whole(number: Decimal) -> bool:
     return number.is_finite() and number.adjusted() < _MAX_DIGITS and number == number.to_integral_value()
 
 
+def without_group_spaces(text: str) -> str:
+    """Return a number such as "1 234,5" as "1234,5", and any other text as it is."""
+    return _GROUP_SPACE.sub("", text) if _SPACED_GROUPS.fullmatch(text) else text
+
+
 def _with_decimal_point(value: Any, decimal: str | None) -> str:
     """Return a number's text with a decimal point and no thousands marks. `decimal` is the mark, if it is known."""
-    text = to_text(value).strip()
+    text = without_group_spaces(to_text(value).strip())
     if not isinstance(value, str) or ("," not in text and decimal != ","):
         return text
     if decimal is None and AMBIGUOUS_COMMA.fullmatch(text):

@@ -111,3 +111,30 @@ def test_whole_numbers_that_repeat_get_a_slot_as_ids_whatever_their_name(column,
 )
 def test_name_says_whether_unique_whole_numbers_are_ids(column, kind):
     assert infer(**{column: RANDOM.integers(10**7, size=ROWS)})[0].slots[column].type == kind
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (["1 235,84", "7,5"], [1235.84, 7.5]),
+        (["1\u202f235.5", "2'000"], [1235.5, 2000]),
+        (["1 050", "2 300", "7"], [1050, 2300, 7]),
+    ],
+)
+def test_spaces_between_thousands_are_read(cells, numbers):
+    spec = Spec.loads(infer_spec({"x": cells}, Roles(), "test"))
+    assert Featurizer(spec)({"x": pl.Series(cells)}).numbers[:, 0].tolist() == numbers
+
+
+def test_ids_of_three_digits_are_a_list_and_not_thousands():
+    assert infer(x=[" ".join(map(str, ids)) for ids in RANDOM.integers(100, 999, (ROWS, 3))])[0].slots["x"].split == " "
+
+
+def test_numbers_with_a_unit_are_pointed_out():
+    weights = [f"{weight:.2f} kg" for weight in RANDOM.lognormal(3, 1, ROWS)]
+    assert "without their unit" in comment_on(weights, RANDOM.random(ROWS) < 0.1)
+
+
+def test_spreadsheet_day_numbers_are_not_taken_for_seconds():
+    with pytest.raises(InputError, match="day numbers"):
+        infer_spec({"t": ["45304.41", "45305"], "x": ["a", "b"]}, Roles(time="t"), "test")
