@@ -16,14 +16,14 @@ import numpy as np
 
 from ...common.arrays import Float32Array, Int64Array
 
-LARGEST_BLOCK = 400
+LARGEST_BLOCK = 512
 
 
 def zeros(size: int) -> Float32Array:
     """Return a matrix of as few blocks as can be, of about equal size.
 
-    >>> zeros(300).shape, zeros(900).shape
-    ((300, 300), (900, 300))
+    >>> zeros(300).shape, zeros(1200).shape
+    ((300, 300), (1200, 400))
     """
     return np.zeros((size, math.ceil(size / math.ceil(size / LARGEST_BLOCK))), np.float32)
 

@@ -21,7 +21,7 @@ from ...featurizer import Batch, Featurizer, Spec
 from ...featurizer.spec.features import Features
 from ...store import Store
 from ..models import MODELS
-from ..models.attended import attended_sequences
+from ..models.attended import find_histories, require_history
 from ..models.custom import is_custom
 from ..models.shape import Shape
 from ..numeric.groups import encoder_groups
@@ -74,7 +74,11 @@ class Network:
         number_features = self._number_features(np.zeros((1, numbers), np.float32))
         dense = self._count_features.width + sum(each.shape[1] for each in number_features)
         dim = max(feature.dim for feature in empty.features)
-        attended = attended_sequences(spec, empty.features) if design.model == "din" else ()
+        self._histories = find_histories(spec, empty.features)
+        attended = ()
+        if design.model == "din":
+            require_history(self._histories)
+            attended = self._histories
         self.shape = Shape(slots, dim, dense, numbers, len(self.tasks), attended, self._count_features.thinned)
         self._features = self._features_as_read(empty)
         self.core = self._make_core(empty, device, seed)
@@ -162,6 +166,17 @@ class Network:
             self._scaler.observe(inputs.batch.numbers)
         if self._counted:
             self._count_features.observe(inputs.dense[:, : self._count_features.width], self.base_rate.rows)
+
+    def count_weights(self, batch: Batch, weights: Float32Array) -> Float32Array | None:
+        """Return each FID's weight in the store's counts, or None if that is just its example's weight.
+
+        An item in a history was not shown. Counting it would dilute the click rate that it has as a candidate.
+        """
+        if not (self._counted and self._histories):
+            return None
+        by_slot = np.tile(weights, (self.shape.slots, 1))
+        by_slot[[each.sequence for each in self._histories]] = 0
+        return by_slot.ravel().repeat(batch.lengths.ravel())
 
     def statistics(self) -> State:
         """Return the live arrays that `observe` changes. The names are part of the published format."""

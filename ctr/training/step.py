@@ -77,6 +77,7 @@ class Step(NamedTuple):
                 batch,
                 batch.unpool_matrix(gradients),
                 dim=network.shape.dim,
+                weights=network.count_weights(batch, weights),
                 request_id=secrets.token_hex(16),
                 mark=mark,
                 fence=fence,

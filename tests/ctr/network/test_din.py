@@ -58,3 +58,11 @@ def test_history_in_the_context_is_served_as_it_was_trained(memory_store):
     served = Predictor(store)([{"item": item} for item in range(6)], context={"history": [1, 4]})
     expected = trainer.predict([{"item": item, "history": [1, 4]} for item in range(6)])
     np.testing.assert_allclose(served.probabilities, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("model", ["lr", "din"])
+def test_item_in_a_history_does_not_count_as_shown(memory_store, model):
+    trainer = Trainer(memory_store(**SPEC), model=model)
+    trainer.learn([{"item": 1, "history": [2, 1], "click": 1}, {"item": 1, "history": [2], "click": 0}])
+    _, counts = trainer.store.lookup(trainer.network.featurizer({"item": [1, 2], "history": [[], []]}), counts=True)
+    np.testing.assert_allclose(counts[:, :, -1], [[2, 1], [0, 0]], atol=1e-4)
