@@ -1,7 +1,7 @@
 """The few operations that NumPy and torch spell differently, so that each model's forward pass is written once.
 
-A model learns on tensors. On the CPU it predicts on NumPy arrays, which cost a fraction of torch's time when they are
-small. The weights are the same memory either way.
+A model learns on tensors. On one CPU thread it predicts on NumPy arrays, which cost a fraction of torch's time when
+they are small. The weights are the same memory either way.
 """
 
 from typing import Any

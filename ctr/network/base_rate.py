@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from ...common.arrays import Float32Array, Float64Array
+from ...common.jit import kernel
 
 FIRST_GUESS = 0.2  # of the click rate, before any label
 _GUESS_EXAMPLES = 2  # the guess counts as this many examples
@@ -66,15 +67,10 @@ class BaseRate:
     def observe(self, labels: Float32Array, weights: Float32Array) -> None:
         """Add some examples. A label is NaN where it is missing."""
         examples = len(labels)
-        known = ~np.isnan(labels)
-        values = labels[known].astype(np.float64)
-        weights = weights[known]
-        weighted = values * weights
-        sums = np.array([examples, weights.sum(dtype=np.float64), weighted.sum(), len(values), weighted @ values])
-
+        sums, weighted_examples = _sums(np.ascontiguousarray(labels), np.ascontiguousarray(weights))
         rows = self.totals[0] + examples
         # The batch's share of the new averages. An example of weight 0 tells nothing, so it ages nothing.
-        share = min(np.count_nonzero(weights) / self.memory, 1.0)
+        share = min(weighted_examples / self.memory, 1.0)
         if share <= examples / rows:
             self.totals += sums
         else:
@@ -125,3 +121,21 @@ class BaseValue(BaseRate):
                 return labels
         reach = deviation * max(math.sqrt(labelled), _FEWEST_DEVIATIONS)
         return labels.clip(centre - reach, centre + reach)
+
+
+@kernel
+def _sums(labels: Float32Array, weights: Float32Array) -> tuple[Float64Array, int]:
+    """Return what these examples add to `BaseRate.totals`, and how many of them have a label and a weight."""
+    sums = np.zeros(TOTALS)
+    sums[0] = len(labels)
+    weighted_examples = 0
+    for example in range(len(labels)):
+        label = np.float64(labels[example])
+        weight = np.float64(weights[example])
+        if not np.isnan(label):
+            sums[1] += weight
+            sums[2] += weight * label
+            sums[3] += 1
+            sums[4] += weight * label * label
+            weighted_examples += weight > 0
+    return sums, weighted_examples

@@ -51,7 +51,8 @@ class DeepCore:
         self.terms = self._model.terms
 
     def __call__(self, inputs: Inputs) -> Float32Array:
-        if self._runs_in_numpy:
+        # With more threads, NumPy's and torch's would spin against each other, and learning would take 3 times as long.
+        if self._runs_in_numpy and torch.get_num_threads() == 1:
             vectors = self._model.gather(inputs.pooled, inputs.batch)
             chunks = (slice(start, start + self._chunk) for start in range(0, len(vectors), self._chunk))
             return joined([self._model.forward(vectors[chunk], inputs.dense[chunk]) for chunk in chunks])

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...common.arrays import Float32Array, Float64Array, Int64Array
-from .newton import Examples, NewtonLayer
+from .newton import Examples, NewtonLayer, weighted_sums
 from .state import State, prefixed, under
 from .tasks import Supervision, Tasks
 
@@ -89,17 +89,17 @@ class NewtonHeads(LastLayer):
             self.layers.append(NewtonLayer(len(own_dense), terms, base_rate))
 
     def _matrix(self) -> Float32Array:
-        """Return all weights as (inputs, tasks), with the base rates added to the biases."""
+        """Return all weights as (tasks, inputs), with the base rates added to the biases."""
         matrix = np.zeros((len(self.layers), self._dense + 1 + self._terms * len(self.layers)), np.float32)
         for line, columns, layer, base in zip(matrix, self.columns, self.layers, self.tasks.base_rates, strict=True):
             line[columns] = layer.weights
             line[self._dense] += base.logit
-        return matrix.T
+        return matrix
 
     def _logits(self, matrix: Float32Array, dense: Float32Array, terms: Float32Array) -> Float32Array:
-        logits = dense @ matrix[: self._dense]
-        logits += terms @ matrix[self._dense + 1 :]
-        logits += matrix[self._dense]
+        logits = np.empty((len(terms), len(matrix)), np.float32)
+        for task, line in enumerate(matrix):
+            logits[:, task] = weighted_sums(line, dense, terms)
         return logits
 
     def outputs(self, dense: Float32Array, terms: Float32Array) -> Float64Array:
@@ -108,7 +108,7 @@ class NewtonHeads(LastLayer):
     def derivatives(self, dense: Float32Array, terms: Float32Array, supervision: Supervision) -> Derivatives:
         matrix = self._matrix()
         gradients, hessians = self.tasks.derivatives(self._logits(matrix, dense, terms), supervision)
-        return Derivatives(dense, terms, gradients, hessians, gradients @ matrix[self._dense + 1 :].T)
+        return Derivatives(dense, terms, gradients, hessians, gradients @ matrix[:, self._dense + 1 :])
 
     def learn(self, derivatives: Derivatives, labelled: np.ndarray) -> None:
         dense, terms, gradients, hessians, _ = derivatives

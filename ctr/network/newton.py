@@ -77,10 +77,6 @@ class NewtonLayer:
         self._new_diagonal = np.zeros(size, np.float32)
         self._new_examples = 0
 
-    @property
-    def term_weights(self) -> Float32Array:
-        return self.weights[self._dense + 1 :]
-
     def learn(self, examples: Examples) -> None:
         self._waiting.append(examples)
         count = sum(len(each.terms) for each in self._waiting)
@@ -139,7 +135,7 @@ class NewtonLayer:
         self._waiting = []
         if "waiting.terms" in state:
             count = len(state["waiting.terms"])
-            shapes = [(count, self._dense), (count, len(self.term_weights)), (count,), (count,)]
+            shapes = [(count, self._dense), (count, len(self.weights) - self._dense - 1), (count,), (count,)]
             named = zip(Examples._fields, shapes, strict=True)
             self._waiting.append(Examples(*(saved_array(state, f"waiting.{name}", shape) for name, shape in named)))
 
@@ -149,7 +145,8 @@ def _concatenate(parts: list[Examples]) -> Examples:
 
 
 @kernel
-def _logits(weights: Float32Array, dense: Float32Array, terms: Float32Array) -> Float32Array:
+def weighted_sums(weights: Float32Array, dense: Float32Array, terms: Float32Array) -> Float32Array:
+    """Return each example's logit, given dense weights, a bias and term weights. Unlike BLAS, it wakes no threads."""
     logits = np.empty(len(terms), np.float32)
     bias_at = dense.shape[1]
     for example in range(len(terms)):
@@ -225,7 +222,7 @@ def _step(
             total += inverse[i, j] * of_block[j]
         step[i] = total
     longest = _LONGEST_STEP
-    for change in _logits(step, dense, terms):
+    for change in weighted_sums(step, dense, terms):
         longest = max(longest, abs(change))
     for j in range(len(weights)):
         weights[j] -= step[j] * (_LONGEST_STEP / longest)

@@ -51,8 +51,8 @@ def test_blocks_that_all_say_the_same_learn_about_as_well_as_a_whole_hessian(mon
 
 
 def test_whole_hessian_of_an_older_model_loads_into_blocks():
-    whole = np.arange(801 * 801, dtype=np.float32).reshape(801, 801)
-    hessian = block_diagonal.zeros(801)
+    whole = np.arange(1201 * 1201, dtype=np.float32).reshape(1201, 1201)
+    hessian = block_diagonal.zeros(1201)
     load_hessians({"wide.curvature": hessian}, {"network.wide.curvature": whole})
     found = list(block_diagonal.blocks(hessian))
     assert len(found) == 3
