@@ -25,6 +25,8 @@ def _train_kuairand(tasks: list[str]) -> tuple[float, list[str]]:
     options = ["--label", ",".join(tasks), "--time", "time_ms", "--batch-size", BATCH_SIZE, "--store", "memory://"]
     if others := [task for task in KUAIRAND_TASKS if task not in tasks]:
         options += ["--ignore", ",".join(others)]
+    if tasks == ["log_watch_seconds"]:
+        options += ["--loss", "mse"]
     started = time.perf_counter()
     result = run_json(*FIDSTORE, "train", path, *options, "--json")
     seconds = time.perf_counter() - started

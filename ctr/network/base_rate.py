@@ -137,5 +137,5 @@ def _sums(labels: Float32Array, weights: Float32Array) -> tuple[Float64Array, in
             sums[2] += weight * label
             sums[3] += 1
             sums[4] += weight * label * label
-            weighted_examples += weight > 0
+            weighted_examples += 1 if weight > 0 else 0
     return sums, weighted_examples
