@@ -10,8 +10,11 @@ import label_guard
 import loop_quality
 import loop_speed
 import modes
+import neighbours
 import peaks
+import predicting
 import quality
+import ranking_models
 import scale
 import scale_out
 import serving
@@ -27,6 +30,7 @@ BENCHMARKS = {
     "memory": steps.memory,
     "featurizing": featurizing.main,
     "serving": serving.main,
+    "predicting": predicting.main,
     "linear": training.linear,
     "training": training.default,
     "wide": wide.main,
@@ -39,6 +43,9 @@ BENCHMARKS = {
     "peaks": peaks.main,
     "quality": quality.against_vowpal_wabbit,
     "models": quality.models,
+    "tasks": ranking_models.tasks,
+    "attention": ranking_models.attention,
+    "neighbours": neighbours.main,
     "encoders": quality.encoders,
     "modes": modes.quality,
     "meaning": modes.meaning,
