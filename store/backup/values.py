@@ -90,7 +90,7 @@ def _chunks(featurizer: Featurizer, source: str | PathLike[str]) -> Iterator[Any
     dialect = Dialect.of(featurizer.spec)
     columns = featurizer.columns
     first = parts_of(source)[0]
-    with open_part(first, columns, dialect) as file:
+    with open_part(first, columns, dialect, as_examples=False) as file:
         layout = file.layout() if isinstance(file, DelimitedFile) and file.lacks() else None
     is_list = layout is not None and (len(layout.header) == 1 or Path(first).suffix == ".txt")
     if not is_list or len(columns) > 1 or first.folder is not None:

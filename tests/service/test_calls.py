@@ -116,7 +116,7 @@ FID = str(fid(1, "a"))
         ("embeddings", {"fids": [FID, None]}, 422, "integers"),
         ("embeddings", {"fids": "12"}, 422, "list"),
         ("embeddings", {"fids": ["12"]}, 422, "no such slot"),
-        ("fids", {"rows": None}, 422, "Rows"),
+        ("fids", {"rows": None}, 422, '"rows" should be a list'),
         ("gradients", {"fids": [FID]}, 422, "gradients"),
         ("gradients", {"fids": [FID], "gradients": [[1, 2]]}, 422, "shape"),
         ("gradients", {"fids": [FID], "gradients": [[1, 2, 3, float("nan")]]}, 422, "NaN"),
