@@ -16,7 +16,7 @@ from numba.extending import intrinsic
 from ...common.arrays import Int32Array, Int64Array
 from ...common.jit import inlined
 
-AHEAD = 24  # a loop prefetches what it will need this many iterations later
+AHEAD = 48  # a loop prefetches what it will need this many iterations later
 _WORDS_PER_CACHE_LINE = 16
 
 

@@ -72,9 +72,11 @@ def _locate(
         return offsets, to_renew[:count]
 
     for i in range(len(keys)):
+        coming = refs[min(i + AHEAD, len(keys) - 1)]
+        prefetch(arena, coming >> OFFSET_SHIFT)
+        prefetch(arena, (coming >> OFFSET_SHIFT) + size_of(coming) - 1)  # the rest of the row is read next
         region = np.uint64(region_of[keys[i] >> HASH_BITS])
         if regions[region, TTL] != NEVER and offsets[i] >= 0:
-            prefetch(arena, refs[min(i + AHEAD, len(keys) - 1)] >> OFFSET_SHIFT)
             idle = idle_time(arena, refs[i] >> OFFSET_SHIFT, now)
             if is_expired(regions, region, idle, waiting=False):
                 offsets[i] = -1
