@@ -1,17 +1,20 @@
 """Dense features made from the store's counts of shows and of each task's labels."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from ...common.arrays import BoolArray, Float32Array
-from ...common.jit import kernel
+from ...common.jit import inlined, kernel
+from ...store.jit.simd import load, store
 from .base_rate import BaseValue
 from .tasks import Tasks
 
 SMOOTHING = 2.0  # a FID's own click rate counts as much as the base rate once it has about this many clicks
 LIGHT_SMOOTHING = 0.2
 CENTRING_EXAMPLES = 5_000  # about how many examples the centre remembers
+_BLOCK = 16  # examples
 _SHOWS_SCALE = 0.25  # the logarithm of shows varies more than that of the odds
 
 
@@ -50,7 +53,9 @@ class CountFeatures:
             for base in base_rates
         ]
         unit = np.float32(base_rates[0].mean_weight)  # the counts are sums of weights
-        features = _ratios(counts, unit, self._smoothing, np.array(factors, np.float32), self._tasks.is_value)
+        features = _ratios(
+            np.ascontiguousarray(counts), unit, self._smoothing, np.array(factors, np.float32), self._tasks.is_value
+        )
         np.log(features, out=features)
         features *= self._scales
         features -= self.centre
@@ -74,36 +79,52 @@ def _ratios(
     tasks = len(is_value)
     lives = len(smoothing)
     width = slots * lives
-    zero = np.float32(0)
     one = np.float32(1)
     per_show = one / unit
     priors = np.empty(width, np.float32)
     for j in range(width):
         priors[j] = smoothing[j % lives] * unit
 
-    ratios = np.ones((examples, 1 + tasks, width), np.float32)
-    shows = np.empty(width, np.float32)
-    totals = np.empty(width, np.float32)
-    for example in range(examples):
+    ratios = np.empty((examples, (1 + tasks) * width), np.float32)
+    shows = np.empty((_BLOCK, width), np.float32)
+    totals = np.empty((_BLOCK, width), np.float32)
+    for start in range(0, examples, _BLOCK):
+        block = min(_BLOCK, examples - start)
         for task in range(tasks):
-            # Gather the counts into lines first, so that the loops below vectorise. Unsigned indices need no test.
+            # Gather a few examples' counts into lines first, so that the loops below vectorise.
             for slot in range(slots):
-                for life in range(lives):
-                    at = 2 * task * lives + life
-                    shows[np.uint64(slot * lives + life)] = counts[slot, example, np.uint64(at)]
-                    totals[np.uint64(slot * lives + life)] = counts[slot, example, np.uint64(at + lives)]
-            first = factors[task, 0]
-            second = factors[task, 1]
-            for j in range(width):  # the shows are those of the task that has the most labels
-                ratios[example, 0, j] = max(ratios[example, 0, j], one + shows[j] * per_show)
-            if is_value[task]:
-                for j in range(width):  # at a rate of a half, a click stands for two examples
-                    logit = (totals[j] - shows[j] * first) / (shows[j] + priors[j] + priors[j]) * second
-                    size = min(abs(logit), np.float32(1e6))
-                    ratio = size + np.sqrt(one + size * size)
-                    ratios[example, 1 + task, j] = ratio if logit > 0 else one / ratio
-            else:
-                for j in range(width):
-                    skips = max(shows[j] - totals[j], zero)
-                    ratios[example, 1 + task, j] = (priors[j] + totals[j] * first) / (priors[j] + skips * second)
-    return ratios.reshape(examples, (1 + tasks) * width)
+                for line in range(block):
+                    at = ((slot * examples + start + line) * tasks + task) * 2 * lives
+                    store(shows, line * width + slot * lives, lives, load(counts, at, lives))
+                    store(totals, line * width + slot * lives, lives, load(counts, at + lives, lives))
+            for line in range(block):
+                of_shows = ratios[start + line, :width]
+                for j in range(width):  # the shows are those of the task that has the most labels
+                    of_shows[j] = max(of_shows[j] if task else one, one + shows[line, j] * per_show)
+                own = ratios[start + line, (1 + task) * width : (2 + task) * width]
+                if is_value[task]:
+                    _write_means(shows[line], totals[line], priors, factors[task, 0], factors[task, 1], own)
+                else:
+                    _write_odds(shows[line], totals[line], priors, factors[task, 0], factors[task, 1], own)
+    return ratios
+
+
+@inlined
+def _write_odds(
+    shows: Float32Array, clicks: Float32Array, priors: Float32Array, per_click: Any, per_skip: Any, odds: Float32Array
+) -> None:
+    for j in range(len(odds)):
+        skips = max(shows[j] - clicks[j], np.float32(0))
+        odds[j] = (priors[j] + clicks[j] * per_click) / (priors[j] + skips * per_skip)
+
+
+@inlined
+def _write_means(
+    shows: Float32Array, totals: Float32Array, priors: Float32Array, mean: Any, scale: Any, ratios: Float32Array
+) -> None:
+    one = np.float32(1)
+    for j in range(len(ratios)):  # at a rate of a half, a click stands for two examples
+        logit = (totals[j] - shows[j] * mean) / (shows[j] + priors[j] + priors[j]) * scale
+        size = min(abs(logit), np.float32(1e6))
+        ratio = size + np.sqrt(one + size * size)
+        ratios[j] = ratio if logit > 0 else one / ratio

@@ -6,6 +6,7 @@ Each ramp rises over one stretch of the number's range and is flat elsewhere, so
 import numpy as np
 
 from ...common.arrays import Float32Array
+from ...common.jit import kernel
 from .base import Encoder
 
 _RAMPS = 8
@@ -14,5 +15,21 @@ _MIDDLES = np.linspace(-1.75, 1.75, _RAMPS, dtype=np.float32)
 
 class Ramps(Encoder):
     def dense_features(self, numbers: Float32Array) -> Float32Array:
-        ramps = ((numbers.repeat(_RAMPS, 1) - np.tile(_MIDDLES, numbers.shape[1])) * 2).clip(-0.5, 0.5)
-        return np.hstack([numbers / 2, ramps], dtype=np.float32)
+        return _features(numbers, _MIDDLES)
+
+
+@kernel
+def _features(numbers: Float32Array, middles: Float32Array) -> Float32Array:
+    """Return half of each number, and then each number's ramps. All those of a missing number are 0."""
+    examples, slots = numbers.shape
+    features = np.zeros((examples, slots * (1 + _RAMPS)), np.float32)
+    half = np.float32(0.5)
+    for example in range(examples):
+        for slot in range(slots):
+            number = numbers[example, slot]
+            if not np.isnan(number):
+                features[example, slot] = number * half
+                for ramp in range(_RAMPS):
+                    rise = (number - middles[ramp]) / half
+                    features[example, np.uint64(slots + slot * _RAMPS + ramp)] = min(max(rise, -half), half)
+    return features

@@ -17,9 +17,11 @@ from ...common.arrays import Float32Array, Float64Array, Int32Array, Int64Array
 from ...common.errors import InputError
 from ...common.jit import inlined, kernel
 from ...featurizer.fids.hashing import HASH_BITS
+from ..jit.prefetch import prefetch_row
+from ..jit.simd import load, store
 from ..table.records import STAMP
 from ..types import NewCounts, Update
-from .layout import COUNTS_AT, COUNTS_HEADER, Layout
+from .layout import COUNTS_AT, COUNTS_HEADER, GONE, SIZE, Layout
 from .stored import StoredRows
 
 # A position is kept in two words of 30 bits, neither of which can look like a float that is not finite.
@@ -32,7 +34,7 @@ def read_counts(layout: Layout, stored: StoredRows, offsets: Int64Array, positio
     They are zero where there is no row, or the row keeps no counts.
     """
     counts = np.zeros((len(stored.keys), layout.count_floats), np.float32)
-    _read(stored.keys, offsets, stored.arena, layout.region_of, layout.table, positions, layout.decay_rates, counts)
+    _read(stored.keys, offsets, stored.arena, layout.region_of, layout.table, positions, layout.decay_table, counts)
     return counts
 
 
@@ -52,7 +54,7 @@ def add_counts(
     layout: Layout, keys: Int64Array, offsets: Int64Array, words: Int32Array, added: Float32Array, positions: Int64Array
 ) -> None:
     """Decay each row's counts to its region's position, and add its new ones. `offsets` are as `locate` gives them."""
-    _add(keys, offsets, words, added, layout.region_of, layout.table, positions, layout.decay_rates)
+    _add(keys, offsets, words, added, layout.region_of, layout.table, positions, layout.decay_table)
 
 
 @inlined
@@ -62,11 +64,16 @@ def _elapsed(words: Int32Array, at: Any, position: Any) -> Any:
 
 
 @inlined
-def _decay(rate: float, elapsed: Any) -> Any:
-    if elapsed == 0:
-        return 1.0
-    # Past e^-40 a count is as good as gone, and the denormal floats that would follow are slow to compute with.
-    return np.exp(-rate * elapsed) if rate * elapsed < 40 else 0.0
+def _write_decays(table: Float64Array, elapsed: Any, decays: Float64Array) -> None:
+    """Work out the decay at each half-life, from `Layout.decay_table`."""
+    for life in range(len(decays)):
+        decays[life] = table[0, np.uint64(elapsed & 255), life] * table[1, np.uint64((elapsed >> 8) & 255), life]
+    byte = 2
+    while byte < 8 and elapsed >> (8 * byte):
+        for life in range(len(decays)):
+            product = decays[life] * table[byte, np.uint64((elapsed >> (8 * byte)) & 255), life]
+            decays[life] = product if product > GONE else 0.0
+        byte += 1
 
 
 @kernel
@@ -77,22 +84,22 @@ def _read(
     region_of: Int32Array,
     regions: Int64Array,
     positions: Int64Array,
-    rates: Float64Array,
+    table: Float64Array,
     counts: Float32Array,
 ) -> None:
-    lives = len(rates)
+    lives = table.shape[2]
+    decays = np.empty(lives)
     floats = arena.view(np.float32)
     for i in range(len(keys)):
-        region = region_of[keys[i] >> HASH_BITS]
+        region = np.uint64(region_of[keys[i] >> HASH_BITS])
+        prefetch_row(arena, offsets, i, regions[region, SIZE] - STAMP)
         if regions[region, COUNTS_AT] and offsets[i] >= 0:
             at = offsets[i] - STAMP + regions[region, COUNTS_AT]
-            elapsed = _elapsed(arena, at, positions[region])
-            for life in range(lives):
-                decay = _decay(rates[life], elapsed)
-                column = life
-                while column < counts.shape[1]:
-                    counts[i, np.uint64(column)] = decay * floats[np.uint64(at + COUNTS_HEADER + column)]
-                    column += lives
+            _write_decays(table, _elapsed(arena, at, positions[region]), decays)
+            life = 0
+            for column in range(counts.shape[1]):
+                counts[i, column] = decays[np.uint64(life)] * floats[np.uint64(at + COUNTS_HEADER + column)]
+                life = life + 1 if life + 1 < lives else 0
 
 
 @kernel
@@ -107,28 +114,33 @@ def _count(
     lives = len(rates)
     tasks = labels.shape[1]
     labelled = np.zeros(len(regions), np.int64)
-    added = np.zeros((len(fids), tasks, 2, lives), np.float32)
-    worth = np.ones((len(regions), lives))
+    added = np.zeros((len(fids), tasks * 2 * lives), np.float32)
+
+    # The last occurrence in a slot is worth 1, and each one before it one step of decay less. Slots share the worths,
+    # which are worked out as far as they are needed.
+    worths = np.empty((len(fids), lives), np.float32)
+    known = 0
+    next_worth = np.ones(lives)
     one_step = np.exp(-rates)
-    # The last occurrence in a slot is worth 1, and each one before it one step of decay less.
     for i in range(len(fids) - 1, -1, -1):
         region = region_of[fids[i] >> HASH_BITS]
         if region < 0 or not regions[region, COUNTS_AT] or weights[i] <= 0:
             continue
-        has_label = False
+        later = labelled[region]
+        if later == known:
+            for life in range(lives):
+                worths[known, life] = next_worth[life]
+                next_worth[life] *= one_step[life] if next_worth[life] > GONE else 0.0
+            known += 1
+        shows = weights[i] * load(worths, later * lives, lives)
         for task in range(tasks):
             label = labels[i, task]
             if not np.isnan(label):
-                has_label = True
-                for life in range(lives):
-                    shows = worth[region, life] * weights[i]
-                    added[i, task, 0, life] = shows
-                    added[i, task, 1, life] = shows * label
-        if has_label:
-            labelled[region] += 1
-            for life in range(lives):
-                worth[region, life] *= one_step[life] if worth[region, life] > 1e-18 else 0.0
-    return added.reshape(len(fids), tasks * 2 * lives), labelled
+                at = (i * tasks + task) * 2 * lives
+                store(added, at, lives, shows)
+                store(added, at + lives, lives, shows * label)
+                labelled[region] = later + 1
+    return added, labelled
 
 
 @kernel
@@ -140,21 +152,21 @@ def _add(
     region_of: Int32Array,
     regions: Int64Array,
     positions: Int64Array,
-    rates: Float64Array,
+    table: Float64Array,
 ) -> None:
-    lives = len(rates)
+    lives = table.shape[2]
+    decays = np.empty(lives)
     floats = words.view(np.float32)
     for i in range(len(keys)):
-        region = region_of[keys[i] >> HASH_BITS]
+        region = np.uint64(region_of[keys[i] >> HASH_BITS])
+        prefetch_row(words, offsets, i, regions[region, SIZE] - STAMP)
         if regions[region, COUNTS_AT] and offsets[i] >= 0:
             at = offsets[i] - STAMP + regions[region, COUNTS_AT]
-            elapsed = _elapsed(words, at, positions[region])
+            _write_decays(table, _elapsed(words, at, positions[region]), decays)
             words[at] = positions[region] & ((1 << _WORD_BITS) - 1)
             words[at + 1] = positions[region] >> _WORD_BITS
-            for life in range(lives):
-                decay = _decay(rates[life], elapsed)
-                column = life
-                while column < added.shape[1]:
-                    place = np.uint64(at + COUNTS_HEADER + column)  # unsigned: no test for a negative index
-                    floats[place] = decay * floats[place] + added[i, np.uint64(column)]
-                    column += lives
+            life = 0
+            for column in range(added.shape[1]):
+                place = np.uint64(at + COUNTS_HEADER + column)  # unsigned: no test for a negative index
+                floats[place] = decays[np.uint64(life)] * floats[place] + added[i, column]
+                life = life + 1 if life + 1 < lives else 0

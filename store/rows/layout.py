@@ -11,11 +11,12 @@ Kernels cannot read Python objects, so `Layout` also gives the regions as a tabl
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from ...common.arrays import Int64Array
+from ...common.arrays import Float64Array, Int64Array
 from ...common.errors import DamagedData
 from ...featurizer import Spec
 from ...featurizer.fids.hashing import HASH_BITS
@@ -29,6 +30,7 @@ REGION_IDS = 1 << 16
 RENEWALS_PER_TTL = 10  # a lookup renews an embedding row only if it has been idle for a tenth of its ttl
 KEY_BYTES = 8
 COUNTS_HEADER = 2  # the counts start with this many words, which say when they were last decayed
+GONE = 1e-18  # a count that has decayed by this much is zero, since denormal floats are slow to compute with
 
 # The columns of `Layout.table`. Times are in milliseconds, and sizes in words.
 DIM = 0  # the number of weights
@@ -119,6 +121,16 @@ class Layout:
         self.largest_size = int(self.table[:, SIZE].max())
         ttls = np.where(self.table[:, MIN_COUNT] > 1, self.table[:, WAITING_TTL], self.table[:, TTL])
         self.shortest_ttl = int(ttls[ttls > 0].min())  # retired slots have a ttl of 0, and are left out
+
+    @cached_property
+    def decay_table(self) -> Float64Array:
+        """(8, 256, half-lives): the decay over as many steps as each value of each byte of a number stands for.
+
+        The decay over any number of steps is the product of its bytes' entries, which is quicker than an exponential.
+        """
+        steps = np.outer(256.0 ** np.arange(8), np.arange(256))
+        decays = np.exp(-steps[:, :, None] * self.decay_rates)
+        return np.where(decays > GONE, decays, 0)
 
     def _table_row(self, region: Region) -> list[int]:
         ttl = NEVER if math.isinf(region.ttl) else round(region.ttl * 1000)
