@@ -42,7 +42,7 @@ def train(
     new_model: Annotated[bool, Option("--new-model", help="Replace the published model; keep the vectors.")] = False,
     batch_size: Annotated[
         int | None,
-        Option(min=1, max=100_000, help="Rows that are predicted, then learned: 256, or for lr up to 4,096."),
+        Option(min=1, max=100_000, help="Rows that are predicted, then learned: 256, or more for lr and workers."),
     ] = None,
     predictions: Annotated[
         Path | None, Option(help="Write each row's predictions here: a line per row, a column per task.")

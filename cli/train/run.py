@@ -110,7 +110,9 @@ class _Training:
                     f"This store has already learned {source.learned_before:,} of these rows, and passes over them."
                 )
             count = self._workers.count
-            learning = learn_all(trainer, source, lambda: count * (job.batch_size or batch_size_for_files(trainer)))
+            learning = learn_all(
+                trainer, source, lambda: count * (job.batch_size or batch_size_for_files(trainer, count))
+            )
             self._show(learning, trainer, source)
             if not (self._progress.learned or self._progress.skipped or source.learned_before or self._stop.is_set()):
                 raise InputError(f"{job.sources[0]} has no rows.")

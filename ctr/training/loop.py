@@ -4,14 +4,24 @@ This one is for input that ends. `live.py` has the loop for input that does not.
 """
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from ..network.core import LinearCore
 from ..sources import Source
 from .publisher import PublishingTrainer
 
 BATCH_ROWS = 256
-_EXAMPLES_PER_GROWTH = 16_384
-_MAX_GROWTH = 16
+
+
+class _Growth(NamedTuple):
+    """A batch grows by `BATCH_ROWS` after each so many `examples`."""
+
+    examples: int
+    largest: int
+
+
+_LINEAR_GROWTH = _Growth(16_384, 4096)
+_WORKERS_GROWTH = _Growth(49_152, 1024)
 
 
 def learn_all(trainer: PublishingTrainer, source: Source, next_size: Callable[[], int]) -> Iterator[int]:
@@ -27,13 +37,16 @@ def learn_all(trainer: PublishingTrainer, source: Source, next_size: Callable[[]
             yield len(marked.batch)
 
 
-def batch_size_for_files(trainer: PublishingTrainer) -> int:
-    """Return the default size of the next batch, which depends only on the state that a clean stop saves.
+def batch_size_for_files(trainer: PublishingTrainer, workers: int = 1) -> int:
+    """Return each worker's default share of the next batch. It depends only on the state that a clean stop saves.
 
-    One batch changes a linear model little once it has seen many examples, and large batches are much faster. Under
-    event time the size stays small, because the newest examples then say the most about the next ones.
+    One batch changes a model little once it has seen many examples. So the batch grows where that saves the most time:
+    for a linear model, and for several workers, who pay for each exchange. Under event time the size stays small,
+    because the newest examples then say the most about the next ones.
     """
     network = trainer.network
-    if not isinstance(network.core, LinearCore) or trainer.store.spec.time:
+    is_linear = isinstance(network.core, LinearCore)
+    if trainer.store.spec.time or (workers == 1 and not is_linear):
         return BATCH_ROWS
-    return BATCH_ROWS * min(1 + network.base_rate.rows // _EXAMPLES_PER_GROWTH, _MAX_GROWTH)
+    growth = _LINEAR_GROWTH if is_linear else _WORKERS_GROWTH
+    return min(BATCH_ROWS * (1 + network.base_rate.rows // growth.examples), growth.largest)

@@ -27,8 +27,8 @@ def weights_of(batch: Batch) -> Float32Array:
 class Step(NamedTuple):
     network: Network
     learner: Learner
-    updater: ThreadPoolExecutor
-    """The thread that waits for the store's update, while the dense weights step."""
+    updater: ThreadPoolExecutor | None
+    """The thread that waits for the store's update while the dense weights step. With none, they take turns."""
 
     def learn(
         self,
@@ -91,7 +91,7 @@ class Step(NamedTuple):
 
     def _update_and_step(self, update: Callable[[], Any], in_process: bool) -> None:
         """Send the vectors' gradients to the store, and step the dense weights."""
-        if in_process or isinstance(self.network.core, LinearCore):
+        if self.updater is None or in_process or isinstance(self.network.core, LinearCore):
             update()
             self.learner.step()
             return

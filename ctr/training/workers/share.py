@@ -1,5 +1,6 @@
 """What every rank does with its share of a batch, and how the ranks' dense models are averaged."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
@@ -32,6 +33,8 @@ class Share:
     def __init__(self, store: CollectiveStore) -> None:
         self._store = store
         self._ranks = store.ranks
+        ranks_here = int(os.environ.get("LOCAL_WORLD_SIZE", self._ranks.size))  # which torchrun sets
+        self._has_spare_core = (os.cpu_count() or 1) >= 2 * ranks_here
 
     def learn(
         self,
@@ -44,6 +47,8 @@ class Share:
         fence: int | None,
     ) -> np.ndarray:
         """Learn this rank's examples. `labels` and `weights` are of the whole batch, as are rank 0's predictions."""
+        if not self._has_spare_core:  # a second thread would only delay the exchange, which every rank waits for
+            step = step._replace(updater=None)
         agreed = self._agreed(call_store) if is_custom(step.network.design.model) else nullcontext()
         if len(own):
             predicted = step.learn(self._store, call_store, own, mark, fence, (labels, weights), agreed)
