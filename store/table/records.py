@@ -113,12 +113,6 @@ class Records(NamedTuple):
         """Set when each record was last seen, in place. All must be embedding rows."""
         _restamp(self.starts, self.words, seen)
 
-    def pieces(self) -> Sequence[bytes]:
-        """Return the bytes of each record, with its header."""
-        data = self.words.tobytes()
-        bounds = (self.starts * WORD_BYTES).tolist()
-        return [data[bounds[i] : bounds[i + 1]] for i in range(len(self.keys))]
-
     def take(self, indices: Int64Array) -> "Records":
         """Return a copy of the records at these indices."""
         taken = Records.blank(self.keys[indices], self.sizes[indices])

@@ -97,7 +97,7 @@ class FolderBackend(Backend):
             size = min(_COMPACTION_ROWS, 1 + self._database.free_bytes() // row_cost)
             stop = min(start + size, len(records.keys))
             page = records.take(np.arange(start, stop))
-            with self._database.writing() as sql:
+            with self._database.writing(page.words.nbytes) as sql:
                 if not _renew_lease(sql, shard, lease, head, first=start == 0):
                     return False
                 _write_rows(sql, page)
@@ -172,7 +172,7 @@ def _read(sql: sqlite3.Connection, read: ReadRequest) -> ReadReply:
         entries = _entries(sql, read.shard, read.after.number if continues else compacted, head.number)
     rows = b""
     if len(read.keys) and (not entries or entries[-1].position == head):
-        wanted = orjson.dumps(np.sort(read.keys), option=orjson.OPT_SERIALIZE_NUMPY).decode()
+        wanted = _as_json(np.sort(read.keys))
         found = sql.execute("SELECT record FROM json_each(?) CROSS JOIN rows ON rows.key = value", (wanted,))
         rows = b"".join(record for (record,) in found.fetchall())
     return ReadReply(head, compacted, document_digest, metadata, time.time_ns() // 10**6, continues, entries, rows)
@@ -244,9 +244,22 @@ def _renew_lease(sql: sqlite3.Connection, shard: int, lease: bytes, head: LogPos
 
 
 def _write_rows(sql: sqlite3.Connection, page: Records) -> None:
-    kept = page.take(np.flatnonzero(page.sizes))
-    sql.executemany("DELETE FROM rows WHERE key = ?", zip(page.keys[page.sizes == 0].tolist()))
-    sql.executemany("INSERT OR REPLACE INTO rows VALUES (?, ?)", zip(kept.keys.tolist(), kept.pieces(), strict=True))
+    """One statement takes all records of a size, and cuts them out of one blob. So SQLite works without the GIL."""
+    for size in np.unique(page.sizes).tolist():
+        part = page.take(np.flatnonzero(page.sizes == size))
+        keys = _as_json(part.keys)
+        if size == 0:
+            sql.execute("DELETE FROM rows WHERE key IN (SELECT value FROM json_each(?))", (keys,))
+        else:
+            sql.execute(
+                "INSERT OR REPLACE INTO rows SELECT value, substr(:records, key * :bytes + 1, :bytes)"
+                " FROM json_each(:keys)",
+                {"records": part.words.data, "bytes": part.words.nbytes // len(part.keys), "keys": keys},
+            )
+
+
+def _as_json(keys: Int64Array) -> str:
+    return orjson.dumps(keys, option=orjson.OPT_SERIALIZE_NUMPY).decode()
 
 
 def _finish_compaction(sql: sqlite3.Connection, shard: int, head: LogPosition, keep_from: int) -> None:
