@@ -20,16 +20,16 @@ class Ramps(Encoder):
 
 @kernel
 def _features(numbers: Float32Array, middles: Float32Array) -> Float32Array:
-    """Return half of each number, and then each number's ramps. All those of a missing number are 0."""
+    """Return half of each number, and then each number's ramps. All those of a missing number are NaN."""
     examples, slots = numbers.shape
-    features = np.zeros((examples, slots * (1 + _RAMPS)), np.float32)
+    features = np.empty((examples, slots * (1 + _RAMPS)), np.float32)
     half = np.float32(0.5)
     for example in range(examples):
         for slot in range(slots):
             number = numbers[example, slot]
-            if not np.isnan(number):
-                features[example, slot] = number * half
-                for ramp in range(_RAMPS):
-                    rise = (number - middles[ramp]) / half
-                    features[example, np.uint64(slots + slot * _RAMPS + ramp)] = min(max(rise, -half), half)
+            features[example, slot] = number * half
+            for ramp in range(_RAMPS):
+                rise = (number - middles[ramp]) / half
+                clipped = half if rise > half else -half if rise < -half else rise
+                features[example, np.uint64(slots + slot * _RAMPS + ramp)] = clipped
     return features

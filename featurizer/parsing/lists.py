@@ -27,6 +27,7 @@ from .text import to_text
 
 # polars splits all of a column before max_length can cut it. Past this many pieces, it is cut row by row in Python.
 _MOST_DROPPED_PIECES = 2**22
+_WORTH_A_QUERY = 32  # fewer lists are quicker to measure one by one
 _BLOCK_VALUES = 4096  # few enough to stay in the processor's cache while they are gathered, checked and copied
 
 
@@ -49,7 +50,7 @@ def list_texts(feature: Feature, column: Column, expect: Callable[[int], None]) 
         few_dropped = uncut_lengths.sum() - count <= _MOST_DROPPED_PIECES
         if column.dtype == pl.String and feature.split and scalars.is_long(column) and few_dropped:
             column = column.replace("", None).str.split(feature.split)
-        if column.dtype == pl.List and feature.max_length is not None:
+        if column.dtype == pl.List and feature.max_length is not None and (uncut_lengths > lengths).any():
             column = column.list.tail(feature.max_length)
         if column.dtype == pl.List and scalars.is_long(column):
             pooled = feature.pooling != "none"
@@ -99,6 +100,9 @@ def _count_values(feature: Feature, column: Column) -> Int64Array:
             separators = column.str.count_matches(feature.split, literal=True).fill_null(0).to_numpy()
             has_text = column.str.len_bytes().fill_null(0).to_numpy() > 0
             return np.where(has_text, separators.astype(np.int64) + 1, 0)
+        if column.dtype in (pl.List, pl.Array) and len(column) < _WORTH_A_QUERY:
+            cells = (column[row] for row in range(len(column)))  # each is a Series, so no value is copied
+            return np.array([0 if cell is None else len(cell) for cell in cells], np.int64)
         if column.dtype in (pl.List, pl.Array):
             lengths = column.list.len() if column.dtype == pl.List else column.arr.len()
             return lengths.fill_null(0).to_numpy().astype(np.int64)
