@@ -30,6 +30,8 @@ from ..table.records import NO_KEYS, NO_RECORDS, Records
 from .in_place import InPlaceStep
 from .partition import Partition
 
+FEWEST_IN_PLACE = 1000  # keys; for fewer, copying their records costs less than taking two paths
+
 
 class _Part(NamedTuple):
     """One scheme's share of a call. `fids` and `keys` are deduplicated, and `ids` are those FIDs with their codes."""
@@ -148,7 +150,9 @@ class Plan:
         return records
 
     def can_step_in_place(self, sums: list[Sums]) -> bool:
-        """Whether all FIDs have float32 rows of their own, and these gradients cannot make any of them overflow."""
+        """Whether the FIDs are many, have float32 rows of their own, and cannot overflow from these gradients."""
+        if len(self.keys) < FEWEST_IN_PLACE:
+            return False
         if len(self._parts) != 1 or self._parts[0].group.mode.budgeted or self._layout.has_float16:
             return False
         return self._layout.optimizer.cannot_overflow(vectors.squared_norm(sums[0].gradients.reshape(-1)))

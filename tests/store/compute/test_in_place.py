@@ -5,9 +5,15 @@ import pytest
 
 from fidstore.featurizer import InputError
 from fidstore.store import open_store
+from fidstore.store.compute import plan
 
 from ...conftest import make_spec
 from ..rows import ids, push
+
+
+@pytest.fixture(autouse=True)
+def _even_small_updates_in_place(monkeypatch):
+    monkeypatch.setattr(plan, "FEWEST_IN_PLACE", 0)
 
 
 @pytest.mark.parametrize("optimizer", ["sgd", "adagrad", "rowwise_adagrad"])
