@@ -17,7 +17,7 @@ from ..common.jit import kernel
 from ..common.periodic import periodically
 from ..featurizer import Batch, FidstoreError, fid
 from ..featurizer.fids.hashing import HASH_BITS, HASH_MASK
-from ..featurizer.spec.spec import MAX_SLOT_ID
+from ..featurizer.spec.slot import MAX_SLOT_ID
 from ..store import Store
 from ..store.sharded import ShardedStore
 from .learning import Health

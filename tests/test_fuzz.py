@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from fidstore.common.units import format_duration, parse_duration, parse_size
 from fidstore.ctr import Predictor, PublishingTrainer
 from fidstore.featurizer import Featurizer, FidstoreError, Spec
-from fidstore.featurizer.spec.spec import Slot
+from fidstore.featurizer.spec.slot import Slot
 from fidstore.service import bodies, schemas
 from fidstore.service.admission import WORK_BUDGET_BYTES, Budget, Ticket
 from fidstore.service.calls import Calls

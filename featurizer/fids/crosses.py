@@ -13,7 +13,7 @@ import numpy as np
 from ...common.arrays import Int32Array, Int64Array, UInt64Array
 from ...common.errors import LimitError, quote
 from ..spec.features import Feature
-from ..spec.spec import MAX_LIST_LENGTH
+from ..spec.slot import MAX_LIST_LENGTH
 from ..tally import FidTally
 from .hashing import MISSING_HASH, seeded
 from .jagged import Jagged

@@ -20,7 +20,7 @@ from ...common.errors import CellError, LimitError, quote
 from ..fids.hashing import Texts
 from ..forking import polars_is_usable
 from ..spec.features import Feature
-from ..spec.spec import MAX_LIST_LENGTH
+from ..spec.slot import MAX_LIST_LENGTH
 from . import brackets, scalars
 from .columns import Column
 from .text import to_text

@@ -10,7 +10,7 @@ import polars as pl
 
 from ...common.arrays import Float64Array, Int64Array
 from ...common.errors import CellError
-from ..spec.spec import MAX_LIST_LENGTH
+from ..spec.slot import MAX_LIST_LENGTH
 from . import brackets, scalars
 from .columns import Column
 

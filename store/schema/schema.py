@@ -4,7 +4,7 @@ from typing import Any
 
 from ...common.errors import SpecMismatch, quote
 from ...featurizer import Spec
-from ...featurizer.spec.spec import STORAGE_KEYS
+from ...featurizer.spec.slot import STORAGE_KEYS
 from ..modes.router import Router
 from ..optimizers import OPTIMIZERS
 from ..rows.layout import Layout
