@@ -71,7 +71,8 @@ class TorchLearner(Learner):
             parameter.grad = None
         if terms.requires_grad:
             derivatives = self._last_layer.derivatives(dense, to_array(terms), supervision)
-            terms.backward(to_tensor(derivatives.term_gradients, self._device))
+            # Passing the gradients to `backward` would make torch import sympy, which takes half a second.
+            (terms * to_tensor(derivatives.term_gradients, self._device)).sum().backward()
 
     def step(self, *, undoable: bool = False) -> None:
         if self._parameters:
