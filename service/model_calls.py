@@ -1,5 +1,6 @@
 """The batch calls that use the model, or teach it: predictions, impressions and feedback."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -29,9 +30,11 @@ class ModelCalls(Calls):
         self.watcher = self._scorer.watcher
 
     def predict(self, request: schemas.PredictRequest, arrow: bool, ticket: Ticket) -> Scoring:
-        rows = None if request.id is None else self._shown_rows(request, ticket)
+        if request.id is not None:
+            self._impression_log()  # which refuses a spec that has none
 
         def answer(scored: Scored) -> Answered:
+            rows = None if request.id is None else self._shown_rows(request, scored, ticket)
             ticket.take(costs.ranking(len(scored.outputs), self.store.spec))
             outputs = by_task(self.store.spec, scored.outputs)
             shown = next(iter(outputs.values()))
@@ -61,7 +64,7 @@ class ModelCalls(Calls):
 
     def impressions(self, request: schemas.ImpressionsRequest, arrow: bool, ticket: Ticket) -> Scoring:
         """The rows are predicted again, so that the served scores cover them too."""
-        rows = self._shown_rows(request, ticket)
+        self._impression_log()  # which refuses a spec that has none
 
         def reply(outcome: Outcome) -> Reply:
             if outcome == "lost":
@@ -69,6 +72,7 @@ class ModelCalls(Calls):
             return json_reply({"recorded": outcome != "lost", "repeated": outcome == "repeated"})
 
         def answer(scored: Scored) -> Answered:
+            rows = self._shown_rows(request, scored, ticket)
             outputs = scored.outputs if scored.model_version else None  # the caller did not rank by our prior
             return Answered(LogWrite(self._impression(request, rows, None, outputs), reply), None)
 
@@ -92,10 +96,17 @@ class ModelCalls(Calls):
             )
         return direct(self.store, "given impressions").impression_log
 
-    def _shown_rows(self, request: Any, ticket: Ticket) -> Batch:
-        """Featurize every slot, also those that the model lacks, since the next model may have them."""
-        self._impression_log()  # which refuses a spec that has none
-        batch = self._batch(request, None, ticket, "shown")
+    def _shown_rows(self, request: Any, scored: Scored, ticket: Ticket) -> Batch:
+        """Return the rows with every slot, also those that the model lacks, since the next model may have them."""
+        spec = self.store.spec
+        if scored.batch.slots != spec.features.names or not len(scored.outputs):
+            batch = self._batch(request, None, ticket, "shown")
+        else:
+            ticket.take(costs.FEATURIZING_PER_FID * int(scored.batch.lengths[:, scored.rows].sum()))
+            batch = scored.batch[scored.rows]
+            if spec.time or spec.weight:  # scoring reads neither
+                outcomes = self._batch(request, [spec.features.names[0]], ticket, "shown")
+                batch = replace(batch, times=outcomes.times, weights=outcomes.weights)
         ticket.take(costs.impression(batch))
         return batch
 

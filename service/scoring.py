@@ -32,10 +32,15 @@ _BUSY_SECONDS = 1.0  # for this long after requests have waited together, none a
 
 
 class Scored(NamedTuple):
-    """`outputs` is (rows,) for one task, and (rows, tasks) for several. `model_version` is 0 for the prior."""
+    """`outputs` is (rows,) for one task, and (rows, tasks) for several. `model_version` is 0 for the prior.
+
+    `batch` is that of the whole group, of which `rows` are this request's.
+    """
 
     outputs: np.ndarray
     model_version: int
+    batch: Batch
+    rows: slice
 
 
 class Answered(NamedTuple):
@@ -105,9 +110,9 @@ class Scorer:
         shown = []
         start = 0
         for request in group:
-            stop = start + len(request.rows)
-            outcome = outcome_of(partial(request.answer, Scored(outputs[start:stop], version)))
-            start = stop
+            rows = slice(start, start + len(request.rows))
+            outcome = outcome_of(partial(request.answer, Scored(outputs[rows], version, batch, rows)))
+            start = rows.stop
             if isinstance(outcome, Answered):
                 if outcome.shown is not None:
                     shown.append(outcome.shown)

@@ -14,6 +14,7 @@ from fidstore.common.errors import CellError, StoreUnavailable
 from fidstore.ctr import Predictor, PublishingTrainer
 from fidstore.ctr.blobs import MODEL_BLOB
 from fidstore.ctr.network.network import Network
+from fidstore.featurizer import Featurizer
 from fidstore.service import priority, schemas
 from fidstore.service.admission import WORK_BUDGET_BYTES, Budget, Ticket
 from fidstore.service.metrics import Meters
@@ -294,3 +295,14 @@ def test_counts_take_labels_for_each_task_with_null_for_none(memory_store, conne
     http.post("/v1/gradients", json=body | update).raise_for_status()
     counts = http.post("/v1/embeddings", json=body | {"counts": True}).json()["counts"]["item"][0]
     np.testing.assert_allclose(counts, [[[2], [1]], [[1], [-2.5]]], rtol=1e-5)
+
+
+def test_each_impression_of_a_group_has_its_own_rows_context_and_time(memory_store):
+    store = memory_store(SLOTS, label="click", join_window="1m", time="at", weight="w")
+    bodies = [
+        {"id": "a", "rows": ROWS[:2], "context": {"user": 1, "history": [3, 4], "at": 1000, "w": 2}},
+        {"id": "b", "rows": ROWS[2:5], "context": {"user": 2, "history": [5], "at": 2000, "w": 3}},
+    ]
+    for body, outcome in zip(bodies, score_together(store, bodies), strict=True):
+        alone = Featurizer(store.spec)(body["rows"], context=body["context"])
+        assert outcome.write == store.impression_log.check_impression(body["id"], alone, None, [0.2] * len(alone))
