@@ -198,7 +198,7 @@ def calls() -> None:
         with open_store(redis, _spec(counts=True)) as store, PublishingTrainer(store) as trainer:
             trainer.learn(with_labels(random_examples(10_000)))
         with service("--store", redis) as url, httpx2.Client(base_url=url, timeout=60) as client:
-            for call in ("fids", "embeddings", "gradients", "predict"):
+            for call in ("fids", "embeddings", "predict", "gradients"):
                 for encoding in ("JSON", "Arrow"):
                     times = timed_by_size(
                         partial(_post, client, call, encoding), partial(_request_body, call, encoding)
