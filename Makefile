@@ -12,6 +12,7 @@ test: .venv/installed-dev
 	$(BIN)/pytest -n auto --maxprocesses 4
 
 browser-test: .venv/installed-dev
+	scripts/ensure-redis.sh
 	$(BIN)/pytest -m browser
 
 soak: .venv/installed-dev
